@@ -1,0 +1,3 @@
+from ebbline.cli import main
+
+main(prog_name="ebbline")

@@ -1,0 +1,1 @@
+"""The base station's half: a QoS level and a rate for each waiting upload."""

@@ -1,0 +1,178 @@
+"""What a cell tells the controller each slot, and what it gets back."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ebbline import checks
+from ebbline.errors import LimitError, StateError
+from ebbline.limits import MAX_ROWS
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Column = Sequence[float] | NDArray[Any]
+
+COLUMNS = ("remaining_bytes", "deadline_s", "link_bps")
+
+MIN_SLOT_S = 1e-6
+"""Rates are bytes over the slot, so the slot cannot be nothing."""
+
+LARGEST = 1e13
+"""Any size, time or rate above this counts as this, so that sums over `MAX_ROWS` rows fit 64-bit integers."""
+
+
+@dataclass(slots=True, kw_only=True, eq=False)
+class CellState:
+    """One cell at the start of one slot, with a row for each waiting content.
+
+    A state is checked and its columns are copied when it is made. To change one, make another, as
+    `dataclasses.replace` does.
+
+    Attributes:
+        cell: The cell's name. One name has one history.
+        time_s: When this slot starts, on any clock that keeps running.
+        slot_s: How long the plan will hold.
+        capacity_bps: The most that the cell can carry.
+        target_bps: The load to stay under.
+        load_bps: All that the cell carried, in the direction being managed.
+        ue: Whose content each row is: integers or text.
+        remaining_bytes: What each row has left to send.
+        deadline_s: When each row is due, from now. Zero or less is overdue.
+        link_bps: What the row's UE could send. A UE's rows share it; if they disagree, the least counts.
+        managed_bps: The part of `load_bps` that was sent under a plan. By default, what the rows'
+            remaining bytes show was sent.
+        load_window_s: `load_bps` is a mean over this long. By default, one slot.
+        load_age_s: That window ended this long ago. By default, just now.
+    """
+
+    cell: str | int
+    time_s: float
+    slot_s: float
+    capacity_bps: float
+    target_bps: float
+    load_bps: float
+    ue: Sequence[int | str] | NDArray[Any] = ()
+    remaining_bytes: Column = ()
+    deadline_s: Column = ()
+    link_bps: Column = ()
+    managed_bps: float | None = None
+    load_window_s: float | None = None
+    load_age_s: float | None = None
+    _ids: Ints = field(init=False, repr=False)
+    _columns: Floats = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        number = checks.number
+        self.cell = checks.name("cell", self.cell)
+        self.time_s = number("time_s", self.time_s)
+        self.slot_s = number("slot_s", self.slot_s, MIN_SLOT_S)
+        self.capacity_bps = number("capacity_bps", self.capacity_bps)
+        self.target_bps = number("target_bps", self.target_bps)
+        self.load_bps = number("load_bps", self.load_bps)
+        if self.managed_bps is not None:
+            self.managed_bps = number("managed_bps", self.managed_bps)
+        if self.load_window_s is not None:
+            self.load_window_s = number("load_window_s", self.load_window_s, MIN_SLOT_S)
+        if self.load_age_s is not None:
+            self.load_age_s = number("load_age_s", self.load_age_s)
+
+        self.ue, self._ids = _ues(self.ue)
+        self._columns = columns = np.empty((3, len(self._ids)))
+        columns[0] = _numbers("remaining_bytes", self.remaining_bytes, len(self._ids))
+        columns[1] = _numbers("deadline_s", self.deadline_s, len(self._ids))
+        columns[2] = _numbers("link_bps", self.link_bps, len(self._ids))
+        self.remaining_bytes, self.deadline_s, self.link_bps = columns[0], columns[1], columns[2]
+        # argmin and argmax stop at a NaN, and on short columns cost a third of what min and max do.
+        if (
+            columns.size
+            and not 0 <= columns.item(columns.argmin()) <= columns.item(columns.argmax()) <= LARGEST
+        ):
+            self._columns = _bounded(columns)
+
+
+@dataclass(slots=True, eq=False)
+class CellPlan:
+    """What each row may do for one slot, in the order in which the rows were given.
+
+    Attributes:
+        ue: The state's own column.
+        qos: 0 is forced by a deadline, 1 to 3 are served in that order, and 4 holds, at rate 0.
+        rate_bps: The rate to enforce.
+        at_risk: The rows that will be late even so.
+        source: `policy`, or `fallback` when the least-laxity rule had to answer.
+    """
+
+    ue: Sequence[int | str] | NDArray[Any]
+    qos: NDArray[np.uint8]
+    rate_bps: Floats
+    at_risk: Flags
+    source: str
+
+
+def _length(field: str, column: Any) -> int:
+    if isinstance(column, np.ndarray):
+        if column.ndim != 1:
+            raise StateError(f"{field} has shape {column.shape}; it must be one value for each row")
+    elif type(column) is not list and (
+        isinstance(column, str | bytes | bytearray | dict | set) or not hasattr(column, "__len__")
+    ):
+        raise StateError(f"{field} is {checks.shown(column)}; it must be a list or an array")
+    if len(column) > MAX_ROWS:
+        raise LimitError(f"{field} has {len(column):,} rows; the limit is {MAX_ROWS:,}")
+    return len(column)
+
+
+def _numbers(field: str, column: Any, rows: int) -> Any:
+    """`column`, once it is known to hold `rows` numbers. NumPy alone would take "7", True and None."""
+    if _length(field, column) != rows:
+        raise StateError(
+            f"{field} has {len(column):,} rows but ue has {rows:,}; columns must be of one length"
+        )
+    if isinstance(column, np.ndarray) and column.dtype.kind in "fiu":
+        return column
+    kinds = set(map(type, column))
+    if kinds == {float} or (kinds <= {int, float} and max(map(abs, column), default=0) < 1e300):
+        return column
+    return [checks.number(f"{field}[{row}]", value, -math.inf) for row, value in enumerate(column)]
+
+
+def _bounded(columns: Floats) -> Floats:
+    """The columns within ±`LARGEST`, or the error for the first value that cannot be right."""
+    wrong = ~np.isfinite(columns)
+    wrong[::2] |= columns[::2] < 0
+    if wrong.any():
+        column, row = np.argwhere(wrong)[0]
+        checks.number(f"{COLUMNS[column]}[{row}]", float(columns[column, row]))
+    return columns.clip(-LARGEST, LARGEST)
+
+
+def _ues(column: Any) -> tuple[Sequence[int | str] | NDArray[Any], Ints]:
+    """The UEs' names, and an integer for each that is the same in every slot and every process."""
+    _length("ue", column)
+    if isinstance(column, np.ndarray):
+        if column.dtype.kind == "i":
+            ids = column.astype(np.int64)
+            return ids, ids
+        column = column.tolist()
+    kinds = set(map(type, column))
+    if kinds == {int}:
+        try:
+            return list(column), np.array(column, np.int64)
+        except OverflowError:
+            pass
+    names = [checks.name("ue", value) for value in column]
+    return names, np.array([_ue_id(name) for name in names], np.int64)
+
+
+@lru_cache(maxsize=2**14)
+def _ue_id(name: str | int) -> int:
+    if isinstance(name, int) and name < 2**63:
+        return name
+    return int.from_bytes(blake2b(ascii(name).encode(), digest_size=8).digest(), signed=True)

@@ -1,0 +1,42 @@
+"""Checks on the single values of a state, shared by the cell and the handset."""
+
+import math
+import reprlib
+from numbers import Integral, Real
+
+from ebbline.errors import StateError
+from ebbline.limits import MAX_NAME_CHARS
+
+
+def shown(value: object) -> str:
+    """A value for a message, cut short: it may be a peer's megabyte."""
+    if isinstance(value, int) and value.bit_length() > 128:
+        return f"an integer of {value.bit_length()} bits"
+    return reprlib.repr(value)
+
+
+def number(field: str, value: object, least: float = 0.0) -> float:
+    """`value` as a finite float of at least `least`."""
+    if type(value) is not float:
+        if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Real)):
+            raise StateError(f"{field} is {shown(value)}; it must be a number")
+        try:
+            value = float(value)
+        except OverflowError:
+            raise StateError(f"{field} is {shown(value)}; it must be finite") from None
+    if not math.isfinite(value):
+        raise StateError(f"{field} is {value}; it must be finite")
+    if value < least:
+        raise StateError(f"{field} is {value}; it must be at least {least:g}")
+    return value
+
+
+def name(field: str, value: object) -> str | int:
+    """`value` as the name of a cell, device or UE: text or a 64-bit integer."""
+    if isinstance(value, str):
+        if len(value) > MAX_NAME_CHARS:
+            raise StateError(f"{field} has {len(value):,} characters; the limit is {MAX_NAME_CHARS}")
+        return value
+    if isinstance(value, Integral) and not isinstance(value, bool) and -(2**63) <= int(value) < 2**64:
+        return int(value)
+    raise StateError(f"{field} is {shown(value)}; it must be text or a 64-bit integer")

@@ -1,0 +1,59 @@
+"""The `ebbline` program. Each package brings its commands through the `ebbline.commands` entry points.
+
+A command's module imports only click at the top, and the rest once it runs, so `--help` is quick and works
+without the extras.
+"""
+
+from importlib.metadata import entry_points
+
+import click
+
+from ebbline import __version__
+from ebbline.errors import EbblineError
+
+_EXTRAS = {
+    **dict.fromkeys(("prometheus_client", "google", "websockets"), "site"),
+    **dict.fromkeys(("gymnasium", "jinja2", "matplotlib", "polars", "rich", "scipy", "tqdm"), "sdk"),
+    **dict.fromkeys(("torch", "onnx", "onnxscript"), "train"),
+    "ray": "ray",
+}
+
+
+class _Program(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(entry_points(group="ebbline.commands").names)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if not hasattr(self, "_entries"):
+            self._entries = {entry.name: entry for entry in entry_points(group="ebbline.commands")}
+        return self._entries[cmd_name].load() if cmd_name in self._entries else None
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except EbblineError as error:
+            raise click.ClickException(str(error)) from None
+        except ModuleNotFoundError as error:
+            extra = _EXTRAS.get((error.name or "").partition(".")[0])
+            if extra is None:
+                raise
+            if ctx.invoked_subcommand in ("demo", "export", "reproduce", "train") and extra != "ray":
+                extra = "train"
+            raise click.ClickException(
+                f"this needs {error.name}, from the extra ebbline[{extra}]. "
+                f'In the project\'s folder, run: pip install ".[{extra}]"'
+            ) from None
+
+
+@click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="ebbline")
+def main() -> None:
+    """Move delay-tolerant traffic to where there is room: a cell's quiet moments, or Wi-Fi.
+
+    \b
+    Examples:
+      ebbline demo
+      ebbline evaluate paper-basic
+      ebbline train site.toml -o cell.onnx
+      ebbline serve --cell-policy cell.onnx
+    """

@@ -1,0 +1,16 @@
+"""The documented limits. Past one comes a quick refusal that names it."""
+
+MAX_ROWS = 100_000
+"""Rows in one state, or uploads in one cell: a plan this large still takes well under a second."""
+
+MAX_MESSAGE_BYTES = 8 * 2**20
+"""One message. It holds `MAX_ROWS` rows in either column form."""
+
+MAX_REMEMBERED = 100_000
+"""Cells or devices with a history. The longest silent is forgotten first."""
+
+MAX_POLICY_BYTES = 256 * 2**20
+"""One policy file."""
+
+MAX_NAME_CHARS = 256
+"""A cell's, device's or UE's name. Names are remembered, so their length bounds memory."""

@@ -1,0 +1,1 @@
+"""The cell simulator, with its baselines and its bound."""

@@ -1,0 +1,71 @@
+"""Scenario files: finding one, reading it, and saying what is wrong with it."""
+
+import tomllib
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from pydantic import ValidationError
+
+from ebbline.checks import shown
+from ebbline.files import StrPath
+from ebbline_sdk.schema import ScenarioError
+
+if TYPE_CHECKING:
+    from ebbline_sdk.cell.scenario import CellScenario
+    from ebbline_sdk.handset.scenario import HandsetScenario
+
+Scenario: TypeAlias = "CellScenario | HandsetScenario"
+
+BUNDLED = Path(__file__).parent / "scenarios"
+
+
+def load_scenario(source: "StrPath | Scenario") -> Scenario:
+    """The scenario in a TOML file, or the bundled one of that name. A loaded scenario passes through."""
+    if not isinstance(source, str) and not hasattr(source, "__fspath__"):
+        return source
+    path = _find(Path(source))
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ScenarioError(f"cannot read {path}: {error.strerror}") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise ScenarioError(f"{path} is not TOML: {error}") from None
+    try:
+        model = _model(path, content.get("kind"))
+        return model.model_validate({"name": path.stem, **content}, context={"folder": path.parent})
+    except ValidationError as error:
+        raise ScenarioError("\n".join(_faults(path, error))) from None
+
+
+def _find(path: Path) -> Path:
+    if path.is_file():
+        return path
+    bundled = {file.stem: file for file in sorted(BUNDLED.glob("*.toml"))}
+    if str(path) not in bundled:
+        raise ScenarioError(f"{path} is neither a file nor a bundled scenario ({', '.join(bundled)})")
+    return bundled[str(path)]
+
+
+def _model(path: Path, kind: object) -> "type[CellScenario] | type[HandsetScenario]":
+    if kind == "cell":
+        from ebbline_sdk.cell.scenario import CellScenario
+
+        return CellScenario
+    if kind == "handset":
+        from ebbline_sdk.handset.scenario import HandsetScenario
+
+        return HandsetScenario
+    raise ScenarioError(f'{path}: kind: expected "cell" or "handset", not {shown(kind)}')
+
+
+def _faults(path: Path, error: ValidationError) -> list[str]:
+    faults = []
+    for fault in error.errors():
+        key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
+        message = {
+            "missing": "this key is needed",
+            "extra_forbidden": "no such key",
+            "value_error": fault["msg"].removeprefix("Value error, "),
+        }.get(fault["type"], f"{fault['msg']}, not {shown(fault['input'])}")
+        faults.append(": ".join(filter(None, (str(path), key.lstrip("."), message))))
+    return faults

@@ -1,0 +1,1 @@
+"""The cell's learner: a dueling double DQN."""
