@@ -1,0 +1,35 @@
+"""What one upload is told, and the pace that it keeps when there is no plan to follow."""
+
+from typing import NamedTuple
+
+FORCED, LAST, HOLD = 0, 3, 4
+"""The QoS levels that are given outside a plan."""
+
+OVERDUE_S = 0.1
+"""An overdue upload is paced as if it had this long, which for all but the smallest is no limit."""
+
+
+class Grant(NamedTuple):
+    """What one upload may do until it reports again.
+
+    Attributes:
+        qos: As in a plan: 0 is forced by a deadline, 1 to 3 are served in that order, and 4 holds.
+        rate_bps: The rate to send at.
+        at_risk: The upload will be late even so.
+        valid_s: Report again after this long.
+    """
+
+    qos: int
+    rate_bps: float
+    at_risk: bool
+    valid_s: float
+
+
+def even_pace(remaining_bytes: float, deadline_s: float) -> float:
+    """The steady rate that finishes with a tenth of the time, and half a second, to spare.
+
+    The half second matters: a share alone, worked out afresh at each report, creeps up to the deadline.
+    """
+    if deadline_s <= 0:
+        return 8 * remaining_bytes / OVERDUE_S
+    return 8 * remaining_bytes / max(0.9 * deadline_s - 0.5, 0.5 * deadline_s, 1e-6)
