@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Column = Sequence[float] | NDArray[Any]
+Names = Sequence[int | str] | NDArray[Any]
+Levels = NDArray[np.uint8]
 
 COLUMNS = ("remaining_bytes", "deadline_s", "link_bps")
 
@@ -28,7 +30,7 @@ LARGEST = 1e13
 """Any size, time or rate above this counts as this, so that sums over `MAX_ROWS` rows fit 64-bit integers."""
 
 
-@dataclass(slots=True, kw_only=True, eq=False)
+@dataclass(frozen=True, init=False, eq=False)
 class CellState:
     """One cell at the start of one slot, with a row for each waiting content.
 
@@ -58,43 +60,65 @@ class CellState:
     capacity_bps: float
     target_bps: float
     load_bps: float
-    ue: Sequence[int | str] | NDArray[Any] = ()
-    remaining_bytes: Column = ()
-    deadline_s: Column = ()
-    link_bps: Column = ()
-    managed_bps: float | None = None
-    load_window_s: float | None = None
-    load_age_s: float | None = None
-    _ids: Ints = field(init=False, repr=False)
-    _columns: Floats = field(init=False, repr=False)
+    ue: Names
+    remaining_bytes: Floats
+    deadline_s: Floats
+    link_bps: Floats
+    managed_bps: float | None
+    load_window_s: float | None
+    load_age_s: float | None
 
-    def __post_init__(self) -> None:
-        number = checks.number
-        self.cell = checks.name("cell", self.cell)
-        self.time_s = number("time_s", self.time_s)
-        self.slot_s = number("slot_s", self.slot_s, MIN_SLOT_S)
-        self.capacity_bps = number("capacity_bps", self.capacity_bps)
-        self.target_bps = number("target_bps", self.target_bps)
-        self.load_bps = number("load_bps", self.load_bps)
-        if self.managed_bps is not None:
-            self.managed_bps = number("managed_bps", self.managed_bps)
-        if self.load_window_s is not None:
-            self.load_window_s = number("load_window_s", self.load_window_s, MIN_SLOT_S)
-        if self.load_age_s is not None:
-            self.load_age_s = number("load_age_s", self.load_age_s)
+    if TYPE_CHECKING:  # the rows as the core reads them; not fields
+        _ids: Ints
+        _columns: Floats
 
-        self.ue, self._ids = _ues(self.ue)
-        self._columns = columns = np.empty((3, len(self._ids)))
-        columns[0] = _numbers("remaining_bytes", self.remaining_bytes, len(self._ids))
-        columns[1] = _numbers("deadline_s", self.deadline_s, len(self._ids))
-        columns[2] = _numbers("link_bps", self.link_bps, len(self._ids))
-        self.remaining_bytes, self.deadline_s, self.link_bps = columns[0], columns[1], columns[2]
+    def __init__(
+        self,
+        *,
+        cell: str | int,
+        time_s: float,
+        slot_s: float,
+        capacity_bps: float,
+        target_bps: float,
+        load_bps: float,
+        ue: Names = (),
+        remaining_bytes: Column = (),
+        deadline_s: Column = (),
+        link_bps: Column = (),
+        managed_bps: float | None = None,
+        load_window_s: float | None = None,
+        load_age_s: float | None = None,
+    ) -> None:
+        ue, ids = _ues(ue)
+        columns = np.empty((3, len(ids)))
+        columns[0] = _numbers("remaining_bytes", remaining_bytes, len(ids))
+        columns[1] = _numbers("deadline_s", deadline_s, len(ids))
+        columns[2] = _numbers("link_bps", link_bps, len(ids))
+        columns.setflags(write=False)
         # argmin and argmax stop at a NaN, and on short columns cost a third of what min and max do.
-        if (
-            columns.size
-            and not 0 <= columns.item(columns.argmin()) <= columns.item(columns.argmax()) <= LARGEST
-        ):
-            self._columns = _bounded(columns)
+        plain = (
+            not len(ids) or 0 <= columns.item(columns.argmin()) <= columns.item(columns.argmax()) <= LARGEST
+        )
+        number = checks.number
+        self.__dict__.update(  # a third of the time that a frozen dataclass's own __init__ takes
+            cell=checks.name("cell", cell),
+            time_s=number("time_s", time_s),
+            slot_s=number("slot_s", slot_s, MIN_SLOT_S),
+            capacity_bps=number("capacity_bps", capacity_bps),
+            target_bps=number("target_bps", target_bps),
+            load_bps=number("load_bps", load_bps),
+            ue=ue,
+            remaining_bytes=columns[0],
+            deadline_s=columns[1],
+            link_bps=columns[2],
+            managed_bps=None if managed_bps is None else number("managed_bps", managed_bps),
+            load_window_s=None
+            if load_window_s is None
+            else number("load_window_s", load_window_s, MIN_SLOT_S),
+            load_age_s=None if load_age_s is None else number("load_age_s", load_age_s),
+            _ids=ids,
+            _columns=columns if plain else _bounded(columns),
+        )
 
 
 @dataclass(slots=True, eq=False)
@@ -109,8 +133,8 @@ class CellPlan:
         source: `policy`, or `fallback` when the least-laxity rule had to answer.
     """
 
-    ue: Sequence[int | str] | NDArray[Any]
-    qos: NDArray[np.uint8]
+    ue: Names
+    qos: Levels
     rate_bps: Floats
     at_risk: Flags
     source: str
@@ -153,12 +177,13 @@ def _bounded(columns: Floats) -> Floats:
     return columns.clip(-LARGEST, LARGEST)
 
 
-def _ues(column: Any) -> tuple[Sequence[int | str] | NDArray[Any], Ints]:
+def _ues(column: Any) -> tuple[Names, Ints]:
     """The UEs' names, and an integer for each that is the same in every slot and every process."""
     _length("ue", column)
     if isinstance(column, np.ndarray):
         if column.dtype.kind == "i":
             ids = column.astype(np.int64)
+            ids.setflags(write=False)
             return ids, ids
         column = column.tolist()
     kinds = set(map(type, column))

@@ -1,0 +1,99 @@
+"""What the default network sees. Rates are scaled by the target or the background's own swing, and times by
+the slot, so that one policy serves any cell size, row count and target. asinh keeps small values as they are
+and large ones within reach.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ebbline.cell.batch import Batch
+from ebbline.cell.groups import PerGroup
+from ebbline.cell.guard import Duty
+from ebbline.cell.history import History
+
+BACKGROUND = (
+    *("last", "second", "third", "slow", "slower", "slowest", "trough", "low", "peak"),
+    *("level", "swing", "jitter", "age"),
+)
+"""The first cell features describe the background alone, in units of `Outlook.scale_bps`."""
+
+LAXITY_BANDS = 9
+"""The backlog is told apart by how long it can wait: under 1 slot, under 3, 7, 15, and so on."""
+
+CELL = (
+    *BACKGROUND,
+    *("room", "slow_room", "slower_room", "slowest_room", "scale", "offered", "rows"),
+    *(f"backlog_{band}" for band in range(LAXITY_BANDS)),
+)
+ROW = ("wait", "deadline", "slots_needed", "slack", "link", "ahead")
+
+MAX_SLOTS = 1000.0
+"""Any wait longer than this looks the same to the network, as in training."""
+
+_BAND_SLOTS = 2.0 ** np.arange(1, LAXITY_BANDS + 1)[:, None]
+
+
+class Outlook(NamedTuple):
+    """The frame in which the network speaks of the next background: centre + headroom × scale."""
+
+    centre_bps: PerGroup
+    scale_bps: PerGroup
+    """Zero where no background has been seen, so that no headroom is kept there."""
+
+
+def outlook(history: History) -> Outlook:
+    return Outlook(0.5 * (history.last + history.mean), 0.5 * (history.swing + history.slow_swing))
+
+
+def background_features(history: History, target_bps: PerGroup) -> list[PerGroup]:
+    """`BACKGROUND`, before asinh."""
+    centre, scale = outlook(history)
+    per_scale = 1.0 / (scale + 1e-4 * target_bps + 1e-3)
+    h = history
+    levels = (h.last, h.second, h.third, h.slow, h.slower, h.slowest, h.trough, h.low, h.peak)
+    return [
+        *((level - centre) * per_scale for level in levels),
+        0.3 * centre * per_scale,
+        2.0 * (h.swing - scale) * per_scale,
+        2.0 * (h.jitter - scale) * per_scale,
+        8.0 / (h.slots + 4.0),
+    ]
+
+
+def features(batch: Batch, history: History, duty: Duty) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """`CELL` as (cells, features), and `ROW` as (rows, features)."""
+    cells = batch.cells
+    centre, scale = outlook(history)
+    per_target = 1.0 / (batch.target_bps + 1.0)
+    per_slot = cells.spread(1.0 / batch.slot_s)
+
+    row = np.empty((len(ROW), len(batch.bits)))
+    wait = np.multiply(duty.start_s, per_slot, out=row[0])
+    deadline = np.maximum(batch.deadline_s * per_slot, 1.0, out=row[1])
+    np.divide(batch.bits * per_slot, batch.link_bps + 1.0, out=row[2])
+    np.divide(wait * 4.0, deadline, out=row[3])
+    np.multiply(batch.link_bps, cells.spread(10.0 * per_target), out=row[4])
+    order = cells.order(deadline)
+    row[5][order] = cells.before(batch.bits[order])
+    row[5] *= cells.spread(10.0 * per_target / batch.slot_s) / deadline
+    np.minimum(row, MAX_SLOTS, out=row)
+
+    band = np.minimum(np.frexp(wait + 1.0)[1] - 1, LAXITY_BANDS - 1)
+    backlog = np.bincount(band * cells.count + cells.index, batch.bits, LAXITY_BANDS * cells.count)
+    cell = np.empty((len(CELL), cells.count))
+    values = [
+        *background_features(history, batch.target_bps),
+        *(
+            3.0 - 3.0 * level * per_target
+            for level in (centre, history.slow, history.slower, history.slowest)
+        ),
+        10.0 * scale * per_target,
+        3.0 * history.offered * per_target,
+        0.05 * cells.sizes,
+    ]
+    cell[:-LAXITY_BANDS] = np.array(values).reshape(len(values), -1)
+    cell[-LAXITY_BANDS:] = np.add.accumulate(backlog.reshape(LAXITY_BANDS, -1)) / _BAND_SLOTS
+    cell[-LAXITY_BANDS:] *= 5.0 * per_target / batch.slot_s
+    return np.arcsinh(cell.T, dtype=np.float32, order="C"), np.arcsinh(row.T, dtype=np.float32, order="C")

@@ -1,0 +1,87 @@
+"""What a cell's past slots say about its background and its devices, in a few running figures."""
+
+from typing import NamedTuple
+
+from ebbline.cell.batch import Batch
+from ebbline.cell.groups import PerGroup
+
+FIRST_SWING = 0.25
+"""Until the background has been seen to move, it is taken to swing by this share of itself."""
+
+NOISE = 1e-5
+"""A background below this share of the target is rounding, not traffic."""
+
+MAX_SHORTFALL = 0.5
+"""Devices that send less than half of their grants are broken, and starting earlier still would not help."""
+
+
+class History(NamedTuple):
+    """Rates are in bit/s. A moving mean with weight w is a plain mean until it has seen 1/w slots."""
+
+    slots: PerGroup = 0.0
+    last: PerGroup = 0.0
+    """The background, the load that no plan asked for, in the newest slot."""
+    second: PerGroup = 0.0
+    third: PerGroup = 0.0
+    mean: PerGroup = 0.0
+    """Its moving mean, with weight 0.3; the three below have 0.1, 0.025 and 0.004."""
+    slow: PerGroup = 0.0
+    slower: PerGroup = 0.0
+    slowest: PerGroup = 0.0
+    swing: PerGroup = 0.0
+    """The moving mean (0.15) of its distance from `mean`; `slow_swing` has 0.025."""
+    slow_swing: PerGroup = 0.0
+    jitter: PerGroup = 0.0
+    """The moving mean (0.025) of its change from one slot to the next."""
+    trough: PerGroup = 0.0
+    """Its recent least, which creeps back up; `low` does so faster, and `peak` creeps down."""
+    low: PerGroup = 0.0
+    peak: PerGroup = 0.0
+    backlog_bits: PerGroup = 0.0
+    offered: PerGroup = 0.0
+    """The moving mean (0.01) of the rate at which managed traffic arrives."""
+    granted: PerGroup = 0.0
+    """Fading sums of what plans allowed, and of what devices sent of it."""
+    used: PerGroup = 0.0
+    shortfall: PerGroup = 0.0
+    """The share of their grants that devices do not use."""
+
+
+def observe(
+    past: History, batch: Batch, background_bps: PerGroup, granted_bps: PerGroup, sent_bps: PerGroup
+) -> History:
+    """The history one slot on, given that slot's background, what its plan allowed and what was sent."""
+    least, most = batch.cells.least, batch.cells.most
+    now = background_bps * (background_bps > NOISE * batch.target_bps)
+    fresh = past.slots == 0
+    opening = fresh * now
+    slots = past.slots + 1.0
+    plain = 1.0 / slots
+    slower = most(plain, 0.025)
+    distance = abs(now - past.mean) - opening * (1 - FIRST_SWING)
+    change = abs(now - past.last) - opening * (1 - FIRST_SWING)
+    backlog_bits = batch.cells.total(batch.bits)
+    arrived = (1 - fresh) * most((backlog_bits - past.backlog_bits) / batch.slot_s + sent_bps, 0.0)
+    granted = 0.95 * past.granted + granted_bps
+    used = 0.95 * past.used + sent_bps
+    return History(
+        slots,
+        now,
+        past.last + opening,
+        past.second + opening,
+        past.mean + most(plain, 0.3) * (now - past.mean),
+        past.slow + most(plain, 0.1) * (now - past.slow),
+        past.slower + slower * (now - past.slower),
+        past.slowest + most(plain, 0.004) * (now - past.slowest),
+        past.swing + most(plain, 0.15) * (distance - past.swing),
+        past.slow_swing + slower * (distance - past.slow_swing),
+        past.jitter + slower * (change - past.jitter),
+        least(now, past.trough + opening + 0.02 * (now - past.trough)),
+        least(now, past.low + opening + 0.15 * (now - past.low)),
+        most(now, past.peak + 0.05 * (now - past.peak)),
+        backlog_bits,
+        past.offered + most(plain, 0.01) * (arrived - past.offered),
+        granted,
+        used,
+        least(most(granted - used, 0.0) / (granted + 0.1 * batch.target_bps + 1.0), MAX_SHORTFALL),
+    )

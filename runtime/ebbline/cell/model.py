@@ -1,0 +1,67 @@
+"""An ONNX file, checked and opened on one thread.
+
+The file's last metadata entry, and so its last bytes, read `format=N sha256=HEX`: the format's version, and
+the digest of all that comes before HEX. onnxruntime sees no file that fails this check.
+"""
+
+import os
+import re
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ebbline.errors import PolicyError
+from ebbline.files import policy_kind
+
+FORMAT = 1
+INFO_KEY = "ebbline.info"
+SEAL_KEY = "ebbline.seal"
+
+_SEAL = re.compile(rb"format=(\d{1,9}) sha256=([0-9a-f]{64})\Z")
+_EXTERNAL_DATA = re.compile(rb"[\x00\x08]location")  # the key, after the last byte of its length
+
+
+class Model:
+    def __init__(self, data: bytes, name: str) -> None:
+        _check(data, name)
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import; the API's switch comes too late
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.enable_mem_pattern = False  # it keeps a plan for every row count that it has seen
+        options.log_severity_level = 4  # failures are raised, so need not be printed too
+        try:
+            self._session = onnxruntime.InferenceSession(
+                data, options, ["CPUExecutionProvider"], enable_fallback=False
+            )
+            self.info_json: str = self._session.get_modelmeta().custom_metadata_map.get(INFO_KEY, "")
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise PolicyError(f"{name} is not a model that onnxruntime opens: {str(error)[:200]}") from None
+
+    def run(self, outputs: list[str], inputs: dict[str, NDArray[Any]]) -> list[NDArray[np.float32]]:
+        results: list[NDArray[np.float32]] = self._session.run(outputs, inputs)
+        for output, values in zip(outputs, results, strict=True):
+            if np.count_nonzero(np.isfinite(values)) < values.size:
+                raise PolicyError(f"the model's {output} is not finite")
+        return results
+
+
+def _check(data: bytes, name: str) -> None:
+    kind = policy_kind(data)
+    if kind != "cell":
+        found = "a handset policy" if kind else "damaged, or no policy"
+        raise PolicyError(f"{name} is {found}; expected a cell policy, an .onnx file from `ebbline train`")
+    if not (seal := _SEAL.search(data[-100:])):
+        raise PolicyError(f"{name} has no checksum: it is damaged, cut short, or not from `ebbline train`")
+    if int(seal[1]) > FORMAT:
+        raise PolicyError(
+            f"{name} has format {int(seal[1])}, newer than this version's {FORMAT}; upgrade Ebbline"
+        )
+    if sha256(memoryview(data)[:-64]).hexdigest().encode() != seal[2]:
+        raise PolicyError(f"{name} is damaged: its checksum does not match")
+    if _EXTERNAL_DATA.search(data):
+        raise PolicyError(f"{name} refers to external data; a policy must be one self-contained file")

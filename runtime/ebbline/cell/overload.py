@@ -1,0 +1,125 @@
+"""The guard's hard cases: rows that fit alone but not together, and rows that cannot be in time at all."""
+
+import numpy as np
+
+from ebbline.cell import allocator
+from ebbline.cell.batch import Batch
+from ebbline.cell.groups import Groups, OneGroup, PerGroup
+from ebbline.cell.state import Flags, Floats, Ints
+
+OVERDUE_SHARE = 0.05
+"""Overdue rows keep this share of their link and of the cell, so that they end some day."""
+
+
+def lost_rows(batch: Batch, cell_bps: PerGroup, crowded: PerGroup) -> Flags:
+    """The rows that cannot be in time: alone, behind their UE's earlier rows, or behind the cell's."""
+    cells = batch.cells
+    time_s = np.maximum(batch.deadline_s, 0.0) * (1 + 1e-9)
+    link_bits = np.ceil(batch.link_bps * time_s)
+    cell_bits = np.ceil(cells.spread(cell_bps) * time_s)
+    lost = batch.bits > np.minimum(link_bits, cell_bits)
+    if batch.ues is not None:
+        lost |= _turned_away(batch.ues, batch.bits * ~lost, link_bits)
+    if cells.any(crowded):
+        by_size = cells.order(batch.bits)
+        order = by_size[cells.order(time_s[by_size])]
+        bits = batch.bits * (~lost & cells.spread(crowded))
+        lost[order] |= _turned_away(cells, bits[order], cell_bits[order])
+    return lost
+
+
+def _turned_away(groups: Groups, bits: Floats, allowed_bits: Floats) -> Flags:
+    """Admit rows in turn, each only if it fits behind those already admitted. A refusal makes room for the next."""
+    refused = (groups.before(bits) + bits > allowed_bits) & (bits > 0)
+    if np.count_nonzero(refused):
+        rows = ((groups.spread(groups.total(refused * 1.0)) > 0) & (bits > 0)).nonzero()[0]
+        verdicts = []
+        current, admitted = -1, 0.0
+        for group, size, allowed in zip(
+            groups.index[rows].tolist(), bits[rows].tolist(), allowed_bits[rows].tolist(), strict=True
+        ):
+            if group != current:
+                current, admitted = group, 0.0
+            if admitted + size > allowed:
+                verdicts.append(True)
+            else:
+                verdicts.append(False)
+                admitted += size
+        refused[rows] = verdicts
+    return refused
+
+
+def early_bps(batch: Batch, start_s: Floats, end_s: Floats, rate_bps: Floats, cell_bps: PerGroup) -> PerGroup:
+    """What each cell must send in this slot so that the rest of its rows' schedules fit `cell_bps`.
+
+    Row i sends at its rate from start_i to end_i, counted from the next slot. With D(t) the bits that all
+    those schedules send by t, the cell is short of max over t of (D(t) − cell_bps · t), which is largest
+    where a row starts or ends.
+    """
+    cells = batch.cells
+    events = OneGroup(2 * cells.sizes) if isinstance(cells, OneGroup) else Groups(2 * cells.sizes)
+    times_s = np.maximum(np.stack((start_s, end_s), axis=1).ravel(), 0.0)
+    rate_bps = np.ceil(rate_bps)
+    steps_bps = np.stack((rate_bps, -rate_bps), axis=1).ravel()
+    order = events.order(times_s) if len(times_s) < 2**17 else np.lexsort((times_s, events.index))
+    times_s, steps_bps = times_s[order], steps_bps[order]
+    sending_bps = events.before(steps_bps)  # zero at each cell's first event
+    sent_bits = np.rint(sending_bps * np.diff(times_s, prepend=0.0))
+    short_bits = events.largest(events.before(sent_bits) + sent_bits - events.spread(cell_bps) * times_s)
+    return -(-short_bits // batch.slot_s)
+
+
+def triage(
+    batch: Batch,
+    want_bps: Floats,
+    must_bps: Floats,
+    early_bps: PerGroup,
+    lost: Flags,
+    ending: Flags,
+    free_bps: PerGroup,
+) -> tuple[Floats, Floats]:
+    """Each row's forced rate and what it could send beyond that, when links and the cell may not cover all.
+
+    Claims are met in this order: the overdue rows' share; what savable rows must send; what they must send
+    early for the cell's sake; an even pace for savable rows that lost ones would shut out; lost rows that are
+    not yet due, whose bytes still count as in time; and overdue rows.
+    """
+    cells = batch.cells
+    forced_bps = np.zeros_like(want_bps)
+    link_bps = batch.link_bps
+
+    def claim(wish_bps: Floats, room_bps: PerGroup, order: Ints | None = None) -> None:
+        nonlocal forced_bps, link_bps, free_bps
+        wish_bps = batch.within_link(wish_bps, link_bps)
+        if order is None:
+            rate_bps = allocator.in_proportion(cells, wish_bps, room_bps)
+        else:
+            rate_bps = allocator.in_order(cells, order, wish_bps, cells.spread(room_bps))[0]
+        forced_bps = forced_bps + rate_bps
+        link_bps = link_bps - batch.on_link(rate_bps)
+        free_bps = free_bps - cells.total(rate_bps)
+
+    overdue = batch.deadline_s <= 0.0
+    any_lost, any_overdue = np.count_nonzero(lost), np.count_nonzero(overdue)
+    if any_overdue:
+        claim(
+            batch.within_link(want_bps * overdue, np.floor(link_bps * OVERDUE_SHARE)),
+            free_bps * OVERDUE_SHARE,
+        )
+
+    savable = ~lost
+    fastest_bps = np.minimum(batch.link_bps, cells.spread(free_bps)) + 1e-3
+    order = cells.order((np.maximum(batch.deadline_s - batch.bits / fastest_bps, 0.0) + 1e-6) * ~ending)
+    claim(must_bps * savable, free_bps, order)
+    if cells.any(early_bps > 0):
+        claim((want_bps - forced_bps) * savable, cells.least(early_bps, free_bps), order)
+
+    if any_lost:
+        lost_bps = (want_bps - forced_bps) * lost
+        shut_out = (batch.on_link(lost_bps) > 0) | cells.spread(cells.total(lost_bps) > free_bps)
+        pace_bps = np.minimum(np.ceil(batch.bits / np.maximum(batch.deadline_s, 1e-9)), want_bps)
+        claim(np.maximum(pace_bps - forced_bps, 0.0) * (savable & shut_out), free_bps, order)
+        claim(lost_bps * ~overdue, free_bps)
+        if any_overdue:
+            claim(lost_bps * overdue, free_bps)
+    return forced_bps, batch.within_link(want_bps - forced_bps, link_bps)

@@ -1,0 +1,88 @@
+"""Cell policies by name or from a file: read, checked and warmed."""
+
+from functools import partial
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+from pydantic_core import SchemaValidator, ValidationError
+from pydantic_core import core_schema as schema
+
+from ebbline.cell.batch import make_batch
+from ebbline.cell.core import CellPolicy, plan
+from ebbline.cell.groups import Groups, OneGroup
+from ebbline.cell.headroom import Headroom
+from ebbline.cell.history import History, observe
+from ebbline.cell.model import Model
+from ebbline.cell.pricing import Pricing
+from ebbline.cell.rules import RULES
+from ebbline.errors import PolicyError
+from ebbline.files import BUNDLED, StrPath, read_policy
+
+__all__ = ["CellPolicy", "load_policy", "parse_policy"]
+
+DESIGNS: dict[str, Any] = {"pricing": Pricing, "headroom": Headroom}
+"""How a file's model is fed and read, by the `design` in its metadata."""
+
+# pydantic's own validator, without its model classes, whose import would add a third to a server's start.
+_INFO = SchemaValidator(
+    schema.typed_dict_schema(
+        {
+            name: schema.typed_dict_field(expected)
+            for name, expected in {
+                "kind": schema.literal_schema(["cell"]),
+                "format": schema.int_schema(ge=1),
+                "design": schema.literal_schema(list(DESIGNS)),
+                "acts_per": schema.literal_schema(["row", "cell"]),
+                "features": schema.dict_schema(schema.str_schema(), schema.list_schema(schema.str_schema())),
+                "scaling": schema.dict_schema(schema.str_schema(), schema.float_schema(allow_inf_nan=False)),
+                "method": schema.str_schema(),
+                "scenario": schema.str_schema(),
+                "seed": schema.int_schema(),
+                "scores": schema.dict_schema(schema.str_schema(), schema.float_schema()),
+            }.items()
+        },
+        extra_behavior="allow",
+    )
+)
+
+
+def load_policy(source: StrPath | CellPolicy | None = None) -> CellPolicy:
+    """The bundled policy, a rule by name (`laxity`, `mdop`, `none`), or the policy in an ONNX file."""
+    if isinstance(source, CellPolicy):
+        return source
+    if isinstance(source, str) and source in RULES:
+        return RULES[source]()
+    if source is None:
+        return parse_policy(read_policy(BUNDLED / "cell.onnx"), "bundled")
+    return parse_policy(read_policy(source), str(source))
+
+
+def parse_policy(data: bytes, name: str) -> CellPolicy:
+    """The policy in a file's bytes. `name` is for messages."""
+    model = Model(data, name)
+    try:
+        info = _INFO.validate_json(model.info_json)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise PolicyError(
+            f"{name} has bad metadata: {'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+        ) from None
+    design = DESIGNS[info["design"]]
+    if (info["acts_per"], info["features"]) != design.interface[:2]:
+        raise PolicyError(f"{name} expects other features than this version gives a {info['design']} policy")
+    try:
+        policy: CellPolicy = design(partial(model.run, design.interface.outputs), **info["scaling"])
+        _warm(policy)
+    except Exception as error:  # whatever a model raises, the file is the cause
+        raise PolicyError(f"{name} fails on a trial state: {str(error)[:200]}") from None
+    policy.name, policy.sha256, policy.info = name, sha256(data).hexdigest(), info
+    return policy
+
+
+def _warm(policy: CellPolicy) -> None:
+    """Plan one cell and then two, which also shows a model whose batch size is frozen."""
+    columns = np.array([[7e6, 2e6, 3e7], [60.0, 90.0, 600.0], [4e6, 4e6, 4e6]])
+    for cells, one in ((OneGroup(3), 1.0), (Groups(np.array([1, 2])), np.ones(2))):
+        batch = make_batch(cells, one, one, 4e7 * one, 3e7 * one, np.arange(3), columns)
+        plan(batch, observe(History(), batch, 2e7 * one, 0.0, 0.0), policy)
