@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Protocol
 
 from ebbline import checks
-from ebbline.cell.grants import HOLD, Grant
+from ebbline.cell.allocator import HOLD
+from ebbline.cell.grants import Grant
 from ebbline.cell.roster import UNPLANNED_VALID_S, Key, Roster
 from ebbline.cell.state import LARGEST, CellPlan, CellState
 from ebbline.cell.uploads import Name, Report
@@ -46,7 +47,7 @@ class Coordinator:
         self._uploads = 0
 
     def load(self, state: CellState) -> CellPlan:
-        """Plan the slot that `state` begins. The plan's rows are the uploads, in the order of their reports."""
+        """Plan the slot that `state` begins. Its rows are the uploads, in the order of their reports."""
         if len(state.ue):
             raise StateError(f"ue has {len(state.ue):,} rows; a load has none, since devices report them")
         with self._lock:
@@ -125,7 +126,7 @@ class Coordinator:
     def _hand_over(self, key: Key, report: Report) -> None:
         """Take an upload from the cell that it has left.
 
-        Two cells may each have a "camera-1", so the name is not enough: the report must carry on from the last.
+        Two cells may each have a "camera-1", so besides the name, the report must carry on from the last.
         """
         if (home := self._homes.get(key)) is None:
             return

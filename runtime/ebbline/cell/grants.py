@@ -2,9 +2,6 @@
 
 from typing import NamedTuple
 
-FORCED, LAST, HOLD = 0, 3, 4
-"""The QoS levels that are given outside a plan."""
-
 OVERDUE_S = 0.1
 """An overdue upload is paced as if it had this long, which for all but the smallest is no limit."""
 

@@ -10,11 +10,14 @@ applies the grant.
 """
 
 import math
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
-from ebbline.cell.grants import FORCED, HOLD, LAST, Grant, even_pace
+import numpy as np
+
+from ebbline.cell.allocator import FORCED, HOLD
+from ebbline.cell.grants import Grant, even_pace
 from ebbline.cell.ledger import Ledger
 from ebbline.cell.state import LARGEST, MIN_SLOT_S, CellPlan, CellState
 from ebbline.cell.uploads import Name, Report, Upload
@@ -109,12 +112,14 @@ class Roster:
                 load,
                 managed_bps=managed_bps,
                 ue=[ue for ue, _ in self.uploads],
-                remaining_bytes=remaining,
-                deadline_s=[
-                    upload.report.deadline_s - (self._start_s - upload.at_s) - self._lag_s(upload)
-                    for upload in uploads
-                ],
-                link_bps=[upload.link_bps(load.target_bps / 4) for upload in uploads],
+                remaining_bytes=np.array(remaining),
+                deadline_s=np.array(
+                    [
+                        upload.report.deadline_s - (self._start_s - upload.at_s) - self._lag_s(upload)
+                        for upload in uploads
+                    ]
+                ),
+                link_bps=np.array(self._links_bps(load)),
             )
         )
         if keep:
@@ -175,6 +180,17 @@ class Roster:
     def _plan_applied(self) -> bool:
         return self._simulated and self._reports_first
 
+    def _links_bps(self, load: CellState) -> list[float]:
+        """An estimate is of one upload's part of a link, so a UE's estimates add up."""
+        estimates: defaultdict[Name, float] = defaultdict(float)
+        for (ue, _), upload in self.uploads.items():
+            if upload.report.link_bps is None:
+                estimates[ue] += upload.link_bps(load.target_bps)
+        return [
+            estimates[ue] if upload.report.link_bps is None else upload.report.link_bps
+            for (ue, _), upload in self.uploads.items()
+        ]
+
     def _lag_s(self, upload: Upload) -> float:
         """How long a device that does not report in every slot may take to hear of a plan."""
         return upload.period_s - self._slot_s if upload.period_s > 1.5 * self._slot_s else 0.0
@@ -227,10 +243,10 @@ class Roster:
 
     def _share(self, ue: Name, upload: Upload, load: CellState, hold_s: float) -> tuple[int, float]:
         """The upload's row of the plan, mended for what has happened since the plan was made."""
-        link_bps = upload.link_bps(load.target_bps / 4)
+        link_bps = upload.link_bps(load.target_bps)
         qos, rate_bps = upload.qos, upload.planned_bps or 0.0
         if upload.planned_bps is None or upload.finishing:
-            # The plan did not know of these bytes: the upload is new, or is behind where it was thought to be.
+            # The plan did not know of these bytes: the upload is new, or is further behind than assumed.
             wanted_bps = 8 * upload.report.remaining_bytes / self._slot_s
             if upload.planned_bps is None:
                 rate_bps = upload.granted_bps
@@ -250,6 +266,8 @@ class Roster:
         )
         if needed_bps > rate_bps + 1:
             qos, rate_bps = FORCED, needed_bps
-        upload.charged_bps = rate_bps = min(rate_bps, link_bps)
+        upload.charged_bps = rate_bps = (
+            rate_bps if upload.report.link_bps is None else min(rate_bps, link_bps)
+        )
         self._budget_bps -= rate_bps
-        return (min(qos, LAST) if rate_bps else HOLD), rate_bps
+        return (min(qos, HOLD - 1) if rate_bps else HOLD), rate_bps

@@ -3,12 +3,16 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ebbline.cell.grants import HOLD, even_pace
+from ebbline.cell.allocator import HOLD
+from ebbline.cell.grants import even_pace
 
 Name = str | int
 
 KEPT_UP = 0.9
 """A device that sent this share of its grant was limited by the grant, and not by its link."""
+
+FIRST_GUESS = 0.25
+"""A link that has not yet held its device back is taken to carry at least this share of the cell's target."""
 
 TRUSTED = 0.7
 """The share of an estimated link that a deadline may depend on."""
@@ -75,7 +79,7 @@ class Upload:
         speed_bps = 8 * sent_bytes / elapsed_s
         self.proven_bps = speed_bps if self.limited else max(self.proven_bps, speed_bps)
 
-    def link_bps(self, guess_bps: float) -> float:
+    def link_bps(self, target_bps: float) -> float:
         """The most to offer it. An estimate errs high, or the device could never show that it can do more."""
         remaining_bytes, deadline_s, link_bps = self.report
         if link_bps is not None:
@@ -83,7 +87,7 @@ class Upload:
         pace_bps = even_pace(remaining_bytes, deadline_s if deadline_s > 0 else 60.0)
         if self.limited:
             return max(self.proven_bps * 1.25, pace_bps)
-        return max(2 * self.proven_bps, 2 * pace_bps, guess_bps)
+        return max(2 * self.proven_bps, 2 * pace_bps, FIRST_GUESS * target_bps)
 
     def needed_bps(self, hold_s: float) -> float:
         """The least that it can send for `hold_s` and still be in time. An estimated link errs low here."""

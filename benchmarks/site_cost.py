@@ -1,0 +1,145 @@
+"""What planning from devices' reports costs, beside planning from the whole state.
+
+    python benchmarks/site_cost.py SCENARIO... [--policy laxity] [--draws 3] [--part evaluate]
+
+Each figure is the coordinator's cost (excess + 2 × late bytes) over the controller's, on the same episodes.
+The coordinator is never told the managed load. The first three ways of reporting run faster than real time.
+"""
+
+import argparse
+import heapq
+from dataclasses import replace
+
+import numpy as np
+
+from ebbline import CellController, Coordinator
+from ebbline_sdk.cell.episodes import episodes
+from ebbline_sdk.cell.harness import simulate, states
+from ebbline_sdk.cell.simulator import Simulation
+from ebbline_sdk.scenario import load_scenario
+
+
+class Site:
+    """One episode, in which every waiting content is a device's upload."""
+
+    def __init__(self, episode, policy, knows_link=True):
+        self.simulation, self.knows_link = Simulation(episode), knows_link
+        self.real_s = 0.0
+        self.coordinator = Coordinator(CellController(policy), clock=lambda: self.real_s)
+        self.listed, self.rate_bps, self.due_s = {}, {}, {}
+        self.rng = np.random.default_rng(0)
+
+    def run(self, way):
+        while not self.simulation.done:
+            self.state = states(self.simulation, ["cell"])[0]
+            self.rows = self.simulation.rows.tolist()
+            rate_bps = np.array(way(self), float)
+            self.simulation.step(rate_bps, np.where(rate_bps > 0, 1, 4).astype(np.uint8))
+        return self.simulation.outcome()
+
+    def load(self):
+        empty = {"ue": (), "remaining_bytes": (), "deadline_s": (), "link_bps": ()}
+        return self.coordinator.load(replace(self.state, managed_bps=None, **empty))
+
+    def report(self, place, sent_bytes=0.0, elapsed_s=0.0):
+        state, content = self.state, self.rows[place]
+        self.listed[content] = ue = int(state.ue[place])
+        return self.coordinator.upload(
+            cell="cell",
+            ue=ue,
+            content=content,
+            remaining_bytes=max(0.0, state.remaining_bytes[place] - sent_bytes),
+            deadline_s=state.deadline_s[place] - elapsed_s,
+            link_bps=state.link_bps[place] if self.knows_link else None,
+        )
+
+    def report_finished(self):
+        for content in self.listed.keys() - set(self.rows):
+            ue = self.listed.pop(content)
+            self.coordinator.upload(cell="cell", ue=ue, content=content, remaining_bytes=0, deadline_s=0)
+
+    def report_all(self):
+        self.report_finished()
+        return [self.report(place).rate_bps for place in range(len(self.rows))]
+
+    def plan(self):
+        """Devices report, then the load comes, and the plan is applied."""
+        self.report_all()
+        return self.load().rate_bps
+
+    def ask(self):
+        """Devices report, the load comes, and they ask again."""
+        self.report_all()
+        self.load()
+        return self.report_all()
+
+    def after(self):
+        """The load comes, and only then do devices report."""
+        self.load()
+        return self.report_all()
+
+    def timely(self):
+        """In real time, each device reports when its grant runs out."""
+        return self.in_real_time(lambda grant: grant.valid_s)
+
+    def own_times(self):
+        """In real time, each device reports once a slot at a moment of its own, whatever its grant says."""
+        return self.in_real_time(lambda grant: self.state.slot_s * self.rng.uniform(0.8, 1.2))
+
+    def in_real_time(self, wait_s):
+        state = self.state
+        start_s = self.real_s = self.simulation.slot * state.slot_s
+        self.report_finished()
+        self.load()
+        sent_bytes, since_s = np.zeros(len(self.rows)), np.zeros(len(self.rows))
+
+        def send(place, until_s):
+            rate_bps = min(self.rate_bps.get(self.rows[place], 0.0), state.link_bps[place])
+            sent_bytes[place] += rate_bps * (until_s - since_s[place]) / 8
+            since_s[place] = until_s
+
+        turns = [(self.due_s.get(row, start_s) - start_s, place) for place, row in enumerate(self.rows)]
+        heapq.heapify(turns)
+        while turns and turns[0][0] < state.slot_s:
+            elapsed_s, place = heapq.heappop(turns)
+            self.real_s = start_s + elapsed_s
+            send(place, elapsed_s)
+            grant = self.report(place, sent_bytes[place], elapsed_s)
+            self.rate_bps[self.rows[place]] = grant.rate_bps
+            heapq.heappush(turns, (elapsed_s + wait_s(grant), place))
+        for elapsed_s, place in turns:
+            send(place, state.slot_s)
+            self.due_s[self.rows[place]] = start_s + elapsed_s
+        return 8 * sent_bytes / state.slot_s
+
+
+WAYS = {way.__name__: (way, True) for way in (Site.plan, Site.ask, Site.after, Site.timely, Site.own_times)}
+WAYS["no_link"] = Site.ask, False
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("scenarios", nargs="+")
+    parser.add_argument("--policy")
+    parser.add_argument("--draws", type=int, default=3)
+    parser.add_argument("--part", default="evaluate")
+    options = parser.parse_args()
+    print(f"{'cost ratio (late MB)':20}{'whole, MB':>16}", *(f"{name:>14}" for name in WAYS))
+    for source in options.scenarios:
+        scenario = load_scenario(source)
+        drawn = episodes(scenario, options.part, options.draws)
+        whole = simulate(drawn, CellController(options.policy)).figures()
+        whole_bytes = whole["cost_bytes"].mean()
+        cells = [f"{whole_bytes / 1e6:.0f} ({whole['late_bytes'].mean() / 1e6:.0f})"]
+        for way, knows_link in WAYS.values():
+            runs = [
+                Site(replace(drawn, each=[one]), options.policy, knows_link).run(way).figures()
+                for one in drawn.each
+            ]
+            cost, late = (np.mean([run[name] for run in runs]) for name in ("cost_bytes", "late_bytes"))
+            cells.append(f"{cost / max(whole_bytes, 1):.3f} ({late / 1e6:.0f})")
+        print(f"{scenario.name:22}", *(f"{cell:>14}" for cell in cells), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,155 @@
+"""`ebbline feed`: a cell's load, from where it is measured to the server."""
+
+from collections.abc import Callable
+from contextlib import closing
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ebbline.commands.connection import connect, connection_options
+from ebbline.commands.quantities import DURATION, RATE
+from ebbline.units import bps_in, format_duration, format_rate
+
+if TYPE_CHECKING:
+    from ebbline.site.feeds.reading import Source
+
+MIN_SLOT_S = 0.01
+
+CHECK_SLOTS = 3
+"""How many slots `--check` gives a source to connect and report."""
+
+
+@click.group()
+def feed() -> None:
+    """Tell the server a cell's load once a slot, so that it can plan the uploads that devices report.
+
+    While the source stalls, has reset its counter or gives nothing, no load is sent, and uploads pace
+    themselves to their deadlines.
+
+    \b
+    Examples:
+      ebbline feed interface ogstun --cell yard --capacity 40Mbps --target 32Mbps
+      ebbline feed srsran ws://127.0.0.1:8001 --cell yard --capacity 40Mbps --target 32Mbps
+    """
+
+
+def _feeding(open_source: Callable[..., "Source"]) -> Callable[..., None]:
+    """Turn a function that opens a source into the body of a command that feeds from it."""
+
+    @click.option("--cell", metavar="NAME", required=True, help="The cell's name, as its devices give it.")
+    @click.option("--capacity", type=RATE, required=True, help="The most that the cell's uplink can carry.")
+    @click.option("--target", type=RATE, required=True, help="The load to stay under.")
+    @click.option("--slot", type=DURATION, default="1 s", show_default=True, help="The time between loads.")
+    @click.option("--check", is_flag=True, help="Print one reading and stop, sending nothing.")
+    @connection_options()
+    @wraps(open_source)
+    def command(
+        cell: str,
+        capacity: float,
+        target: float,
+        slot: float,
+        check: bool,
+        endpoint: str,
+        key_file: Path | None,
+        server_key: Path | None,
+        **options: Any,
+    ) -> None:
+        import logging
+
+        from ebbline import checks
+        from ebbline.log import default_logger
+        from ebbline.site.feeds import loop
+
+        if not MIN_SLOT_S <= slot <= 86400:
+            raise click.BadParameter("a slot lasts from 10 ms to a day", param_hint="--slot")
+        checks.name("--cell", cell)
+        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+        with closing(open_source(**options)) as source:
+            if check:
+                load_bps, window_s, age_s = loop.first_reading(source, slot, CHECK_SLOTS)
+                window, age = format_duration(round(window_s, 2)), format_duration(round(age_s, 2))
+                click.echo(f"{format_rate(load_bps)} over {window}, {age} ago")
+                return
+            with connect(endpoint, key_file, server_key, timeout_s=min(max(slot, 0.2), 2.0)) as client:
+                fields = {"cell": cell, "slot_s": slot, "capacity_bps": capacity, "target_bps": target}
+                loop.run(source, client, fields, default_logger())
+
+    return command
+
+
+@feed.command()
+@click.argument("url")
+@click.argument("query")
+@click.option("--unit", metavar="U", required=True, help="The unit of the query's value: B/s, Mbit/s, ...")
+@_feeding
+def prometheus(url: str, query: str, unit: str) -> "Source":
+    """From a Prometheus query that gives one series.
+
+    \b
+    Example:
+      ebbline feed prometheus http://127.0.0.1:9090 --unit B/s \\
+        'rate(node_network_receive_bytes_total{device="ogstun"}[30s])' \\
+        --cell yard --capacity 40Mbps --target 32Mbps --slot 5s
+    """
+    from ebbline.site.feeds.prometheus import Prometheus
+
+    if (unit_bps := bps_in(unit)) is None:
+        raise click.BadParameter(f"expected a rate's unit, such as B/s, not {unit!r}", param_hint="--unit")
+    return Prometheus(url, query, unit_bps)
+
+
+@feed.command()
+@click.argument("name")
+@click.option(
+    "--direction",
+    type=click.Choice(["rx", "tx"]),
+    default="rx",
+    show_default=True,
+    help="Which is the uplink.",
+)
+@_feeding
+def interface(name: str, direction: str) -> "Source":
+    """From the byte counter of a Linux interface that carries one cell.
+
+    \b
+    Example:
+      ebbline feed interface ogstun --cell yard --capacity 40Mbps --target 32Mbps
+    """
+    from ebbline.site.feeds.interface import Interface
+
+    return Interface(name, direction)
+
+
+@feed.command()
+@click.argument("address")
+@click.option("--pci", type=click.IntRange(0), help="Which cell, if the gNB has several.")
+@click.option("--period", type=DURATION, default="1 s", show_default=True, help="The gNB's report period.")
+@_feeding
+def srsran(address: str, pci: int | None, period: float) -> "Source":
+    """From an srsRAN Project gNB's JSON metrics. Not yet tried on a live radio.
+
+    \b
+    Examples, for 24.10 or 25.04 and for 25.10:
+      ebbline feed srsran udp://127.0.0.1:55555 --cell yard --capacity 40Mbps --target 32Mbps
+      ebbline feed srsran ws://127.0.0.1:8001 --pci 1 --cell yard --capacity 40Mbps --target 32Mbps
+    """
+    from ebbline.site.feeds.srsran import Srsran
+
+    return Srsran(address, period, pci)
+
+
+@feed.command()
+@click.argument("address")
+@_feeding
+def edgeric(address: str) -> "Source":
+    """From EdgeRIC's per-TTI metrics on srsRAN 25.10. Not yet tried on a live radio.
+
+    \b
+    Example:
+      ebbline feed edgeric ipc:///tmp/metrics_data --cell yard --capacity 40Mbps --target 32Mbps
+    """
+    from ebbline.site.feeds.edgeric import EdgeRic
+
+    return EdgeRic(address)
