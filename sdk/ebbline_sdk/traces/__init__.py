@@ -1,6 +1,7 @@
-"""Measurements from users' own files."""
+"""Measurements from users' own files: rates over time, and logs of uploads."""
 
 from ebbline_sdk.traces.source import TraceSource
 from ebbline_sdk.traces.trace import Slots, Trace, TraceError
+from ebbline_sdk.traces.uploads import Uploads, UploadSource
 
-__all__ = ["Slots", "Trace", "TraceError", "TraceSource"]
+__all__ = ["Slots", "Trace", "TraceError", "TraceSource", "UploadSource", "Uploads"]

@@ -1,32 +1,85 @@
 """Where a trace is, and how to read it: the keys that scenarios and `ebbline trace` share."""
 
-import numpy as np
-from pydantic import Field
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Literal, Self
 
-from ebbline.units import bps_in, parse_rate
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt, model_validator
+
+from ebbline.checks import shown
 from ebbline_sdk.schema import Duration, File, Section
-from ebbline_sdk.traces.trace import Trace
+from ebbline_sdk.traces.labels import parse_unit
+from ebbline_sdk.traces.trace import Trace, TraceError
+
+Column = str | StrictInt
+"""A column's name, or its position from 1."""
 
 
-class TraceSource(Section):
-    """A column of rates in a file."""
+def unit_of(*kinds: str, examples: str) -> AfterValidator:
+    """A check that text is a unit of one of these kinds."""
+
+    def check(text: str) -> str:
+        if not (unit := parse_unit(text)) or unit.kind not in kinds:
+            raise ValueError(f"expected a unit such as {examples}, not {shown(text)}")
+        return text
+
+    return AfterValidator(check)
+
+
+@contextmanager
+def about(path: Path) -> Iterator[None]:
+    """Put the file's name before any complaint about it."""
+    try:
+        yield
+    except TraceError as error:
+        raise TraceError(f"{path}: {error}") from None
+
+
+class TableSource(Section):
+    """The keys that say which rows of a table are meant, and settle how it is spelt."""
+
+    time_column: Column | None = None
+    time_unit: Annotated[str, unit_of("time", examples="'s', 'ms' or 'd'")] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    decimal: Literal[".", ","] | None = None
+    where: dict[str, Annotated[str, BeforeValidator(str)]] = Field(default_factory=dict)
+
+
+class TraceSource(TableSource):
+    """A column of rates, volumes or running totals in a file. What the file itself shows may be left out."""
 
     trace: File
-    column: str
-    time_column: str
+    column: Column | None = None
     step: Duration | None = None
-    unit: str
-    where: dict[str, str] = Field(default_factory=dict)
+    unit: Annotated[str, unit_of("rate", "size", examples="'kbit/s', 'MB' or '50 Mbit/s'")] | None = None
+    counter: StrictBool | None = None
+
+    @model_validator(mode="after")
+    def _one_clock(self) -> Self:
+        if self.step is not None and self.time_column is not None:
+            raise ValueError("give the column of times or a step, not both")
+        return self
 
     def read(self) -> Trace:
-        import polars as pl
+        from ebbline_sdk.traces.reading import Reading
 
-        table = pl.read_csv(self.trace, try_parse_dates=True, infer_schema_length=None)
-        table = table.filter(True, **self.where)
-        rows = table.drop_nulls(self.column).sort(self.time_column)
-        times = rows[self.time_column]
-        time_s = (
-            (times.dt.epoch("ms") / 1000 if times.dtype.is_temporal() else times).to_numpy().astype(float)
-        )
-        rate_bps = rows[self.column].to_numpy() * (bps_in(self.unit) or parse_rate(self.unit))
-        return Trace(time_s, rate_bps, float(np.median(np.diff(time_s))), len(table) - len(rows))
+        with about(self.trace):
+            return Reading(self).trace()
+
+    def read_each(self, columns: Sequence[str]) -> dict[tuple[str, ...], Trace | TraceError]:
+        """Every series of a long table, by its values in `columns`, or why that series cannot be used.
+
+        The file is read once. What `where` says of these columns is set aside.
+        """
+        from ebbline_sdk.traces.reading import Reading
+
+        with about(self.trace):
+            reading = Reading(self, columns)
+        traces: dict[tuple[str, ...], Trace | TraceError] = {}
+        for key, rows in reading.series().items():
+            try:
+                traces[key] = reading.trace(rows)
+            except TraceError as error:
+                traces[key] = error.with_traceback(None)
+        return traces

@@ -21,6 +21,12 @@ class TraceError(EbblineError):
     """A file of measurements cannot be read as asked."""
 
 
+def setting(key: str, example: str) -> str:
+    """How a message names what would settle a doubt: the option, and the scenario's key."""
+    quoted = f'"{example}"' if " " in example else example
+    return f'--{key.replace("_", "-")} {quoted} (in a scenario, {key} = "{example}")'
+
+
 @dataclass(frozen=True, slots=True)
 class Slots:
     """A trace on an even grid. Slot `i` starts at `start_s + i × slot_s`."""
@@ -45,6 +51,8 @@ class Trace:
     """The usual time between rows."""
     missing: int = 0
     """Rows that were left out for having no value."""
+    notes: tuple[str, ...] = ()
+    """What the reader concluded on the way, in sentences for the user."""
 
     @property
     def samples(self) -> int:
@@ -58,6 +66,12 @@ class Trace:
     def duration_s(self) -> float:
         return float(self.time_s[-1] - self.time_s[0]) + self.step_s
 
+    @property
+    def unmeasured_s(self) -> float:
+        """The time between the first sample and the last that no sample covers."""
+        starts, ends, _ = self._spans()
+        return float((starts[1:] - ends[:-1]).clip(0).sum())
+
     def slots(self, slot_s: float) -> Slots:
         """The mean rate over the measured part of each slot, from the first sample to the last."""
         count = max(1, int(np.ceil(self.duration_s / slot_s - _SLIVER)))
@@ -66,9 +80,7 @@ class Trace:
                 f"the trace spans {format_duration(self.duration_s)}, which is {count:,} slots of "
                 f"{format_duration(slot_s)}; the limit is {MAX_SLOTS:,}"
             )
-        starts, rates = self._distinct()
-        until_next = np.diff(starts, append=np.inf)
-        ends = starts + np.where(until_next < _HELD_STEPS * self.step_s, until_next, self.step_s)
+        starts, ends, rates = self._spans()
 
         # Cut time at every slot's edge and every sample's start, so that a piece has one slot and one rate.
         cuts = np.sort(np.concatenate([starts, np.arange(count + 1) * slot_s]), kind="stable")
@@ -83,8 +95,10 @@ class Trace:
         means = np.interp(np.arange(count), np.flatnonzero(known), bits[known] / measured_s[known])
         return Slots(float(self.time_s[0]), means, ~known)
 
-    def _distinct(self) -> tuple[Floats, Floats]:
-        """Each time once, counted from the first, with the mean of the rows that share it."""
+    def _spans(self) -> tuple[Floats, Floats, Floats]:
+        """Start, end and rate of each stretch, counted from the first. Rows that share a time are averaged."""
         first = np.flatnonzero(np.diff(self.time_s, prepend=-np.inf))
-        sums = np.add.reduceat(self.rate_bps, first)
-        return self.time_s[first] - self.time_s[0], sums / np.diff(first, append=self.samples)
+        starts = self.time_s[first] - self.time_s[0]
+        until_next = np.diff(starts, append=np.inf)
+        ends = starts + np.where(until_next < _HELD_STEPS * self.step_s, until_next, self.step_s)
+        return starts, ends, np.add.reduceat(self.rate_bps, first) / np.diff(first, append=self.samples)

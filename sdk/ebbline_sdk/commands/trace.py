@@ -1,0 +1,104 @@
+"""`ebbline trace`, and the options that say how to read one."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from ebbline_sdk.traces import Trace, TraceSource
+
+_Command = TypeVar("_Command", bound=Callable[..., None])
+
+_OPTIONS = [
+    click.argument("file"),
+    click.option(
+        "--column", metavar="C", help="The column of rates or volumes: its name, or its position from 1."
+    ),
+    click.option(
+        "--time-column", metavar="C", help="The column of times, if its name or dates do not show it."
+    ),
+    click.option("--step", metavar="TIME", help="The time between rows, such as 1s, in place of a column."),
+    click.option("--unit", metavar="U", help='What 1 in the column stands for: kbit/s, MB, "50 Mbit/s".'),
+    click.option(
+        "--where", metavar="K=V", multiple=True, help="Keep the rows whose column K is V. Repeatable."
+    ),
+    click.option("--counter/--no-counter", default=None, help="Whether volumes are a running total."),
+    click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 01/02/03."),
+    click.option("--time-unit", metavar="U", help="The unit of times that are plain numbers: s, ms, min, d."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, to read 1,234."),
+]
+
+
+def reading_options(command: _Command) -> _Command:
+    """Give a command the FILE argument and the options that `trace_source` takes."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def trace_source(file: str, where: tuple[str, ...], **keys: Any) -> "TraceSource":
+    from pydantic import ValidationError
+
+    from ebbline_sdk.traces import TraceSource
+
+    pairs = [text.partition("=") for text in where]
+    wanted = {key.strip(): value for key, equals, value in pairs if equals}
+    if len(wanted) < len(pairs):
+        raise click.UsageError("--where takes COLUMN=VALUE, once for each column")
+    try:
+        return TraceSource.model_validate({"trace": file, "where": wanted, **keys})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        option = "".join(f"--{str(key).replace('_', '-')}: " for key in fault["loc"][:1])
+        raise click.UsageError(option + fault["msg"].removeprefix("Value error, ")) from None
+
+
+@click.command()
+@reading_options
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+def trace(as_json: bool, **keys: Any) -> None:
+    """Show how a file of measured rates is read.
+
+    FILE is delimited text, Parquet, the JSON of a Prometheus range query, or a server's record. Whatever the
+    file cannot show, such as its unit, is asked for and never guessed.
+
+    \b
+    Examples:
+      ebbline trace enb_metrics.csv --column ul_brate --unit bit/s
+      ebbline trace cells.csv --column load --unit "100 Mbit/s" --where cell=A7
+      ebbline trace iperf.csv --column 1 --step 1s --json
+    """
+    import json
+
+    read = trace_source(**keys).read()
+    if as_json:
+        figures = {
+            key: getattr(read, key) for key in ("samples", "missing", "step_s", "mean_bps", "duration_s")
+        }
+        click.echo(json.dumps({**figures, "start_s": read.time_s[0], "notes": read.notes}, indent=2))
+    else:
+        click.echo(described(read))
+
+
+def described(read: "Trace") -> str:
+    from datetime import UTC, datetime
+
+    import numpy as np
+
+    from ebbline.units import format_duration, format_rate
+    from ebbline_sdk.traces.times import EARLIEST_EPOCH_S
+
+    start_s = float(read.time_s[0])
+    dated = EARLIEST_EPOCH_S <= start_s < 1000 * EARLIEST_EPOCH_S
+    start = f"{datetime.fromtimestamp(start_s, UTC):%Y-%m-%d %H:%M:%S} UTC" if dated else f"{start_s:.10g} s"
+    least, median, high, most = map(format_rate, np.percentile(read.rate_bps, [0, 50, 95, 100]))
+    lines = {
+        "samples": f"{read.samples:,}",
+        "missing": f"{read.missing:,}",
+        "step": format_duration(read.step_s),
+        "span": f"{format_duration(read.duration_s)} from {start}, {read.unmeasured_s / read.duration_s:.1%} in gaps",
+        "mean": format_rate(read.mean_bps),
+        "spread": f"least {least}, median {median}, 95th percentile {high}, most {most}",
+    }
+    return "\n".join([*(f"{name:<9}{text}" for name, text in lines.items()), *read.notes])

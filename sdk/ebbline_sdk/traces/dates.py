@@ -1,0 +1,172 @@
+"""Dates in their usual spellings, as seconds since 1970. The order of day and month is deduced or asked for."""
+
+import calendar
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from ebbline.checks import shown
+from ebbline_sdk.traces.trace import Floats, TraceError, setting
+
+DAY_S = 86_400.0
+CLOCK = r"^\d{1,3}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?$"
+"""A time of day with no date."""
+
+_MAX_SPELLINGS = 12  # in one column; each costs a pass over the rows that are still unread
+_ORDERS = {"dmy": "%d{0}%m{0}{1}", "mdy": "%m{0}%d{0}{1}", "ymd": "%y{0}%m{0}%d"}
+_ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_NUMERIC = re.compile(r"(?:^|(?<=[a-z] )|(?<=[a-z], )|(?<=:\d\d ))\d\d?([-/.])\d\d?\1(\d{4}|\d\d)(?!\d)")
+_MONTHS = "January February March April May June July August September October November December".split()
+_ZONE_HOURS = {
+    "Z": 0,
+    "UTC": 0,
+    "GMT": 0,
+    "WET": 0,
+    "WEST": 1,
+    "BST": 1,
+    "CET": 1,
+    "CEST": 2,
+    "EET": 2,
+    "EEST": 3,
+}
+_ZONE_HOURS |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "JST": 9, "KST": 9}
+_ZONE = re.compile(r"(?<![A-Za-z%])(?:Z|UTC|[A-Z]{2,4}T)(?![A-Za-z])")
+_FIELDS = [
+    (r"(?<!\d)\d{4}([-/.])\d\d?\1\d\d?(?!\d)", r"%Y\1%m\1%d"),
+    (r"^\d{8}([T_ -]?)\d{6}(?!\d)", r"%Y%m%d\1%H%M%S"),
+    (r"^\d{8}([T_ -]?)\d{4}(?!\d)", r"%Y%m%d\1%H%M"),
+    (r"^\d{8}(?!\d)", "%Y%m%d"),
+    (r"(?i)\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b", "%A"),
+    (r"(?i)\b(?:mon|tue|wed|thu|fri|sat|sun)\b", "%a"),
+    (rf"(?i)(?<![a-z%])(?:{'|'.join(month[:3] for month in _MONTHS)})(?![a-z])", "%b"),
+    (rf"(?i)(?<![a-z%])(?:{'|'.join(_MONTHS)})(?![a-z])", "%B"),
+    (r"(?<!\d)\d\d?:\d\d:\d\d(?!\d)", "%H:%M:%S"),
+    (r"(?<=[ T_])\d\d?([-.])\d\d\1\d\d(?!\d)", r"%H\1%M\1%S"),
+    (r"(?<=%S)\.\d+|(?<=%S)(?![,.]\d)", "%.f"),
+    (r"(?<=%S),\d{3}(?!\d)", ",%3f"),
+    (r"(?<![\d+-])\d\d?:\d\d(?!\d)", "%H:%M"),
+    (r"(?<=[fM])( ?(?:UTC|GMT)?)[-+]\d\d(?::?\d\d)?(?!\d)", r"\1%#z"),
+    (r"%H(\S*\s?)[AaPp][Mm]\b", r"%I\1%p"),
+]
+_NAMED_MONTH_FIELDS = [
+    (r"(?<!\d)\d{4}(?!\d)", "%Y"),
+    (r"(?<![\d%])\d\d?(?!\d)", "%d"),
+    (r"(?<![\d%])\d\d(?!\d)", "%y"),
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Dates:
+    time_s: Floats
+    """NaN where the cell is empty or no date."""
+    note: str = ""
+
+
+def is_date(text: str) -> bool:
+    return _pattern(text, "dmy") is not None
+
+
+def parse_dates(cells: pl.Series, order: str | None) -> Dates:
+    """Seconds since 1970 of each cell. A stamp with no zone is taken as UTC."""
+    example = next((text for text in cells.drop_nulls().head(50) if is_date(text)), "")
+    numeric = _NUMERIC.search(example)
+    if order or not numeric:
+        return Dates(_parse(cells, order or "dmy"))
+
+    distinct = cells.drop_nulls().unique(maintain_order=True)
+    orders = ["dmy", "mdy", *["ymd"] * (numeric[1] == "-" and len(numeric[2]) == 2)]
+    readings = {order: _parse(distinct, order) for order in orders}
+    unread = {order: int(np.isnan(times).sum()) for order, times in readings.items()}
+    possible = [order for order in orders if unread[order] == min(unread.values())]
+    note = ""
+    if len(possible) > 1 and numeric[1] == ".":  # no calendar puts the month first between points
+        possible = ["dmy"]
+    if len(possible) > 1:
+        continuous = [order for order in possible if _runs_through_midnight(readings[order])]
+        if len(continuous) == 1:
+            possible = continuous
+            note = f"Dates are {_ORDER_WORDS[possible[0]]}: only so do the rows run on through midnight."
+        elif np.nanmax(readings[possible[0]]) // DAY_S == np.nanmin(readings[possible[0]]) // DAY_S:
+            possible = possible[-1:]
+            note = f"All rows are of one day, shown {_ORDER_WORDS[possible[0]]}; no rate depends on that."
+        else:
+            raise TraceError(
+                f"dates such as {shown(example)} may be {' or '.join(map(_ORDER_WORDS.__getitem__, possible))}; "
+                f"say which with {setting('date_order', possible[0])}, or {' or '.join(possible[1:])}"
+            )
+    times = pl.Series(readings[possible[0]])
+    return Dates(
+        cells.replace_strict(distinct, times, default=None, return_dtype=pl.Float64).to_numpy(), note
+    )
+
+
+def parse_clock(cells: pl.Series) -> Floats:
+    """Seconds since the first midnight, for times of day. A step back of over half a day is a new day."""
+    parts = cells.str.extract_groups(r"^(\d{1,3}):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([AaPp])[Mm])?$").struct
+    hours, minutes = parts["1"].cast(pl.Float64).to_numpy(), parts["2"].cast(pl.Float64).to_numpy()
+    seconds = parts["3"].str.replace(",", ".").cast(pl.Float64).fill_null(0).to_numpy()
+    half = parts["4"].str.to_lowercase().fill_null("").to_numpy()
+    hours = np.where(half == "", hours, hours % 12 + 12 * (half == "p"))
+    time_s: Floats = 3600 * hours + 60 * minutes + seconds
+    known = np.flatnonzero(~np.isnan(time_s))
+    time_s[known[1:]] += DAY_S * np.cumsum(np.diff(time_s[known]) < -DAY_S / 2)
+    return time_s
+
+
+def _parse(cells: pl.Series, order: str) -> Floats:
+    """Read the cells that are spelt like the first, then those like the first that is left, and so on."""
+    time_s = np.full(len(cells), np.nan)
+    left = cells.is_not_null().arg_true().to_numpy()
+    tried: set[str | None] = {None}
+    unknown_zones = set()
+    while len(left) and len(tried) <= _MAX_SPELLINGS:
+        rest = cells if len(left) == len(cells) else cells[left]
+        pattern = next(
+            (found for text in rest.head(50) if (found := _pattern(text, order)) not in tried), None
+        )
+        if pattern is None:
+            break
+        tried.add(pattern)
+        stamps = rest.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+        seconds = stamps.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6
+        if "%Y" in pattern:  # it would take the 24 of 1/2/24 for a year
+            seconds[seconds < calendar.timegm((1900, 1, 1, 0, 0, 0))] = np.nan
+        if "%#z" not in pattern and (zone := _ZONE.search(pattern.replace("%.f", " ").replace("%M", " "))):
+            seconds -= 3600 * _ZONE_HOURS.get(zone[0], 0)
+            unknown_zones.add(None if zone[0] in _ZONE_HOURS else zone[0])
+        time_s[left] = seconds
+        left = left[np.isnan(seconds)]
+    if len(unknown_zones) > 1:
+        zone_name = min(name for name in unknown_zones if name)
+        raise TraceError(
+            f"the zone changes, and {zone_name} names more than one; write offsets such as +01:00"
+        )
+    return time_s
+
+
+def _pattern(text: str, order: str) -> str | None:
+    """The strptime pattern that `text` is written in, if it is a whole date."""
+    if "%" in text or len(text) > 64:
+        return None
+    text = _NUMERIC.sub(
+        lambda date: _ORDERS[order].format(date[1], "%Y" if len(date[2]) == 4 else "%y"), text, 1
+    )
+    for field, replacement in _FIELDS:
+        text = re.sub(field, replacement, text, count=1)
+    if "%b" in text.lower():
+        for field, replacement in _NAMED_MONTH_FIELDS:
+            text = re.sub(field, replacement, text, count=1)
+    whole = "%d" in text and "%y" in text.lower() and not re.search(r"(?<!%)\d", text)
+    return text if whole else None
+
+
+def _runs_through_midnight(time_s: Floats) -> bool:
+    """Whether the date ever changes between two rows that are one step apart, and that step is under a day."""
+    times = np.unique(time_s[~np.isnan(time_s)])
+    if len(times) < 3:
+        return False
+    steps = np.diff(times)
+    step_s = np.quantile(steps, 0.5, method="lower")
+    return bool(step_s <= DAY_S / 2 and ((np.diff(times // DAY_S) > 0) & (steps <= 1.5 * step_s)).any())

@@ -1,0 +1,152 @@
+"""The shape of a delimited text file, from its first lines: separator, header, and where the rows begin."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+
+from ebbline_sdk.traces.labels import parse_unit
+
+SPACES = " "
+"""The separator of a file whose fields are set apart by runs of blanks."""
+NO_SEPARATOR = "\x1f"
+"""The separator of a file with one column."""
+SPACED_FIELD = r'"[^"]*"|\S+'
+
+_SAMPLE_LINES = 300
+_NUMBER = r"[-+−]?(?:\d[\d.,'\u00a0\u202f]*|[.,]\d+)(?:[eE][-+]?\d+)?"
+_QUANTITY = re.compile(rf"{_NUMBER}\s*([^\W\d][\w/ ]*|%)?")
+_STAMP = re.compile(
+    r"\d:\d\d|\d[-/.]\d\d?[-/.]\d|\d[- ][A-Za-z]{3,9}[- ]\d|[A-Za-z]{3} \d\d?, \d{4}|\d{8}T\d"
+)
+_NO_VALUE = re.compile(r"(?i)\W*|n/?a|nan|null|none|nil|[-+]?inf(inity)?|#[A-Z/0]+[!?]?")
+_TIME_NAME = re.compile(r"(?i)time|date|stamp")
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    separator: str
+    skipped_lines: int
+    """Lines above the first row: titles, comments, the header and a row of units."""
+    names: list[str]
+    """One for each column; empty text where the file gives none."""
+    units: list[str]
+    """What a row of units below the header says of each column."""
+    decimal: str | None
+    """The decimal mark that the file's other numbers or its separator point to."""
+
+
+def find_layout(lines: list[str]) -> Layout:
+    """The layout of a file that starts with these lines."""
+    lines = lines[:_SAMPLE_LINES]
+    separator = _separator([line for line in lines if line.strip() and not line.startswith("#")])
+    rows = [_split(line, separator) for line in lines]
+    body = [row for row in rows if any(row)]
+    body = body[min(len(body) // 2, 100) :]  # well below any titles
+    width = Counter(map(len, body)).most_common(1)[0][0] if body else 1
+    measured = [index for index in range(width) if _holds_values(body, index)]
+
+    first = next((at for at, row in enumerate(rows) if _starts_data(row, rows[at + 1 :], measured)), None)
+    if first is None:  # no row of values: whatever comes first names the columns
+        first = next((at + 1 for at, row in enumerate(rows) if any(row)), 0)
+    headers = [at for at in range(first) if _is_header(rows[at], measured)]
+    if not headers and first and len(rows[first - 1]) == width > 1 and all(rows[first - 1]):
+        headers = [first - 1]  # some of the names are numbers
+    names: list[str] = []
+    units: list[str] = []
+    if headers:
+        first = headers[-1] + 1
+        names = rows[headers[-1]]
+        if headers[-2:-1] == [headers[-1] - 1] and _is_units(names):
+            names, units = rows[headers[-2]], names
+        names = [names[0].lstrip("# "), *names[1:]]
+        if separator == SPACES and not names[0]:
+            names = names[1:]
+    width = len(names) or max(map(len, rows[first:]), default=1)
+    units = (units + [""] * width)[:width]
+    return Layout(separator, first, names or [""] * width, units, _decimal(rows[first:], separator))
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if separator == SPACES:
+        return [field.strip('"') for field in re.findall(SPACED_FIELD, line)]
+    try:
+        return [
+            field.strip() for field in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        ]
+    except csv.Error:
+        return [line]
+
+
+def _separator(lines: list[str]) -> str:
+    """The separator that cuts most lines into the same number of fields. A comma may be a decimal mark."""
+    if _is_one_column(lines):
+        return NO_SEPARATOR
+
+    def agreement(separator: str) -> int:
+        widths = Counter(len(_split(line, separator)) for line in lines)
+        return max((count for width, count in widths.items() if width > 1), default=0)
+
+    others = "".join(lines[len(lines) // 2 :])
+    spaced = not re.search(r"[;|]|,\s|[^\d],|,[^\d]|\.\d+,", others)
+    best = max(["\t", ";", "|", ",", *[SPACES] * spaced], key=agreement)
+    return best if agreement(best) else NO_SEPARATOR
+
+
+def _is_one_column(lines: list[str]) -> bool:
+    """Whether each line is one quantity. `3,97` is one under a lone name, unless the 3 counts the rows."""
+    start = next((at for at, line in enumerate(lines) if _is_quantity(line.strip())), len(lines))
+    values = [line.strip() for line in lines[start:] if not _NO_VALUE.fullmatch(line)]
+    if not values or not all(map(_is_quantity, values)):
+        return False
+    if not any("," in value for value in values):
+        return True
+    if not start or "," in lines[start - 1] or not all(re.match(r"\d+(,\d+)?($|[^\d.,])", v) for v in values):
+        return False
+    return not all(int(a) < int(b) for a, b in pairwise(re.split(r"\D", value)[0][:18] for value in values))
+
+
+def _is_quantity(cell: str) -> bool:
+    match = _QUANTITY.fullmatch(cell)
+    return match is not None and (match[1] in (None, "%") or parse_unit(match[1]) is not None)
+
+
+def _is_value(cell: str) -> bool:
+    return _is_quantity(cell) or (len(cell) < 48 and bool(_STAMP.search(cell)) and ": " not in cell)
+
+
+def _holds_values(body: list[list[str]], index: int) -> bool:
+    cells = [row[index] for row in body if index < len(row) and not _NO_VALUE.fullmatch(row[index])]
+    return bool(cells) and 2 * sum(map(_is_value, cells)) >= len(cells)
+
+
+def _starts_data(row: list[str], below: list[list[str]], measured: list[int]) -> bool:
+    """Whether `row` has values where the body has them. `Interval,60` above a header does not start data."""
+    cells = [row[index] for index in measured if index < len(row) and not _NO_VALUE.fullmatch(row[index])]
+    if not cells or not all(map(_is_value, cells)) or 2 * len(row) <= measured[-1] + 1:
+        return False
+    return len(cells) > 1 or not _is_header(next((other for other in below if any(other)), []), measured)
+
+
+def _is_header(row: list[str], measured: list[int]) -> bool:
+    if not measured:
+        return any(row)
+    if len(row) <= measured[-1] or any(_is_value(row[index]) for index in measured):
+        return False
+    named = [index for index in measured if not _NO_VALUE.fullmatch(row[index])]
+    return 2 * len(named) > len(measured) or named[-1:] == measured[-1:] or _is_units(row)
+
+
+def _is_units(row: list[str]) -> bool:
+    return any(parse_unit(cell.strip("()[]")) for cell in row) and not any(map(_TIME_NAME.search, row))
+
+
+def _decimal(rows: list[list[str]], separator: str) -> str | None:
+    fractions = (
+        re.fullmatch(r"-?(?:0([.,])\d+|\d+([.,])(?:\d\d?|\d{4,}))", cell) for row in rows for cell in row
+    )
+    marks = {match[1] or match[2] for match in fractions if match}
+    if len(marks) == 1:
+        return marks.pop()
+    return ";" if separator == ";" and not marks else None

@@ -1,0 +1,110 @@
+"""From one series' rows to a trace: their order and step, and rates from volumes and counters."""
+
+import numpy as np
+
+from ebbline.units import format_duration
+from ebbline_sdk.traces.trace import Floats, Trace, TraceError
+
+_COUNTER_CHANGES = 20  # a volume that rises this often, and hardly ever falls, is a running total
+
+
+def make_trace(
+    time_s: Floats,
+    values: Floats,
+    *,
+    is_volume: bool,
+    counter: bool | None,
+    step_s: float | None,
+    notes: list[str],
+) -> Trace:
+    """The trace of rows in their file's order.
+
+    Args:
+        time_s, values: NaN where the row has none. Values are bytes if `is_volume`, else bits per second.
+        counter: Whether the volumes are running totals; None to tell from how they move.
+        step_s: The step, if it is known.
+    """
+    notes = list(notes)
+    rows = len(values)
+    time_s, values, in_order = _ordered(time_s, values, notes)
+    if step_s is None:
+        time_s, step_s = _stepped(time_s, in_order, notes)
+    if negative := int((values < 0).sum()):
+        notes.append(f"Negative values count as missing: {negative:,}.")
+    known = values >= 0
+    if not known.all():
+        time_s, values = time_s[known], values[known]
+    if is_volume and (_is_counter(values) if counter is None else counter):
+        rows -= 1  # a rate lies between two readings
+        time_s, values = _counted(time_s, values, notes)
+    elif is_volume:
+        notes.append(f"Each value is the volume of one step of {format_duration(step_s)}.")
+        values = values * (8 / step_s)
+    if not len(values):
+        raise TraceError("no row has a value")
+    if not values.max() < 1e18:
+        raise TraceError(f"a rate of {values.max():.3g} bit/s cannot be right; check the column and its unit")
+    return Trace(time_s, values, step_s, rows - len(values), tuple(filter(None, notes)))
+
+
+def _ordered(time_s: Floats, values: Floats, notes: list[str]) -> tuple[Floats, Floats, bool]:
+    """The rows by time, and whether they came so. A row with no time lies between its neighbours, if any."""
+    timed = ~np.isnan(time_s)
+    steps = np.diff(time_s[timed])
+    forward, backward = bool((steps >= 0).all()), bool((steps <= 0).all())
+    if not timed.all():
+        if (forward or backward) and timed.any():
+            time_s = np.interp(np.arange(len(timed)), np.flatnonzero(timed), time_s[timed], np.nan, np.nan)
+        placed = ~np.isnan(time_s)
+        if between := int(placed.sum() - timed.sum()):
+            notes.append(f"Rows with no time are placed between their neighbours: {between:,}.")
+        time_s, values = time_s[placed], values[placed]
+    if not forward:
+        order = np.arange(len(time_s))[::-1] if backward else np.argsort(time_s, kind="stable")
+        time_s, values = time_s[order], values[order]
+    return time_s, values, forward or backward
+
+
+def _stepped(time_s: Floats, in_order: bool, notes: list[str]) -> tuple[Floats, float]:
+    """The usual step. Where most times repeat they were rounded, and rows are spread over each one's span."""
+    first = np.flatnonzero(np.diff(time_s, prepend=-np.inf))
+    if len(first) < 2:
+        raise TraceError("the rows have fewer than two different times, so they give no step")
+    gaps = np.diff(time_s[first])
+    resolution = max(float(np.spacing(np.abs(time_s[[0, -1]]).max())), 1e-9)
+    gap_s = round(float(np.quantile(gaps, 0.5, method="lower")), int(-np.log10(4 * resolution)))
+    gap_s = gap_s or float(gaps.max())
+    if len(first) == len(time_s):
+        return time_s, gap_s
+    counts = np.diff(first, append=len(time_s))
+    if not in_order or np.median(counts) < 2:
+        notes.append(f"Rows that repeat a time are averaged in their slot: {len(time_s) - len(first):,}.")
+        return time_s, gap_s
+    whole = counts[1:-1] if len(counts) > 2 else counts.max(keepdims=True)  # a log starts and stops anywhere
+    notes.append(f"Times are rounded to {format_duration(gap_s)}; rows that share one are spread evenly.")
+    spans = np.minimum(np.append(gaps, gap_s), gap_s)
+    place = np.arange(len(time_s)) - np.repeat(first, counts)
+    return time_s + place * np.repeat(spans / counts, counts), float(f"{gap_s / whole.mean():.3g}")
+
+
+def _is_counter(values: Floats) -> bool:
+    changes = np.diff(values)
+    rises, falls = int((changes > 0).sum()), int((changes < 0).sum())
+    restarts = int((values[1:] < values[:-1] / 2).sum())
+    if rises >= _COUNTER_CHANGES and falls == restarts and 10 * falls <= rises:
+        return True
+    if rises >= 5 and ((falls == restarts and 4 * falls <= rises) or 20 * falls <= rises):
+        raise TraceError(
+            "the values mostly rise, so they may be a running total or each step's own volume; "
+            "say which with --counter or --no-counter (in a scenario, counter = true or false)"
+        )
+    return False
+
+
+def _counted(time_s: Floats, totals: Floats, notes: list[str]) -> tuple[Floats, Floats]:
+    """The rate from each reading to the next. What was sent across a reset is not known."""
+    last = np.diff(time_s, append=np.inf) > 0
+    time_s, totals = time_s[last], totals[last]
+    rates = 8 * np.diff(totals) / np.diff(time_s)
+    notes.append(f"The values are a running total. Resets, which count as missing: {(rates < 0).sum():,}.")
+    return time_s[:-1][rates >= 0], rates[rates >= 0]

@@ -1,0 +1,134 @@
+"""A table's column of times: which it is, and each row's time in seconds."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ebbline.checks import shown
+from ebbline_sdk.traces.dates import CLOCK, DAY_S, is_date, parse_clock, parse_dates
+from ebbline_sdk.traces.labels import parse_unit, unit_in_name
+from ebbline_sdk.traces.numbers import parse_numbers
+from ebbline_sdk.traces.source import TableSource
+from ebbline_sdk.traces.table import Table
+from ebbline_sdk.traces.trace import Floats, TraceError, setting
+
+EARLIEST_EPOCH_S = 1e8
+"""1973. A smaller number of seconds counts from the start of a run, not from 1970."""
+
+_TIME_NAME = (
+    r"(?:date)?time(?:stamp)?(?:utc|s|secs?|seconds|[mun]s)?|t|ts|date|epoch(?:s|ms)?|unixtime|seconds?"
+)
+_SERIAL_DAYS = (30_000, 60_000)  # a spreadsheet's dates from 1982 to 2064
+_SERIAL_OF_1970 = 25_569
+
+
+@dataclass(frozen=True, slots=True)
+class Times:
+    time_s: Floats
+    """NaN where the row has no time."""
+    garbled: NDArray[np.bool_]
+    """The cells that hold something, but no time."""
+    note: str = ""
+
+
+def time_columns(table: Table, head: pl.DataFrame, wanted: str | int | None) -> list[int]:
+    """The column of times, or a date's and the time of day's beside it. Empty if none is asked for or plain."""
+    firsts = [_first(table, head, index) for index in range(len(table.names))]
+    if wanted is not None:
+        index = table.find(wanted)
+    else:
+        kinds = head.select(map(str, range(len(firsts)))).dtypes
+        dated = [
+            at
+            for at, text in enumerate(firsts)
+            if kinds[at].is_temporal() or (is_date(text) and not text.isdigit())
+        ]
+        if not (found := table.named(_TIME_NAME) or dated):
+            return []
+        index = found[0]
+    for date, clock in ((index, index + 1), (index - 1, index)):
+        if date >= 0 and clock < len(firsts) and re.match(CLOCK, firsts[clock]):
+            if is_date(firsts[date]) and ":" not in firsts[date]:
+                return [date, clock]
+    return [index]
+
+
+def parse_times(table: Table, rows: pl.DataFrame, columns: list[int], source: TableSource) -> Times:
+    """Each row's time: seconds since 1970 for dates and epochs, and otherwise the file's own seconds."""
+    index, unit, decimal = columns[0], source.time_unit, source.decimal
+    column = rows[str(index)]
+    note = ""
+    if len(columns) == 1 and column.dtype in (pl.Datetime, pl.Date, pl.Duration):
+        micros = column.dt.total_microseconds() if column.dtype == pl.Duration else column.dt.epoch("us")
+        return Times(micros.cast(pl.Float64).to_numpy() / 1e6, np.zeros(len(rows), bool))
+    first = _first(table, rows, index)
+    compact = unit is None and re.fullmatch(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?", first)
+    if column.dtype.is_numeric() and not compact:
+        values = parse_numbers(table, rows, index, decimal).values
+        return Times(_seconds(table, index, values, unit), np.zeros(len(rows), bool))
+
+    cells = rows.select(pl.concat_str(map(table.text, columns), separator=" ")).to_series()
+    if re.match(CLOCK, first):
+        time_s = parse_clock(cells)
+    elif compact or (is_date(first) and not first.isdigit()):
+        dates = parse_dates(cells, source.date_order)
+        time_s, note = dates.time_s, dates.note
+    else:
+        numbers = parse_numbers(table, rows, index, decimal)
+        spellings = [] if numbers.units is None else numbers.units.drop_nulls().unique().to_list()
+        own = parse_unit(spellings[0]) if len(spellings) == 1 else None
+        if np.isnan(numbers.values).all() or (spellings and not (own and own.kind == "time")):
+            raise TraceError(
+                f"{table.title(index)} holds {shown(first) if first else 'nothing'}, which is neither a number "
+                "nor a date with its year, such as 2024-01-31 14:05:00"
+            )
+        time_s = _seconds(table, index, numbers.values, spellings[0] if spellings else unit)
+    unread = np.isnan(time_s)
+    garbled = unread.copy()
+    garbled[unread] = cells.filter(pl.Series(unread)).str.contains(r"\d").fill_null(False).to_numpy()
+    return Times(time_s, garbled, note)
+
+
+def _first(table: Table, rows: pl.DataFrame, index: int) -> str:
+    """The first cell of a column that has a digit."""
+    cells = rows.head(1000).select(table.text(index)).to_series()
+    return str(cells.filter(cells.str.contains(r"\d")).first() or cells.drop_nulls().first() or "")
+
+
+def _seconds(table: Table, index: int, values: Floats, unit: str | None) -> Floats:
+    known = values[~np.isnan(values)]
+    if not len(known):
+        raise TraceError(f"{table.title(index)} holds no times")
+    name = f"{table.names[index]} ({table.labels[index].strip('()[]')})"
+    stated = parse_unit(unit) if unit else unit_in_name(name, "time")
+    scale = stated.scale if stated else None
+    typical = float(known[len(known) // 2])
+    if unit is None and (scale or 1) >= 1 and typical >= EARLIEST_EPOCH_S:
+        # As dates, epochs in seconds, milliseconds, microseconds and nanoseconds do not overlap.
+        per_second = next((per for per in (1, 1e3, 1e6) if typical / per < 1000 * EARLIEST_EPOCH_S), 1e9)
+        return values / per_second
+    in_serials = _SERIAL_DAYS[0] < known.min() and known.max() < _SERIAL_DAYS[1]
+    if in_serials and (scale == DAY_S or (scale is None and _are_serials(table, index, known))):
+        return np.round((values - _SERIAL_OF_1970) * DAY_S, 3)
+    return values * (scale or 1)
+
+
+def _are_serials(table: Table, index: int, known: Floats) -> bool:
+    """Whether numbers in the range of a spreadsheet's dates are such dates, or seconds."""
+
+    def whole(values: Floats, within: float) -> bool:
+        return bool((np.abs(values - np.round(values)) < within).all())
+
+    if re.search(r"(?i)date|datum|fecha", table.names[index]):
+        return True
+    if whole(known, 1e-9):
+        return False
+    if whole(known * DAY_S, 0.01) and not whole(known * 1e6, 1e-4):  # whole seconds only if they are days
+        return True
+    raise TraceError(
+        f"{known[0]:.10g} in {table.title(index)} may be seconds or a spreadsheet's date; "
+        f"say which with {setting('time_unit', 's')}, or d"
+    )
