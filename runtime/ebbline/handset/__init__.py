@@ -1,0 +1,1 @@
+"""The handset half of the runtime. It needs msgpack and the standard library, and nothing else."""

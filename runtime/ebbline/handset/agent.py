@@ -1,0 +1,78 @@
+"""The handset agent: the table proposes, and the guard decides."""
+
+from collections import OrderedDict
+from threading import Lock
+
+from ebbline.files import StrPath, write_atomically
+from ebbline.handset.choosing import choose
+from ebbline.handset.learning import Learner
+from ebbline.handset.memory import Memory
+from ebbline.handset.policy import HandsetPolicy, load_policy, pack_policy
+from ebbline.handset.state import HandsetChoice, HandsetState
+from ebbline.limits import MAX_REMEMBERED
+
+
+class HandsetAgent:
+    """Chooses between idling, cellular and Wi-Fi, so that transfers finish in time at least cost.
+
+    One agent can serve many devices, from many threads.
+
+    Args:
+        policy: A policy file or a loaded policy. By default, the bundled one.
+        learn: Improve the table from the links seen in the states. `save` keeps the result.
+    """
+
+    _guarded = True
+
+    def __init__(self, policy: StrPath | HandsetPolicy | None = None, *, learn: bool = False) -> None:
+        self._memories: OrderedDict[str | int, Memory] = OrderedDict()
+        self._lock = Lock()
+        self._policy = load_policy(policy)
+        self._learner = Learner(self._policy) if learn else None
+
+    @property
+    def policy(self) -> HandsetPolicy:
+        """The policy in use. Assigning another keeps what is remembered of devices, but not what was learned."""
+        return self._policy
+
+    @policy.setter
+    def policy(self, policy: HandsetPolicy) -> None:
+        with self._lock:
+            self._policy = load_policy(policy)
+            self._learner = self._learner and Learner(self._policy)
+
+    def save(self, path: StrPath) -> None:
+        """Write the policy, with all that was learned. A crash leaves the old file or the new."""
+        with self._lock:
+            policy = self._learner.finish() if self._learner else self._policy
+        write_atomically(path, pack_policy(policy))
+
+    def decide(self, state: HandsetState) -> HandsetChoice:
+        """What the device should do now."""
+        with self._lock:
+            device, now_s = state.device, state.time_s
+            memory = None if device is None or now_s is None else self._recall(device, now_s)
+            if memory is None:
+                cellular, wifi = state.cellular_bps, state.wifi_bps
+            else:
+                cellular, wifi = memory.see(now_s or 0.0, state, self._policy.table.axes)
+            choice = choose(self._policy, state, cellular, wifi, memory, self._guarded)
+            if memory is not None:
+                memory.note(state, choice)
+            if self._learner:
+                self._policy = self._learner.see(state, cellular, wifi, memory, choice.recheck_s)
+            return choice
+
+    def _recall(self, device: str | int, now_s: float) -> Memory | None:
+        """The device's memory, or None for a state that is older than the last."""
+        memories = self._memories
+        memory = memories.get(device)
+        if memory is None or memory.lapsed(now_s):
+            memory = memories[device] = Memory(now_s)
+            if len(memories) > MAX_REMEMBERED:
+                memories.popitem(last=False)
+        elif now_s < memory.time_s:
+            memory.behind_s = now_s
+            return None
+        memories.move_to_end(device)
+        return memory

@@ -1,0 +1,183 @@
+"""What the agent remembers of one device: how its links have been, and whether they move what they report."""
+
+from math import exp, inf
+
+from ebbline.handset.state import HandsetChoice, HandsetState
+from ebbline.handset.table import Axes
+
+TRIAL_S = 10.0
+"""A link is judged on this much use, over two choices or more: one slot may be lost to a handshake."""
+
+HONEST = 0.5
+"""A link that moves this share of what it reports is taken at its word; margins allow for the rest."""
+
+STALLED = 0.02
+"""A link that moves less than this share of what it reports is moving nothing."""
+
+REST_S = 60.0
+"""Stalled Wi-Fi is left alone this long, and then tried again when the device would otherwise idle."""
+
+DISTRUST_S = 300.0
+"""A verdict on a link lapses after this long, or when the link drops."""
+
+FRESH_S = 120.0
+"""A measured rate stands in for an unmeasured one this long."""
+
+SILENCE_S = 600.0
+"""A device that is this much later than it was asked to be starts afresh."""
+
+
+class Link:
+    """One link's last measured rate, and the share of its reports that it has delivered."""
+
+    __slots__ = (
+        "claimed_bytes",
+        "judged_s",
+        "measured_s",
+        "moved_bytes",
+        "rate_bps",
+        "reported_bps",
+        "tried_s",
+        "trust",
+    )
+
+    def __init__(self) -> None:
+        self.reported_bps: float | None = 0.0
+        self.rate_bps = self.claimed_bytes = self.moved_bytes = self.tried_s = 0.0
+        self.measured_s = self.judged_s = -inf
+        self.trust = 1.0
+
+    def believed(self, now_s: float, reported_bps: float | None) -> float | None:
+        """The rate to go by: 0 only if the link is down, and None if there is nothing recent to go by."""
+        self.reported_bps = reported_bps
+        if reported_bps is None:
+            return self.rate_bps if now_s - self.measured_s <= FRESH_S else None
+        if reported_bps:
+            if now_s - self.judged_s > DISTRUST_S:
+                self.trust = 1.0
+            self.rate_bps = rate_bps = reported_bps * self.trust
+            self.measured_s = now_s
+            return rate_bps
+        self.trust, self.measured_s = 1.0, -inf
+        self.claimed_bytes = self.moved_bytes = self.tried_s = 0.0
+        return 0.0
+
+    def credit(self, now_s: float, moved_bytes: float, used_s: float) -> None:
+        """Count `moved_bytes` over `used_s` seconds against what was reported before them."""
+        if self.reported_bps is None:
+            self.rate_bps, self.measured_s = max(8 * moved_bytes / used_s, 1.0), now_s
+            return
+        first = not self.tried_s
+        self.tried_s += used_s
+        self.moved_bytes += moved_bytes
+        self.claimed_bytes += self.reported_bps * used_s / 8
+        if self.tried_s >= TRIAL_S and not first:
+            # A link too slow to move a whole byte has not failed to.
+            share = (self.moved_bytes + 1) / (self.claimed_bytes + 1)
+            self.trust, self.judged_s = 1.0 if share >= HONEST else share, now_s
+            self.claimed_bytes = self.moved_bytes = self.tried_s = 0.0
+
+    def resting(self, now_s: float) -> bool:
+        return self.trust < STALLED and now_s - self.judged_s < REST_S
+
+
+class Memory:
+    """One device's past. `see` takes each state, and `note` the choice that was made on it.
+
+    Attributes:
+        level_bps: The cellular rate, averaged, or what is believed of it while it is down or unmeasured.
+        dry_s: How long there has been no Wi-Fi, or None if too little of the spell was seen to tell.
+        lag_s: How long the device takes to ask again, if it was late or asks at a fixed period of its own.
+        behind_s: The time of a state that came out of order, until one comes in order.
+    """
+
+    __slots__ = (
+        "_choice",
+        "_dry_from_s",
+        "_elapsed_s",
+        "_had_wifi",
+        "_transfer",
+        "behind_s",
+        "cellular",
+        "dry_s",
+        "lag_s",
+        "level_bps",
+        "time_s",
+        "wifi",
+    )
+
+    def __init__(self, now_s: float) -> None:
+        self.time_s, self.behind_s = now_s, inf
+        self.lag_s = self._elapsed_s = 0.0
+        self.cellular, self.wifi = Link(), Link()
+        self.level_bps: float | None = None
+        self.dry_s: float | None = None
+        self._dry_from_s: float | None = None
+        self._had_wifi = False
+        self._transfer: tuple[int, float, float] | None = None
+        self._choice: tuple[str, int | None, float] = ("idle", None, 0.0)
+
+    def lapsed(self, now_s: float) -> bool:
+        """Whether the device has been silent too long, or its clock has stayed set back."""
+        return now_s - self.time_s > self._choice[2] + SILENCE_S or self.behind_s < now_s < self.time_s
+
+    def see(self, now_s: float, state: HandsetState, axes: Axes) -> tuple[float | None, float | None]:
+        """Take in a state that is no older than the last, and return the cellular and Wi-Fi rates to go by."""
+        elapsed_s = now_s - self.time_s
+        self.time_s, self.behind_s = now_s, inf
+        if elapsed_s and self._transfer:
+            self._follow(now_s, elapsed_s, state, *self._transfer)
+        cellular = self.cellular.believed(now_s, state.cellular_bps)
+        wifi = self.wifi.believed(now_s, state.wifi_bps)
+
+        level = self.level_bps
+        if cellular and level and axes.smoothing_s and self.cellular.trust == 1.0:
+            self.level_bps = cellular + (level - cellular) * exp(-elapsed_s / axes.smoothing_s)
+        else:
+            self.level_bps = cellular
+
+        if wifi is None or wifi >= axes.wifi_bps[0]:
+            self._had_wifi, self._dry_from_s = True, None
+        else:
+            if self._dry_from_s is None:
+                self._dry_from_s = now_s
+            dry_s = now_s - self._dry_from_s
+            self.dry_s = dry_s if self._had_wifi or (axes.dry_s and dry_s >= axes.dry_s[0]) else None
+        return cellular, wifi
+
+    def note(self, state: HandsetState, choice: HandsetChoice) -> None:
+        """Keep the choice, and enough of one transfer to know it again."""
+        self._choice = (choice.action, choice.transfer, choice.recheck_s)
+        row, sizes = choice.transfer or 0, state._sizes
+        self._transfer = (row, sizes[row], state._deadlines[row]) if sizes else None
+
+    def _follow(
+        self, now_s: float, elapsed_s: float, state: HandsetState, row: int, size: float, deadline_s: float
+    ) -> None:
+        """Credit the link that was chosen with what its transfer has moved since.
+
+        Transfers have no names and may change places, so one is known by a deadline that has drawn nearer by
+        about the time that has passed, and a size that has not grown. One that ended shows nothing.
+        """
+        sizes, deadlines = state._sizes, state._deadlines
+        expected_s, tolerance_s = deadline_s - elapsed_s, elapsed_s / 2
+        if not (row < len(sizes) and sizes[row] <= size and abs(deadlines[row] - expected_s) < tolerance_s):
+            alike = [
+                (left, other)
+                for other, (left, due_s) in enumerate(zip(sizes, deadlines, strict=True))
+                if left <= size and (abs(due_s - expected_s) < tolerance_s or due_s == deadline_s <= 0)
+            ]
+            if not alike:
+                return
+            row = max(alike)[1]
+        action, _, recheck_s = self._choice
+        if elapsed_s > 1.2 * recheck_s or (
+            elapsed_s < 0.9 * recheck_s and abs(elapsed_s - self._elapsed_s) < 0.1 * elapsed_s
+        ):
+            self.lag_s = elapsed_s
+        elif elapsed_s < self.lag_s:
+            self.lag_s = elapsed_s
+        self._elapsed_s = elapsed_s
+        if action != "idle" and sizes[row]:
+            link = self.wifi if action == "wifi" else self.cellular
+            link.credit(now_s, size - sizes[row], elapsed_s)

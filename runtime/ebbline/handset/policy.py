@@ -1,0 +1,167 @@
+"""A handset policy and its file, which docs/handset-format.md describes."""
+
+import hashlib
+import json
+import math
+import sys
+from array import array
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import msgpack
+
+from ebbline.checks import shown
+from ebbline.errors import PolicyError
+from ebbline.files import BUNDLED, StrPath, policy_kind, read_policy
+from ebbline.handset.state import LARGEST
+from ebbline.handset.table import Axes, Costs, Table
+
+FORMAT = 1
+
+MAX_AXIS = 4096
+"""Entries in any list of a file. With few lists and maps, a small file cannot ask for much memory."""
+
+_AXES = ("deadlines_s", "sizes_bytes", "cellular_bps", "wifi_bps", "dry_s", "smoothing_s")
+_DIGEST_BYTES = 32
+
+
+class Margins(NamedTuple):
+    """What the guard counts on.
+
+    Attributes:
+        share: The part of a seen rate that it expects to get until the deadline.
+        step_s: How long a choice may stand before the device acts on the next.
+        cellular_bps: The usual cellular rate, for a link that is not measured.
+        wifi_bps: The same for Wi-Fi.
+    """
+
+    share: float
+    step_s: float
+    cellular_bps: float
+    wifi_bps: float
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class HandsetPolicy:
+    """A table with what it takes to use it. `about` says where it came from and how it scored."""
+
+    table: Table = field(repr=False)
+    margins: Margins
+    costs: Costs
+    about: dict[str, Any] = field(repr=False)
+    name: str = "unsaved"
+    sha256: str = ""
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """What `ebbline inspect` shows."""
+        axes = self.table.axes
+        return {
+            **self.about,
+            "kind": "handset",
+            "format": FORMAT,
+            "sha256": self.sha256,
+            "guard": self.margins._asdict(),
+            "axes": {
+                "shape": list(axes.shape),
+                "slot_s": axes.deadlines_s[0],
+                "longest_deadline_s": axes.deadlines_s[-1],
+                "largest_size_bytes": axes.sizes_bytes[-1][-1],
+                **{name: getattr(axes, name) for name in _AXES[2:]},
+            },
+        }
+
+
+def load_policy(source: "StrPath | HandsetPolicy | None" = None) -> HandsetPolicy:
+    """The policy in a file, or the bundled one. A loaded policy passes through."""
+    if isinstance(source, HandsetPolicy):
+        return source
+    if source is None:
+        return parse_policy(read_policy(BUNDLED / "handset.msgpack"), "bundled")
+    return parse_policy(read_policy(source), str(source))
+
+
+def pack_policy(policy: HandsetPolicy) -> bytes:
+    """The bytes of a policy's file. The checksum is the last value, and covers every byte before it."""
+    content = {
+        "kind": "handset",
+        "format": FORMAT,
+        "about": policy.about,
+        "guard": policy.margins._asdict(),
+        "costs": policy.costs._asdict(),
+        "axes": {name: getattr(policy.table.axes, name) for name in _AXES},
+        "q": _little_endian(policy.table.q[:]).tobytes(),
+        "checksum": bytes(_DIGEST_BYTES),
+    }
+    body: bytes = msgpack.packb(content)[:-_DIGEST_BYTES]
+    return body + hashlib.sha256(body).digest()
+
+
+def parse_policy(data: bytes, name: str) -> HandsetPolicy:
+    """The policy in a file's bytes, wholly checked: one that loads can answer any state."""
+    if policy_kind(data) == "cell":
+        raise PolicyError(f"{name} is a cell policy (ONNX), not a handset policy")
+    try:
+        content = msgpack.unpackb(data, max_array_len=MAX_AXIS, max_map_len=256, max_ext_len=0)
+    except (ValueError, TypeError, msgpack.UnpackException):
+        raise PolicyError(f"{name} is not a handset policy, or is cut short") from None
+    if not isinstance(content, dict) or content.get("kind") != "handset":
+        raise PolicyError(f"{name} is not a handset policy")
+    if content.get("format") != FORMAT:
+        raise PolicyError(
+            f"{name} is of format {shown(content.get('format'))}; this version of Ebbline reads {FORMAT}"
+        )
+    if hashlib.sha256(memoryview(data)[:-_DIGEST_BYTES]).digest() != content.get("checksum"):
+        raise PolicyError(f"{name} is damaged: its checksum does not match")
+    try:
+        about = dict(json.loads(json.dumps(content["about"], allow_nan=False)))
+        costs = Costs(*(_number(key, content["costs"][key], 0.0, math.inf) for key in Costs._fields))
+        table = _table(content["axes"], content["q"])
+        margins = Margins(*(_number(key, content["guard"][key], 1e-6) for key in Margins._fields))
+        _number("share", margins.share, 1e-6, 1.0)
+    except KeyError as error:
+        raise PolicyError(f"{name} is malformed: it lacks {error}") from None
+    except (ValueError, TypeError, RecursionError) as error:
+        raise PolicyError(f"{name} is malformed: {error}") from None
+    return HandsetPolicy(table, margins, costs, about, name, hashlib.sha256(data).hexdigest())
+
+
+def _table(edges: Any, values: Any) -> Table:
+    deadlines = _rising("deadlines_s", edges["deadlines_s"], 1, 1e-6)
+    sizes = [_rising("sizes_bytes", row, 2, 0.0) for row in edges["sizes_bytes"]]
+    if len(sizes) != len(deadlines) or any(len(row) != len(sizes[0]) or row[0] for row in sizes):
+        raise ValueError("sizes_bytes needs a row for each deadline, all of one length and starting at 0")
+    axes = Axes(
+        deadlines,
+        sizes,
+        _rising("cellular_bps", edges["cellular_bps"], 2, 0.0),
+        _rising("wifi_bps", edges["wifi_bps"], 2, 1e-6),
+        _rising("dry_s", edges["dry_s"], 0, 0.0),
+        _number("smoothing_s", edges["smoothing_s"], 0.0),
+    )
+    if not isinstance(values, bytes) or len(values) != 4 * math.prod(axes.shape):
+        raise ValueError(f"q does not hold the {math.prod(axes.shape):,} values that the axes call for")
+    q = _little_endian(array("f", values))
+    if not math.isfinite(sum(q)):
+        raise ValueError("q holds a value that is not finite")
+    return Table(axes, q)
+
+
+def _number(key: str, value: Any, least: float, most: float = LARGEST) -> float:
+    if type(value) not in (int, float) or not (least <= value <= most and math.isfinite(value)):
+        raise ValueError(f"{key} holds {shown(value)}; it must be a number from {least:g} to {most:g}")
+    return float(value)
+
+
+def _rising(key: str, values: Any, fewest: int, least: float) -> list[float]:
+    numbers = [_number(key, value, least) for value in values]
+    if len(numbers) < fewest or any(low >= high for low, high in pairwise(numbers)):
+        raise ValueError(f"{key} must rise, and have at least {fewest} values")
+    return numbers
+
+
+def _little_endian(values: "array[float]") -> "array[float]":
+    if sys.byteorder == "big":
+        values.byteswap()
+    return values

@@ -1,0 +1,120 @@
+"""What a device tells the agent, and what it gets back."""
+
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from math import inf
+from typing import Any
+
+from ebbline import checks
+from ebbline.errors import LimitError, StateError
+from ebbline.limits import MAX_ROWS
+
+LARGEST = 1e18
+"""Any size, deadline or rate above this counts as this, so that no sum or product of them overflows."""
+
+
+@dataclass(slots=True, kw_only=True)
+class HandsetState:
+    """One device at one moment. It is checked when it is made; to change one, make another.
+
+    Attributes:
+        remaining_bytes: What is left of one transfer, or a list with a value for each of several.
+        deadline_s: When each is due, from now. Zero or less is overdue.
+        cellular_bps: The rate last seen. 0 is no link, and None a link that is up but not measured.
+        wifi_bps: The same for Wi-Fi.
+        device: With `time_s`, lets the agent remember this device's links and progress.
+        time_s: Now, on any clock that keeps running.
+        cellular_budget_bytes: Metered bytes that may still be spent. It wins over a deadline.
+        wifi_metered: Wi-Fi costs as cellular does, and counts against the budget.
+        low_power: Send only what deadlines force.
+    """
+
+    remaining_bytes: float | Sequence[float]
+    deadline_s: float | Sequence[float]
+    cellular_bps: float | None
+    wifi_bps: float | None
+    device: str | int | None = None
+    time_s: float | None = None
+    cellular_budget_bytes: float | None = None
+    wifi_metered: bool = False
+    low_power: bool = False
+    _sizes: list[float] = field(init=False, repr=False, compare=False)
+    _deadlines: list[float] = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        # A float in range, which is nearly every value, is let through without a call.
+        size, due, cellular, wifi = self.remaining_bytes, self.deadline_s, self.cellular_bps, self.wifi_bps
+        if type(size) is float and type(due) is float and 0.0 <= size < LARGEST and -LARGEST < due < LARGEST:
+            self._sizes, self._deadlines = [size], [due]
+        else:
+            self._sizes = _column("remaining_bytes", size, 0.0)
+            self._deadlines = _column("deadline_s", due, -inf)
+            if len(self._sizes) != len(self._deadlines):
+                raise StateError(
+                    f"deadline_s has {len(self._deadlines):,} values but remaining_bytes has "
+                    f"{len(self._sizes):,}; there must be one of each for every transfer"
+                )
+            self.remaining_bytes = self._sizes if _is_column(size) else self._sizes[0]
+            self.deadline_s = self._deadlines if _is_column(due) else self._deadlines[0]
+        if not (type(cellular) is float and 0.0 <= cellular < LARGEST) and cellular is not None:
+            self.cellular_bps = _bounded("cellular_bps", cellular)
+        if not (type(wifi) is float and 0.0 <= wifi < LARGEST) and wifi is not None:
+            self.wifi_bps = _bounded("wifi_bps", wifi)
+        if self.device is not None:
+            self.device = checks.name("device", self.device)
+        if self.time_s is not None:
+            self.time_s = checks.number("time_s", self.time_s)
+        if self.cellular_budget_bytes is not None:
+            self.cellular_budget_bytes = _bounded("cellular_budget_bytes", self.cellular_budget_bytes)
+        if self.wifi_metered is not False:
+            self.wifi_metered = _flag("wifi_metered", self.wifi_metered)
+        if self.low_power is not False:
+            self.low_power = _flag("low_power", self.low_power)
+
+
+@dataclass(slots=True)
+class HandsetChoice:
+    """What the device should do now.
+
+    Attributes:
+        action: `idle`, `cellular` or `wifi`.
+        transfer: The index of the transfer to send, or None when idle.
+        at_risk: For each transfer, whether it will be late if the links and the budget stay as they are.
+        reason: Why, as one of the tokens in docs/handset.md.
+        recheck_s: How long this holds. Ask again sooner if a link or the list of transfers changes.
+    """
+
+    action: str
+    transfer: int | None
+    at_risk: list[bool]
+    reason: str
+    recheck_s: float
+
+
+def _is_column(value: object) -> bool:
+    return (
+        hasattr(value, "__len__")
+        and getattr(value, "ndim", 1) == 1
+        and not isinstance(value, str | bytes | bytearray | Mapping | Set)
+    )
+
+
+def _column(name: str, values: Any, least: float) -> list[float]:
+    if not _is_column(values):
+        return [_bounded(name, values, least)]
+    if len(values) > MAX_ROWS:
+        raise LimitError(f"{name} has {len(values):,} transfers; the limit is {MAX_ROWS:,}")
+    return [
+        value if type(value) is float and 0.0 <= value < LARGEST else _bounded(f"{name}[{row}]", value, least)
+        for row, value in enumerate(values)
+    ]
+
+
+def _bounded(name: str, value: object, least: float = 0.0) -> float:
+    return max(-LARGEST, min(checks.number(name, value, least), LARGEST))
+
+
+def _flag(name: str, value: Any) -> bool:
+    if value is not None and (hasattr(value, "__len__") or value not in (0, 1)):
+        raise StateError(f"{name} is {checks.shown(value)}; it must be true or false")
+    return bool(value)

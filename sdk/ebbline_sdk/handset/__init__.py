@@ -1,0 +1,1 @@
+"""The handset problem: links, journeys, baselines, the optimum, and how a policy is judged on them."""

@@ -1,0 +1,52 @@
+"""The bound with hindsight: the least that a transfer could cost if every slot's rates were known."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ebbline.handset.table import Costs
+from ebbline_sdk.handset.links import Journey, Links
+from ebbline_sdk.handset.scenario import HandsetScenario
+from ebbline_sdk.handset.zones import Floats
+
+
+def hindsight(scenario: HandsetScenario, links: Links, trips: Sequence[Journey]) -> dict[str, Floats]:
+    """The figures of `simulate`. Each transfer has the links to itself, and may share a slot between them."""
+    rows = []
+    for start, transfers in trips:
+        for arrival, due, size_bytes in transfers:
+            slots = np.arange(start + arrival, start + due) % len(links)
+            cellular, wifi = (
+                rates[slots] * scenario.slot_s / 8 for rates in (links.cellular_bps, links.wifi_bps)
+            )
+            rows.append(_cheapest(cellular, wifi, size_bytes, scenario.costs))
+    means = np.array(rows).reshape(len(trips), scenario.transfers, -1).mean(axis=1)
+    return dict(zip(("cost", "payment", "cellular_bytes", "in_time", "late_bytes"), means.T, strict=True))
+
+
+def _cheapest(cellular: Floats, wifi: Floats, size_bytes: float, costs: Costs) -> tuple[float, ...]:
+    """Take all the Wi-Fi, then hand slots to cellular in order of the price of each byte that this adds."""
+    faster = cellular > wifi
+    added, paid = (cellular - wifi)[faster], cellular[faster]
+    order = np.argsort(paid / added)
+    sent = np.cumsum([0.0, wifi.sum(), *added[order]])
+    on_cellular = np.cumsum([0.0, 0.0, *paid[order]])
+    payments = costs.wifi * sent + (costs.cellular - costs.wifi) * on_cellular
+
+    # The best amount to send is all of it, an end of a piece, or where a piece's price meets the penalty's slope.
+    amounts = np.append(sent, size_bytes)
+    if costs.quadratic:
+        prices = np.diff(payments) / np.maximum(np.diff(sent), 1e-9)
+        amounts = np.append(amounts, size_bytes - (prices - costs.linear) / (2 * costs.quadratic))
+    amounts = amounts.clip(0, size_bytes if sent[-1] > size_bytes - 1e-3 else sent[-1])
+    payment = np.interp(amounts, sent, payments)
+    totals = payment + costs.penalty(size_bytes - amounts)
+    best = totals.argmin()
+    late_bytes = size_bytes - amounts[best]
+    return (
+        totals[best],
+        payment[best],
+        np.interp(amounts[best], sent, on_cellular),
+        not late_bytes,
+        late_bytes,
+    )

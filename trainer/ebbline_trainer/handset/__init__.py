@@ -1,0 +1,1 @@
+"""Training the handset's Q-table, and the paper's experiments."""

@@ -1,0 +1,202 @@
+"""The default learner: Q(λ) on a log of links, fitted backwards from the deadline.
+
+Links do not depend on what is sent, so each stretch of the log can be replayed for every size and action at
+once. Many paths through the log are walked back from a deadline together. In each row a state's Q is the mean
+return of the paths that are in it, where a return mixes what the path itself went on to cost (λ) with the
+table's value for its next state (1 − λ). λ = 0 is a first-order chain; a higher one keeps the long bad spells
+that a chain forgets, at the price of more noise.
+"""
+
+import math
+from array import array
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ebbline.handset.memory import Memory
+from ebbline.handset.state import HandsetState
+from ebbline.handset.table import UNMEASURED, Axes, Costs, Table, updated
+from ebbline_sdk.handset.links import Links
+from ebbline_sdk.handset.scenario import HandsetScenario
+from ebbline_sdk.handset.zones import Floats
+
+Ints = NDArray[np.int64]
+Values = NDArray[np.float32]
+
+MAX_ENTRIES = 120_000
+"""States in a table. Two float32 each keep the file under 1 MB."""
+
+SIZE_OCTAVES = 9
+"""A row's sizes reach this far down from the most that the links could send in its time."""
+
+PRIOR_PATHS = 20.0
+"""A state with few paths leans on its neighbours, whose mean counts as this many."""
+
+FORGETFUL, BLIND = 0.2, 0.15
+"""The shares of paths that have no memory, and that cannot measure cellular."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The learner's settings. docs/results-handset.md shows what each is worth.
+
+    Attributes:
+        paths: How many paths are walked.
+        trace_decay: λ.
+        dry_slots: Edges for how long there has been no Wi-Fi.
+        smoothing_slots: The time constant of the averaged cellular rate.
+        variants: How many altered copies of a recorded log are added to it.
+    """
+
+    paths: int = 12_000
+    trace_decay: float = 0.8
+    dry_slots: tuple[int, ...] = (6, 30)
+    smoothing_slots: int = 4
+    variants: int = 11
+
+
+def fit(scenario: HandsetScenario, links: Links, recipe: Recipe, rng: np.random.Generator) -> Table:
+    """The table for `scenario` that `links` teach."""
+    if links.blocks is not None:
+        links = _varied(links, recipe.variants, rng)
+    axes = _axes(scenario, links, recipe)
+    states = _link_states(scenario, links, axes, rng)
+    totals = _totals(links, axes, scenario.slot_s)
+
+    kinds = rng.choice(3, recipe.paths, p=[1 - FORGETFUL - BLIND, FORGETFUL, BLIND])
+    ends = rng.permutation(np.linspace(0, len(links), recipe.paths, endpoint=False).astype(np.int64))
+    q = np.empty(axes.shape, np.float32)
+    returns, done = None, 0
+    for row, deadline_s in enumerate(axes.deadlines_s):
+        slots = scenario.slots(deadline_s)
+        link = states[kinds, (ends - slots) % len(links)]
+        moved = _between(totals, ends - slots, ends - done)
+        targets = _targets(scenario.costs, axes, row, moved, returns)
+        means = _means(targets, link, axes)
+
+        wait, spot, rush = means
+        wifi = axes.has_wifi(np.arange(len(wait)))[:, None]
+        q[:, row, :, 0] = np.where(wifi, np.minimum(wait, spot), wait)
+        q[:, row, :, 1] = np.where(wifi, rush, np.minimum(spot, rush))
+        followed = np.take_along_axis(targets, means.argmin(axis=0)[None, link], axis=0)[0]
+        returns = recipe.trace_decay * followed + (1 - recipe.trace_decay) * means.min(axis=0)[link]
+        done = slots
+    return Table(axes, array("f", q.clip(max=1e38).tobytes()))
+
+
+def _varied(links: Links, variants: int, rng: np.random.Generator) -> Links:
+    """The log, then copies in which cellular is shifted against Wi-Fi and both run a little faster or slower."""
+    cellular, wifi = [links.cellular_bps], [links.wifi_bps]
+    for _ in range(min(variants, 500_000 // len(links))):
+        cellular.append(np.roll(links.cellular_bps, rng.integers(len(links))) * rng.lognormal(0, 0.15))
+        wifi.append(links.wifi_bps * rng.lognormal(0, 0.15))
+    return Links(np.concatenate(cellular), np.concatenate(wifi), links.foresight)
+
+
+def _axes(scenario: HandsetScenario, links: Links, recipe: Recipe) -> Axes:
+    """Rows that thin out with time, bands that cover the log's rates, and as many sizes as the file has room for."""
+    slot_s, longest = scenario.slot_s, scenario.slots(scenario.longest_s)
+    rows = [1]
+    while rows[-1] < longest:  # steps are powers of two, so that a device can learn them from few windows
+        rows.append(rows[-1] + max(1, 2 ** (rows[-1].bit_length() - (3 if rows[-1] < 256 else 2))))
+    deadlines_s = [row * slot_s for row in rows]
+
+    cellular, wifi = _edges(links.cellular_bps, 7), _edges(links.wifi_bps, 4)
+    dry_s = [slots * slot_s for slots in recipe.dry_slots]
+    bands = Axes(deadlines_s, [[0.0]], cellular, wifi, dry_s, 0.0).shape[0]
+    per_octave = min(8, (MAX_ENTRIES // (bands * len(rows)) - 3) // SIZE_OCTAVES)
+    top_bps = max(float(np.quantile(np.maximum(links.cellular_bps, links.wifi_bps), 0.9)), 1.0)
+    sizes_bytes = []
+    for deadline_s in deadlines_s:
+        # Every row's sizes lie on one lattice, so that idling from row to row blurs nothing.
+        below = max(0, math.floor(per_octave * math.log2(8 * scenario.largest_bytes / top_bps / deadline_s)))
+        steps = np.arange(-per_octave * SIZE_OCTAVES, 1) - below
+        lattice = scenario.largest_bytes * 2.0 ** (steps / per_octave)
+        sizes_bytes.append([0.0, *lattice.tolist(), 2 * scenario.largest_bytes])
+    return Axes(deadlines_s, sizes_bytes, cellular, wifi, dry_s, recipe.smoothing_slots * slot_s)
+
+
+def _edges(rates_bps: Floats, bands: int) -> list[float]:
+    """Edges evenly spaced in log over the usual rates, with a wide band at each end."""
+    up = rates_bps[rates_bps >= 1]
+    low, high = np.quantile(up, [0.06, 0.88]) if len(up) else (1e6, 1e6)
+    inner = np.geomspace(min(low, high / 2), high, bands - 1).tolist()
+    return [inner[0] / 8, *inner, inner[-1] * 8]
+
+
+def _link_states(scenario: HandsetScenario, links: Links, axes: Axes, rng: np.random.Generator) -> Ints:
+    """[kind of path, slot]: what the agent would see with memory, without, and with cellular unmeasured.
+
+    Memory starts afresh now and then, as it does with each transfer. Rates beyond the table are pulled in.
+    """
+    cellular, wifi = links.seen()
+    cellular = cellular.clip(axes.cellular_bps[0] * 1.001, axes.cellular_bps[-1] * 0.999) * (cellular > 0)
+    wifi = wifi.clip(max=axes.wifi_bps[-1] * 0.999)
+    afresh = rng.random(len(links)) < scenario.slot_s / np.mean(scenario.deadlines_s)
+    state = HandsetState(remaining_bytes=[], deadline_s=[], cellular_bps=0, wifi_bps=0)
+    memory, found = Memory(0.0), []
+    for slot, (reset, *rates) in enumerate(
+        zip(afresh.tolist(), cellular.tolist(), wifi.tolist(), strict=True)
+    ):
+        now_s = slot * scenario.slot_s
+        if reset:
+            memory = Memory(now_s)
+        state.cellular_bps, state.wifi_bps = rates
+        memory.see(now_s, state, axes)
+        found += (
+            axes.link_state(memory.level_bps, rates[1], memory.dry_s),
+            axes.link_state(rates[0], rates[1], None),
+        )
+    remembering, forgetful = np.array(found, np.int64).reshape(-1, 2).T
+    blind = np.where(cellular > 0, UNMEASURED * axes.wifi_bands + remembering % axes.wifi_bands, remembering)
+    return np.array([remembering, forgetful, blind])
+
+
+def _totals(links: Links, axes: Axes, slot_s: float) -> Floats:
+    """[manner, Wi-Fi or cellular, slot]: the bytes sent before each slot by waiting, on the spot and rushing."""
+    cellular, wifi = links.seen()
+    on_wifi = np.array([wifi > 0, wifi >= axes.wifi_bps[0], (wifi > 0) & (wifi >= cellular)])
+    on_cellular = ~on_wifi & (cellular > 0) & np.array([[False], [True], [True]])
+    sent = np.stack([on_wifi * links.wifi_bps, on_cellular * links.cellular_bps], axis=1) * slot_s / 8
+    return np.pad(sent.cumsum(axis=2), ((0, 0), (0, 0), (1, 0)))
+
+
+def _between(totals: Floats, starts: Ints, ends: Ints) -> Values:
+    """The bytes sent from each start to its end, on a log that goes round."""
+    (first_lap, first), (last_lap, last) = (np.divmod(slots, totals.shape[2] - 1) for slots in (starts, ends))
+    moved = totals[..., last] - totals[..., first] + (last_lap - first_lap) * totals[..., -1:]
+    return np.asarray(moved.clip(0), np.float32)
+
+
+def _targets(costs: Costs, axes: Axes, row: int, moved: Values, returns: Values | None) -> Values:
+    """[manner, path, size]: what the step costs, and what is then to come."""
+    sizes = np.array(axes.sizes_bytes[row], np.float32)
+    total = moved.sum(axis=1)[..., None]
+    price = (costs.wifi * moved[:, 0] + costs.cellular * moved[:, 1])[..., None] / np.maximum(total, 1e-9)
+    left = np.maximum(sizes - total, 0)
+    if returns is None:
+        to_come: Any = costs.penalty(left)
+    else:
+        below = axes.sizes_bytes[row - 1]
+        place = np.interp(left, below, np.arange(len(below))).astype(np.float32)
+        lower = np.minimum(place.astype(np.int32), len(below) - 2)
+        place -= lower
+        lower += np.arange(0, returns.size, len(below), dtype=np.int32)[:, None]
+        to_come = returns.take(lower) * (1 - place) + returns.take(lower + 1) * place
+    return np.asarray(price * np.minimum(sizes, total) + to_come, np.float32)
+
+
+def _means(targets: Values, link: Ints, axes: Axes) -> Values:
+    """[manner, link state, size]: each state's mean target, drawn toward ever wider groups of like states."""
+    states = np.arange(axes.shape[0])
+    members = (link == states[:, None]).astype(np.float32)
+    sums, counts = members @ targets, members.sum(axis=1, keepdims=True)
+    means: Any = targets.mean(axis=1, keepdims=True)
+    wifi = axes.has_wifi(states)
+    for groups in (wifi, 2 * (states // axes.wifi_bands) + wifi, states):
+        alike = (groups == groups[:, None]).astype(np.float32)
+        paths = alike @ counts
+        means = updated(means, PRIOR_PATHS, alike @ sums / np.maximum(paths, 1), paths)
+    return np.asarray(means, np.float32)
