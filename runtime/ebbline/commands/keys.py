@@ -1,0 +1,28 @@
+"""`ebbline keys`."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.argument("clients", nargs=-1, metavar="[CLIENT]...")
+def keys(folder: Path, clients: tuple[str, ...]) -> None:
+    """Make CURVE keys for a server and for each CLIENT that it should admit.
+
+    Give each client its CLIENT.key_secret and a copy of server.key. Run this again to add clients, and delete
+    FOLDER/clients/CLIENT.key to shut one out. A running server follows both within a second.
+
+    \b
+    Examples:
+      ebbline keys keys/ camera-1 camera-2
+      ebbline serve --bind tcp://0.0.0.0:5560 --keys keys/
+    """
+    from ebbline.wire.keys import make_keys
+
+    written = make_keys(folder, clients)
+    for path in written:
+        click.echo(path)
+    if not written:
+        click.echo(f"{folder} already has the server's keys; name a client to add one.", err=True)

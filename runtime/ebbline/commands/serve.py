@@ -1,0 +1,106 @@
+"""`ebbline serve`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ebbline.commands.quantities import SIZE
+from ebbline.wire import DEFAULT_ENDPOINT
+
+if TYPE_CHECKING:
+    from ebbline.log import Logger
+
+
+def _setting(flag: str, metavar: str | None, text: str, **more: Any) -> Callable[[Any], Any]:
+    variable = f"EBBLINE_{flag.upper().replace('-', '_')}"
+    return click.option(f"--{flag}", metavar=metavar, envvar=variable, show_default=True, help=text, **more)
+
+
+def _read_config(ctx: click.Context, _: click.Parameter, path: str | None) -> None:
+    if path is not None:
+        from ebbline.wire.settings import read_settings
+
+        ctx.default_map = read_settings(Path(path))
+
+
+@click.command()
+@_setting(
+    "bind", "E", "tcp://HOST:PORT or ipc://PATH. A port of * takes a free one.", default=DEFAULT_ENDPOINT
+)
+@_setting("cell-policy", "FILE", "An .onnx file, a folder with one for each cell, or laxity, mdop or none.")
+@_setting("handset-policy", "FILE", "A .msgpack file.")
+@_setting("keys", "DIR", "A folder from `ebbline keys`. Any address but this machine's own needs one.")
+@_setting("subscribe", "E", "Also take a stream of states, on a SUB socket bound here.")
+@_setting("publish", "E", "Give the stream's decisions to all, on a PUB socket bound here.")
+@_setting("shadow", "FILE", "A candidate policy or rule. Its differences from the live one are counted.")
+@_setting("record", "FILE", "Log every state and decision, for `ebbline replay` and for training.")
+@_setting("record-limit", None, "The most that FILE and FILE.1 take together.", type=SIZE, default="1 GB")
+@_setting("metrics-port", "PORT", "Serve Prometheus metrics on 127.0.0.1:PORT.", type=int)
+@_setting(
+    "log-level", None, "The least to log.", type=click.Choice(["info", "warning", "error"]), default="info"
+)
+@_setting("config", "FILE", "Settings in TOML.", is_eager=True, expose_value=False, callback=_read_config)
+def serve(log_level: str, record_limit: float, **settings: Any) -> None:
+    """Answer cells and handsets on ZeroMQ, and reload a policy file when it is replaced.
+
+    The bundled policies answer unless others are named. The endpoint is printed once it listens, and logs go
+    to standard error as JSON. Each option may also come from the environment, as in EBBLINE_CELL_POLICY, or
+    from the --config file, as in cell_policy = "cell.onnx". Options win over both, and the environment over
+    the file.
+
+    \b
+    Examples:
+      ebbline serve
+      ebbline serve --cell-policy cell.onnx --record site.rec --metrics-port 9560
+      ebbline serve --cell-policy laxity --shadow cell.onnx
+      ebbline serve --bind tcp://0.0.0.0:5560 --keys keys/
+    """
+    import gc
+    import os
+    import signal
+
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core, all idle
+    from ebbline.wire.server import Server
+
+    _allow_many_connections()
+    logger = _json_logger(log_level)
+    with Server(record_limit_bytes=record_limit, logger=logger, **settings) as server:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: server.stop())
+        gc.freeze()  # or each full collection walks every imported module, while requests wait
+        click.echo(server.endpoint)
+        server.run()
+    logger.info("stopped")
+
+
+def _allow_many_connections() -> None:
+    """Each device keeps a connection, and a process usually starts with room for 1,024."""
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard != resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 2**20)), hard))
+
+
+def _json_logger(level: str) -> "Logger":
+    import logging
+
+    import structlog
+
+    # A standard handler, since it outlives a closed or full stream.
+    standard = logging.getLogger("ebbline")
+    standard.addHandler(logging.StreamHandler())
+    standard.setLevel(level.upper())
+    logger: Logger = structlog.wrap_logger(
+        standard,
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso", key="time"),
+            structlog.processors.format_exc_info,
+            structlog.processors.JSONRenderer(),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(standard.level),
+    )
+    return logger

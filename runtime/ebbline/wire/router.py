@@ -1,0 +1,134 @@
+"""The ROUTER socket: takes what is queued as one batch, and never waits for a peer."""
+
+from collections import deque
+
+import zmq
+
+from ebbline.log import Logger
+from ebbline.wire.codec import MAX_FRAME_BYTES
+from ebbline.wire.endpoints import Socket
+from ebbline.wire.keys import Gate
+from ebbline.wire.throttle import Throttle
+
+Envelope = list[bytes]
+
+MAX_BATCH = 256
+MAX_BATCH_BYTES = 2**20
+"""A batch ends at either bound. ZeroMQ takes from peers in turn, so a flood delays others by one batch."""
+
+QUEUED_REQUESTS = 8
+"""Read ahead from one peer. The rest wait in its own memory, not the server's."""
+
+QUEUED_REPLIES = 4096
+MAX_UNREAD_BYTES = 32 * 2**20
+"""What is held for a peer that does not read. Past either, its replies are dropped."""
+
+LARGE_BYTES = 16 * 2**10  # smaller replies are bounded well enough by their number
+_MAX_ENVELOPE = 8  # a REQ peer adds up to two frames, and each proxy one
+
+# Plain integers: arithmetic on pyzmq's enums takes longer than the calls that they are for.
+_DONTWAIT, _MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
+_send = zmq.backend.Socket.send
+
+
+def listener(context: "zmq.Context[Socket]", kind: int, gate: Gate | None) -> Socket:
+    """A socket that is ready to be bound."""
+    socket = context.socket(kind)
+    socket.linger = 0
+    socket.maxmsgsize = MAX_FRAME_BYTES
+    socket.rcvhwm = QUEUED_REQUESTS
+    socket.sndhwm = QUEUED_REPLIES
+    socket.tcp_keepalive = 1  # ZeroMQ's own heartbeats can abort the process when a queue is full
+    socket.tcp_keepalive_idle = 60
+    if gate:
+        gate.guard(socket)
+    return socket
+
+
+class Unread:
+    """The bytes that ZeroMQ still holds for a reader. Its own limit counts messages, whatever their size."""
+
+    def __init__(self) -> None:
+        self._frames: deque[tuple[zmq.MessageTracker, int]] = deque()
+        self._size_bytes = 0
+
+    def frame(self, reply: bytes) -> zmq.Frame:
+        frame = zmq.Frame(reply, track=True, copy=False)
+        assert frame.tracker is not None
+        self._frames.append((frame.tracker, len(reply)))
+        self._size_bytes += len(reply)
+        return frame
+
+    def size_bytes(self) -> int:
+        while self._frames and self._frames[0][0].done:
+            self._size_bytes -= self._frames.popleft()[1]
+        return self._size_bytes
+
+
+class Router:
+    def __init__(self, socket: Socket, gate: Gate | None, logger: Logger) -> None:
+        self.socket, self._gate, self._throttle = socket, gate, Throttle(logger)
+        self._timeout_ms = -1
+        self._unread: dict[bytes, Unread] = {}
+
+    def receive(self, timeout_ms: int, most: int) -> tuple[list[Envelope], list[bytes], list[Envelope]]:
+        """Wait for one request, then take those behind it.
+
+        Returns each request's envelope and frame, and the envelopes of those that were not one frame.
+        """
+        recv, gate = self.socket.recv, self._gate
+        if timeout_ms != self._timeout_ms:
+            self.socket.rcvtimeo = self._timeout_ms = timeout_ms
+        envelopes: list[Envelope] = []
+        frames: list[bytes] = []
+        split: list[Envelope] = []
+        flags = size = 0
+        for _ in range(most):
+            try:
+                envelope = [recv(flags)]
+            except zmq.Again:
+                break
+            flags, whole = _DONTWAIT, True
+            last = recv(0, False)
+            if last.more:
+                last, whole = self._unwrap(envelope, last)
+            if gate and not gate.admits(last):
+                continue
+            if not whole:
+                split.append(envelope)
+                continue
+            envelopes.append(envelope)
+            frames.append(last.bytes)
+            if (size := size + len(last)) >= MAX_BATCH_BYTES:
+                break
+        return envelopes, frames, split
+
+    def send(self, envelope: Envelope, reply: bytes) -> None:
+        """Queue a reply. ZeroMQ drops it if the peer has gone or its queue is full."""
+        socket, frame = self.socket, reply if len(reply) < LARGE_BYTES else self._counted(envelope[0], reply)
+        if frame is not None:
+            for part in envelope:
+                _send(socket, part, _MORE)
+            _send(socket, frame, _DONTWAIT)
+
+    def _unwrap(self, envelope: Envelope, frame: zmq.Frame) -> tuple[zmq.Frame, bool]:
+        """Extend `envelope` to its empty delimiter. Returns the last frame, and whether it stood alone."""
+        parts: list[bytes] = []
+        count = 0
+        while frame.more:
+            if count == len(parts) < _MAX_ENVELOPE and len(frame) < 256:
+                parts.append(frame.bytes)
+            count += 1
+            frame = self.socket.recv(0, False)
+        wrapping = parts.index(b"") + 1 if b"" in parts else 0
+        envelope += parts[:wrapping]
+        return frame, wrapping == count
+
+    def _counted(self, peer: bytes, reply: bytes) -> zmq.Frame | None:
+        """A large reply as a frame that is counted until it leaves, or None if too much waits for `peer`."""
+        self._unread = {other: unread for other, unread in self._unread.items() if unread.size_bytes()}
+        unread = self._unread.setdefault(peer, Unread())
+        if unread.size_bytes() > MAX_UNREAD_BYTES:
+            self._throttle.warning("reply_dropped", reason="the peer is not reading")
+            return None
+        return unread.frame(reply)

@@ -1,0 +1,52 @@
+"""The TOML file of `ebbline serve`. Its keys are the options' names."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from ebbline.cell.rules import RULES
+from ebbline.units import parse_size
+from ebbline.wire.errors import SetupError
+
+_PATHS = ("cell_policy", "handset_policy", "keys", "shadow", "record")
+
+
+class _Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    bind: str | None = None
+    cell_policy: str | None = None
+    handset_policy: str | None = None
+    keys: str | None = None
+    subscribe: str | None = None
+    publish: str | None = None
+    shadow: str | None = None
+    record: str | None = None
+    record_limit: Annotated[float, BeforeValidator(parse_size)] | None = None
+    metrics_port: int | None = Field(None, ge=0, le=65535)
+    log_level: Literal["info", "warning", "error"] | None = None
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """The settings that the file gives. A path in it starts from the file's own folder."""
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+        settings = _Settings.model_validate({key.replace("-", "_"): value for key, value in table.items()})
+    except OSError as error:
+        raise SetupError(f"cannot read {path}: {error.strerror}") from None
+    except ValidationError as error:
+        fault = error.errors()[0]
+        reason = {
+            "extra_forbidden": f"no such setting; there are {', '.join(_Settings.model_fields)}",
+            "value_error": fault["msg"].removeprefix("Value error, "),
+        }.get(fault["type"], f"{fault['msg']}, not {fault['input']!r}")
+        raise SetupError(f"{path}: {fault['loc'][0]}: {reason}") from None
+    except ValueError as error:
+        raise SetupError(f"{path} is not TOML in UTF-8: {error}") from None
+    given = settings.model_dump(exclude_none=True)
+    for key in _PATHS:
+        if key in given and not (key in ("cell_policy", "shadow") and given[key] in RULES):
+            given[key] = str(path.absolute().parent / given[key])
+    return given

@@ -1,0 +1,58 @@
+"""A policy file that may be replaced while it is in use."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Generic, Protocol, TypeVar
+
+from ebbline.errors import PolicyError
+from ebbline.files import StrPath
+from ebbline.log import Logger
+
+Stamp = tuple[int, int, int, int] | None
+
+
+class Policy(Protocol):
+    @property
+    def sha256(self) -> str: ...
+
+
+P = TypeVar("P", bound=Policy)
+
+
+def stamp(path: Path) -> Stamp:
+    """What changes when a file is rewritten, renamed over or relinked. None if it is not there."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class WatchedPolicy(Generic[P]):
+    """The newest good policy that a path has held.
+
+    `load` checks and warms a file, or raises `PolicyError`. Each version of the file is tried once, so a bad
+    one is reported once.
+    """
+
+    def __init__(self, path: StrPath, load: Callable[[StrPath], P], logger: Logger) -> None:
+        self._path, self._load, self._logger = Path(path).absolute(), load, logger
+        self._tried = self._seen = stamp(self._path)  # before the read, so a change during it is seen
+        self.policy = load(path)
+
+    def refresh(self) -> None:
+        """Take up the file if it has changed."""
+        before, self._seen = self._seen, stamp(self._path)
+        if self._seen == self._tried:
+            return
+        try:
+            policy = self._load(self._path)
+        except PolicyError as error:
+            if self._seen == before:  # otherwise it may still be being written
+                self._tried = self._seen
+                self._logger.error("policy_refused", reason=str(error), keeping=self.policy.sha256)
+            return
+        self._tried = self._seen
+        if policy.sha256 != self.policy.sha256:
+            self.policy = policy
+            self._logger.info("policy_loaded", path=str(self._path), sha256=policy.sha256)
