@@ -39,7 +39,7 @@ class Options:
         seed: Chooses those draws.
         guard: Whether the judged policies keep their guards. The baselines are the same either way.
         bound: Whether to work out the bound.
-        planning: Whether to search for the lowest target that a cell could keep.
+        planning: Whether to search for the lowest target that a cell could keep. None: if that is quick.
         progress: Whether to show progress on standard error.
     """
 
@@ -47,7 +47,7 @@ class Options:
     seed: int = 0
     guard: bool = True
     bound: bool = True
-    planning: bool = True
+    planning: bool | None = False
     progress: bool = False
 
 

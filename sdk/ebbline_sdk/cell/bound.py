@@ -2,7 +2,7 @@
 
 With x[c, t] the bytes of content c sent in slot t, between its arrival and its deadline, the programme is
 
-    maximise Σ x    with    Σ_t x[c, t] ≤ size[c],    Σ_{c of UE u} x[c, t] ≤ link[t, u],    Σ_c x[c, t] ≤ room[t].
+    maximise Σ x  with  Σ_t x[c, t] ≤ size[c],  Σ_{c of UE u} x[c, t] ≤ link[t, u],  Σ_c x[c, t] ≤ room[t].
 
 The last two limits nest, so this is a maximum flow, which is far quicker to find:
 
@@ -10,68 +10,70 @@ The last two limits nest, so this is a maximum flow, which is far quicker to fin
 """
 
 import math
-from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_flow
 
-from ebbline.cell.state import Floats, Ints
+from ebbline.cell.state import Floats
+from ebbline_sdk.cell.episodes import Episode
 
 MOST_EDGES = 400_000
-"""About half a second of solving. A larger problem is solved on periods of several slots."""
+"""A fraction of a second of solving. A larger problem is solved on periods of several slots."""
 
 _UNITS = 2**30
 """The solver counts in 32-bit integers, so all the contents together are this many units."""
 
 
-@dataclass(frozen=True)
-class Demand:
-    """One episode's contents, each of which may be sent in the slots `arrival` ≤ t < `due`.
+class Hindsight:
+    """One episode as a flow network, which can be solved for any target.
 
     Attributes:
-        link_bytes: (slots, UEs). What each UE can send in each slot.
+        period: How many slots are taken as one. Above 1 the bound still holds, but may be lower than need be.
     """
 
-    ue: Ints
-    arrival: Ints
-    due: Ints
-    size_bytes: Floats
-    link_bytes: Floats
+    def __init__(self, episode: Episode, slot_s: float) -> None:
+        load, self._slot_s, self._background_bps = episode.workload, slot_s, episode.background_bps[1:]
+        slots, ues, contents = len(self._background_bps), len(load.link_bps), len(load.ue)
+        window = np.ceil(load.tolerance_s / slot_s - 1e-9).astype(np.int64).clip(1, slots - load.arrival)
+        self.period = max(1, math.ceil(max(window.sum(), slots * ues / 20) / MOST_EDGES))
+        self._starts = np.arange(0, slots, self.period)
 
-    def period(self) -> int:
-        """How many slots to take as one. Beyond 1, the bound still holds but may be lower than the true one."""
-        return max(1, math.ceil((self.due - self.arrival).sum() / MOST_EDGES))
+        first = load.arrival // self.period
+        spans = (load.arrival + window - 1) // self.period + 1 - first
+        content = np.arange(contents).repeat(spans)
+        when = np.arange(len(content)) - (spans.cumsum() - spans - first).repeat(spans)
+        pairs, pair = np.unique(when * ues + load.ue[content], return_inverse=True)
 
+        # Sizes round down and limits round up, so rounding can only lower the bound.
+        self._unit_bytes = max(float(load.size_bytes.sum()), 1.0) / _UNITS
+        self._size = np.floor(load.size_bytes / self._unit_bytes)
+        link = self._units(self._links_bps(episode).ravel()[pairs])
+        self._fixed = np.concatenate([self._size, self._size[content], link])
 
-def unfitted_bytes(demand: Demand, room_bytes: Floats) -> float:
-    """The least that any schedule leaves unsent at its deadline, given the room in each slot."""
-    total = float(demand.size_bytes.sum())
-    if total == 0:
-        return 0.0
-    period, contents = demand.period(), len(demand.ue)
-    slots, ues = demand.link_bytes.shape
-    edges = np.append(np.arange(0, slots, period), slots)  # of the periods
-    periods = len(edges) - 1
+        pair_node, period_node = 1 + contents, 1 + contents + len(pairs)
+        self._sink = period_node + len(self._starts)
+        self._tails = np.concatenate([np.zeros(contents, int), 1 + content, np.arange(pair_node, self._sink)])
+        into_sink = np.full(len(self._starts), self._sink)
+        self._heads = np.concatenate(
+            [1 + np.arange(contents), pair_node + pair, period_node + pairs // max(ues, 1), into_sink]
+        )
 
-    first = demand.arrival // period
-    spans = np.where(demand.due > demand.arrival, (demand.due - 1) // period + 1 - first, 0)
-    content = np.repeat(np.arange(contents), spans)
-    when = np.arange(len(content)) - np.repeat(spans.cumsum() - spans - first, spans)
-    pairs, pair = np.unique(when * ues + demand.ue[content], return_inverse=True)
-    link = np.add.reduceat(demand.link_bytes, edges[:-1]).ravel()[pairs]
+    def unfitted_bytes(self, target_bps: float) -> float:
+        """The least that any schedule which adds nothing above `target_bps` leaves unsent at a deadline."""
+        room_bps = np.add.reduceat(np.maximum(target_bps - self._background_bps, 0.0), self._starts)
+        capacity = np.concatenate([self._fixed, self._units(room_bps)]).astype(np.int32)
+        graph = csr_array((capacity, (self._tails, self._heads)), shape=(self._sink + 1,) * 2)
+        return float(self._size.sum() - maximum_flow(graph, 0, self._sink).flow_value) * self._unit_bytes
 
-    # Sizes round down and limits round up, so rounding can only lower the bound.
-    unit = total / _UNITS
-    size = np.floor(demand.size_bytes / unit)
-    limits = np.ceil(np.concatenate([link, np.add.reduceat(room_bytes, edges[:-1])]) / unit).clip(0, _UNITS)
+    def _links_bps(self, episode: Episode) -> Floats:
+        """(periods, UEs): each link, summed over each period's slots."""
+        lengths = np.diff(self._starts, append=len(self._background_bps))
+        if not episode.workload.fading.any():
+            return np.outer(lengths, episode.workload.link_bps).astype(float)
+        links = islice(episode.links_bps(), 1, None)
+        return np.array([sum(islice(links, length)) for length in lengths.tolist()])
 
-    content_node, pair_node, period_node = 1, 1 + contents, 1 + contents + len(pairs)
-    sink = period_node + periods
-    tails = np.concatenate([np.zeros(contents, int), content_node + content, np.arange(pair_node, sink)])
-    heads = np.concatenate(
-        [content_node + np.arange(contents), pair_node + pair, period_node + pairs // ues, [sink] * periods]
-    )
-    capacity = np.concatenate([size, size[content], limits]).astype(np.int32)
-    graph = csr_array((capacity, (tails, heads)), shape=(sink + 1, sink + 1))
-    return float(size.sum() - maximum_flow(graph, 0, sink).flow_value) * unit
+    def _units(self, rate_bps: Floats) -> Floats:
+        return np.minimum(np.ceil(rate_bps * (self._slot_s / 8) / self._unit_bytes), _UNITS)

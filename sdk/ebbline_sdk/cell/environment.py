@@ -1,0 +1,138 @@
+"""The cell as a Gymnasium environment, on the simulator and guards that `evaluate` uses.
+
+Rows come and go, so no fixed-size action could speak of each. But least laxity first nearly settles their
+order, and what is left to decide is how much room to use now. That is the action here.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import gymnasium
+import numpy as np
+from numpy.typing import NDArray
+
+from ebbline.cell.batch import Batch
+from ebbline.cell.core import CellPolicy, plan
+from ebbline.cell.groups import OneGroup, PerGroup
+from ebbline.cell.history import History, observe
+from ebbline.cell.rules import Laxity
+from ebbline.checks import shown
+from ebbline.files import StrPath
+from ebbline_sdk.cell.episodes import Episode, Part, episodes
+from ebbline_sdk.cell.scenario import CellScenario
+from ebbline_sdk.cell.simulator import Simulation
+from ebbline_sdk.comparison import EvaluationError
+from ebbline_sdk.scenario import load_scenario
+from ebbline_sdk.schema import ScenarioError
+
+Observation = NDArray[np.float32]
+
+HEADROOMS = np.array([0.0, 0.5, 1.0, 1.5, 2.0, 3.0, -1.0])
+"""For each action, the room is target − last background − this many swings. Action 0 is the laxity rule."""
+
+HORIZONS = np.array([2.0, 8.0, 32.0, 128.0])
+"""The backlog is told apart by whether it is due within this many slots."""
+
+_LEVELS = ("last", "mean", "slow", "slower", "swing", "offered")
+_LARGEST = 10.0
+
+
+def observations(batch: Batch, history: History) -> Observation:
+    """(cells, 10): `_LEVELS`, then the pace that clears what is due within each horizon, over the target."""
+    cells = batch.cells
+    due = batch.deadline_s <= HORIZONS[:, None] * cells.spread(batch.slot_s)
+    paces = [
+        cells.total(batch.bits * own) / (slots * batch.slot_s)
+        for own, slots in zip(due, HORIZONS, strict=True)
+    ]
+    rates = np.array([*(getattr(history, level) for level in _LEVELS), *paces]).reshape(-1, cells.count)
+    seen: Observation = (rates / np.maximum(batch.target_bps, 1.0)).T.clip(0, _LARGEST).astype(np.float32)
+    return seen
+
+
+class _Agent(Laxity):
+    """Least laxity first, within the room that `act` chooses."""
+
+    name = "agent"
+
+    def __init__(self, act: Callable[[Observation], Any]) -> None:
+        super().__init__()
+        self._act = act
+
+    def room_bps(self, batch: Batch, history: History) -> PerGroup:
+        headrooms = [_headroom(self._act(observation)) for observation in observations(batch, history)]
+        headroom = headrooms[0] if isinstance(batch.cells, OneGroup) else np.array(headrooms)
+        return batch.target_bps - history.last - headroom * history.swing
+
+
+class CellEnv(gymnasium.Env[Observation, np.int64]):
+    """One step is one slot, and its reward is minus its cost, in slots of the target.
+
+    An episode is a block of `part` with uploads drawn afresh, and its end is a truncation. The agent is told
+    the load exactly, whatever the scenario's site says of late or lost reports.
+    """
+
+    def __init__(self, scenario: StrPath | CellScenario = "demo-cell", part: Part = "train") -> None:
+        loaded = load_scenario(scenario)
+        if not isinstance(loaded, CellScenario):
+            raise ScenarioError(f"{loaded.name} is a {loaded.kind} scenario; this environment needs a cell's")
+        if part not in ("train", "fit", "validate", "evaluate"):
+            raise ScenarioError(f"part is {shown(part)}; expected train, fit, validate or evaluate")
+        self.scenario, self._part = loaded, part
+        self.observation_space = gymnasium.spaces.Box(
+            0.0, _LARGEST, (len(_LEVELS) + len(HORIZONS),), np.float32
+        )
+        self.action_space = gymnasium.spaces.Discrete(len(HEADROOMS))
+        self._waiting: list[Episode] = []
+
+    @staticmethod
+    def policy(act: Callable[[Observation], Any]) -> CellPolicy:
+        """`act(observation) -> action` as a policy for `ebbline_sdk.evaluate` or a `CellController`."""
+        return _Agent(act)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        super().reset(seed=seed)
+        if seed is not None or not self._waiting:
+            self._drawn = episodes(self.scenario, self._part, 1, int(self.np_random.integers(2**63)))
+            self._waiting = [
+                self._drawn.each[place] for place in self.np_random.permutation(len(self._drawn.each))
+            ]
+        self.simulation = Simulation(replace(self._drawn, each=[self._waiting.pop()]))
+        self._history, self._late_bytes = History(), 0.0
+        return self._observe(0.0), {}
+
+    def step(self, action: np.int64) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        simulation, e = self.simulation, self.simulation.episodes
+        if simulation.done:
+            raise gymnasium.error.ResetNeeded("the episode has ended; call reset")
+        _headroom(action)
+        qos, rate_bps, _, granted_bps = plan(self._batch, self._history, _Agent(lambda _: action))
+        now = np.s_[:, simulation.slot : simulation.slot + 1]
+        simulation.step(rate_bps, qos)
+
+        whole = simulation.outcome()
+        slot = replace(whole, background_bps=whole.background_bps[now], managed_bps=whole.managed_bps[now])
+        excess_bytes, late_bytes = slot.excess_bytes.item(), float(whole.late_bytes.sum()) - self._late_bytes
+        self._late_bytes += late_bytes
+        reward = -(excess_bytes + e.late_weight * late_bytes) / (e.target_bps * e.slot_s / 8)
+        info = {"excess_bytes": excess_bytes, "late_bytes": late_bytes}
+        return self._observe(granted_bps), reward, False, simulation.done, info
+
+    def _observe(self, granted_bps: PerGroup) -> Observation:
+        simulation = self.simulation
+        self._batch = simulation.batch()
+        background_bps, sent_bps = (
+            series[:, simulation.slot] for series in (simulation.background_bps, simulation.managed_bps)
+        )
+        self._history = observe(self._history, self._batch, background_bps, granted_bps, sent_bps)
+        observation: Observation = observations(self._batch, self._history)[0]
+        return observation
+
+
+def _headroom(action: Any) -> float:
+    if np.ndim(action) or action not in range(len(HEADROOMS)):
+        raise EvaluationError(f"the action is {shown(action)}; it must be one of 0 to {len(HEADROOMS) - 1}")
+    return float(HEADROOMS[int(action)])

@@ -1,0 +1,187 @@
+"""Cell policies, the baselines and the bound on the same held-out episodes."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from ebbline.cell.core import CellPolicy
+from ebbline.cell.policy import load_policy
+from ebbline.cell.state import Floats
+from ebbline.units import format_duration, format_rate, format_size
+from ebbline_sdk.cell.baselines import baselines
+from ebbline_sdk.cell.bound import Hindsight
+from ebbline_sdk.cell.episodes import Episodes, blocks, episodes, unheld_digest
+from ebbline_sdk.cell.figures import Outcome
+from ebbline_sdk.cell.harness import simulate, unguarded
+from ebbline_sdk.cell.planning import Planner, part_of, planning_table
+from ebbline_sdk.cell.scenario import CellScenario
+from ebbline_sdk.comparison import Comparison, EvaluationError, Figure, Options, Result
+
+QUICK_SLOTS = 3_000
+"""A longer episode gets fewer draws by default, and planning only when it is asked for."""
+
+PLANNING_EPISODES = 3
+"""Planning runs every held-out block once, and at least this many episodes."""
+
+_BATCH_SLOTS = 2_000_000
+"""Episodes run side by side up to this many slots in all, which bounds the memory that timelines take."""
+
+_MORE, _CLASSES = "Excesses and lateness", "Bytes sent in time, by class"
+FIGURES = (
+    Figure("cost_bytes", "cost", "bytes"),
+    Figure("excess_bytes", "excess", "bytes"),
+    Figure("late_bytes", "late", "bytes"),
+    Figure("in_time_share", "in time", "share"),
+    Figure("within_target_bytes", "within target", "bytes", _MORE),
+    Figure("excesses", "excesses", "number", _MORE),
+    Figure("largest_excess_bytes", "largest", "bytes", _MORE),
+    Figure("longest_excess_s", "longest", "s", _MORE),
+    Figure("mean_lateness_s", "mean lateness", "s", _MORE),
+    Figure("max_lateness_s", "worst", "s", _MORE),
+    Figure("undelivered_bytes", "never delivered", "bytes", _MORE),
+)
+
+
+@dataclass(frozen=True)
+class Detail:
+    """What the charts show: one episode under each policy. It is the busiest block, on the first draw."""
+
+    shown: Mapping[str, Outcome]
+    uncontrolled: str
+
+
+def class_key(name: str) -> str:
+    return f"in_time_share[{name}]"
+
+
+def evaluate(scenario: CellScenario, policies: Mapping[str, Any], options: Options) -> Comparison:
+    judged = {name: _loaded(policy, options.guard) for name, policy in policies.items()}
+    infos = {name: _info(policy) for name, policy in judged.items()}
+    _check_unseen(scenario, infos)
+    held, quick = len(blocks(scenario, "evaluate")), scenario.slots <= QUICK_SLOTS
+    seeds = options.seeds or (min(20, max(5, 40 // held)) if quick else 3)
+    trials = episodes(scenario, "evaluate", seeds, options.seed)
+
+    def own(name: str) -> str:
+        """A baseline gives way to a judged policy of the same name."""
+        return own(f"{name} (baseline)") if name in judged else name
+
+    everyone = judged | {own(name): rule for name, rule in baselines(scenario).items()}
+    results, shown, lowest, notes = {}, {}, {}, _notes(scenario, trials)
+    total = len(everyone) * len(trials.each) * trials.slots
+    with tqdm(total=total, desc="simulating", unit="slot", disable=not options.progress, leave=False) as bar:
+        for name, policy in everyone.items():
+            figures, shown[name] = _run(trials, policy, bar.update)
+            results[name] = Result("policy" if name in judged else "baseline", figures, infos.get(name, {}))
+    if options.bound:
+        results[own("bound")], note = _bound(trials)
+        notes.append(note)
+    if options.planning or (options.planning is None and quick):
+        planner = Planner(episodes(scenario, "evaluate", math.ceil(PLANNING_EPISODES / held), options.seed))
+        for name, policy in tqdm(everyone.items(), "planning", disable=not options.progress, leave=False):
+            lowest[name] = planner.lowest(policy)
+        lowest[own("bound")] = planner.bound
+    elif options.planning is None:
+        notes.append(f"Planning is slow on episodes of over {QUICK_SLOTS:,} slots; --planning asks for it.")
+    if bare := [
+        name for name, policy in judged.items() if isinstance(policy, CellPolicy) and not policy.guarded
+    ]:
+        notes.append(f"The guards are off for {', '.join(bare)}.")
+
+    duration_s = trials.slots * trials.slot_s
+    return Comparison(
+        kind="cell",
+        scenario=scenario.name,
+        episode="per day" if duration_s == 86400 else f"per episode of {format_duration(duration_s)}",
+        figures=[*FIGURES, *(Figure(class_key(name), name, "share", _CLASSES) for name in trials.classes)],
+        results=results,
+        reference=own("MDOP"),
+        draws=np.array([episode.draw for episode in trials.each]),
+        notes=notes,
+        extra_tables=[planning_table(lowest, own("no control"))] if lowest else [],
+        extra_json={"target_bps": trials.target_bps} | ({"lowest_target_bps": lowest} if lowest else {}),
+        detail=Detail(shown, own("no control")),
+    )
+
+
+def _loaded(policy: Any, guard: bool) -> Any:
+    if policy is None or isinstance(policy, str | PathLike | CellPolicy):
+        return load_policy(policy) if guard else unguarded(load_policy(policy))
+    return policy
+
+
+def _info(policy: Any) -> Mapping[str, Any]:
+    """What the policy's file says, whether the policy is given bare or inside a controller."""
+    inner = getattr(policy, "policy", policy)
+    return getattr(inner, "info", {}) if isinstance(inner, CellPolicy) else {}
+
+
+def _check_unseen(scenario: CellScenario, infos: Mapping[str, Mapping[str, Any]]) -> None:
+    digest = unheld_digest(scenario)
+    for name, info in infos.items():
+        if digest and digest in info.values():
+            raise EvaluationError(
+                f"{name} was trained on all of {scenario.name}'s trace, which is too short to hold a block "
+                "back; judge it on other days, or shorten the duration until the trace has four blocks"
+            )
+
+
+def _run(trials: Episodes, policy: Any, tick: Callable[[int], object]) -> tuple[dict[str, Floats], Outcome]:
+    """Each episode's figures, and the one that the charts show in full."""
+    busiest = int(np.argmax([episode.background_bps.sum() for episode in trials.each if episode.draw == 0]))
+    parts, step = [], max(1, _BATCH_SLOTS // trials.slots)
+    for start in range(0, len(trials.each), step):
+        outcome = simulate(replace(trials, each=trials.each[start : start + step]), policy, tick)
+        by_class = {class_key(name): shares for name, shares in outcome.in_time_by_class().items()}
+        parts.append(outcome.figures() | by_class)
+        if start <= busiest < start + step:
+            shown = part_of(outcome, busiest - start, replace(trials, each=[trials.each[busiest]]))
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}, shown
+
+
+def _bound(trials: Episodes) -> tuple[Result, str]:
+    """A byte that does not fit is excess or late, so it costs at least the cheaper of the two."""
+    unfitted, period = [], 1
+    for episode in trials.each:
+        hindsight = Hindsight(episode, trials.slot_s)
+        unfitted.append(hindsight.unfitted_bytes(trials.target_bps))
+        period = max(period, hindsight.period)
+    note = "The bound knows the future: no policy can cost less."
+    if period > 1:
+        note += f" It takes {period} slots as one here, which can only lower it."
+    return Result("bound", {"cost_bytes": min(trials.late_weight, 1.0) * np.array(unfitted)}), note
+
+
+def _notes(scenario: CellScenario, trials: Episodes) -> list[str]:
+    first_draw = [episode for episode in trials.each if episode.draw == 0]
+    draws = len(trials.each) // len(first_draw)
+    offered_bytes = float(np.mean([episode.workload.size_bytes.sum() for episode in trials.each]))
+    notes = [
+        f"Cost = excess + {trials.late_weight:g} × late. Excess is what the uploads add above the target of "
+        f"{format_rate(trials.target_bps)}; they come to {format_size(offered_bytes)} in an episode."
+    ]
+    if scenario.measured is None:
+        return [*notes, f"Episodes: {len(trials.each):,}, from {_counted(draws, 'random draw')}."]
+    unheld = unheld_digest(scenario)
+    notes.append(
+        f"Episodes: {_counted(len(first_draw), 'block' if unheld else 'held-out block')} of the trace, with "
+        f"{_counted(draws, 'draw')} of the uploads. Intervals cover those draws, not other days."
+    )
+    if unheld:
+        notes.append(
+            "The trace is too short to hold a block back, so the tuned rule was tuned on these same ones."
+        )
+    if gaps := sum(episode.gaps for episode in first_draw):
+        notes.append(
+            f"Gaps in the trace: {gaps:,} of {len(first_draw) * trials.slots:,} slots are interpolated."
+        )
+    return notes
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

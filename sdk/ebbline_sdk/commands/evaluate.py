@@ -1,0 +1,118 @@
+"""`ebbline evaluate`."""
+
+import json
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ebbline.commands.connection import connect, connection_options
+
+_PATIENCE_S = 5.0
+"""A simulation can wait for a busy server: no slot passes meanwhile."""
+
+
+@click.command()
+@click.argument("scenario")
+@click.option(
+    "--policy",
+    "sources",
+    metavar="FILE|module:name",
+    multiple=True,
+    help="A policy file, a rule's name, `bundled`, or your own object with decide(state). May be repeated.",
+)
+@connection_options(default=None, help="Judge the server that listens here.")
+@click.option(
+    "--seeds", type=click.IntRange(1), help="How many random draws to run. More narrow the intervals."
+)
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Chooses the draws.")
+@click.option("--no-guard", is_flag=True, help="Switch off the guards of policy files and rules.")
+@click.option(
+    "--planning/--no-planning",
+    default=None,
+    help="Search for the lowest target that a cell could keep.  [default: where it is quick]",
+)
+@click.option(
+    "--each", metavar="COLUMN", multiple=True, help="Run for each cell of a long table. May be repeated."
+)
+@click.option("--ray", "ray_address", metavar="ADDRESS", help="With --each, use this Ray cluster.")
+@click.option(
+    "--report",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE.html",
+    help="Also write a report.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of tables.")
+def evaluate(
+    scenario: str,
+    sources: tuple[str, ...],
+    endpoint: str | None,
+    key_file: Path | None,
+    server_key: Path | None,
+    seeds: int | None,
+    seed: int,
+    no_guard: bool,
+    planning: bool | None,
+    each: tuple[str, ...],
+    ray_address: str | None,
+    report: Path | None,
+    as_json: bool,
+) -> None:
+    """Judge policies beside the baselines and the bound.
+
+    SCENARIO is a TOML file, or the name of a bundled one. With no --policy and no --endpoint, the bundled
+    policy is judged.
+
+    \b
+    Examples:
+      ebbline evaluate demo-cell --report report.html
+      ebbline evaluate site.toml --policy cell.onnx --policy bundled --seeds 50
+      ebbline evaluate site.toml --policy my_module:MyRule --json
+      ebbline evaluate site.toml --endpoint tcp://127.0.0.1:5560
+      ebbline evaluate fleet.toml --each cell --report fleet.html
+    """
+    if report and report.suffix.lower() not in (".html", ".htm"):  # so that a slip cannot replace a scenario
+        raise click.BadParameter(f"expected a name that ends in .html, not {report}", param_hint="--report")
+    if ray_address and not each:
+        raise click.UsageError("--ray spreads a fleet's cells over a cluster, so it needs --each")
+    named = sources or (() if endpoint is not None else ("bundled",))
+    policies: dict[str, Any] = {source: None if source == "bundled" else source for source in named}
+    if each:
+        if endpoint is not None or no_guard or planning or seed:
+            raise click.UsageError("--each does not go with --endpoint, --no-guard, --planning or --seed")
+        from ebbline_sdk.fleet.command import evaluate_each
+
+        evaluate_each(
+            scenario,
+            each=each,
+            policies=policies,
+            ray_address=ray_address,
+            report=report,
+            as_json=as_json,
+            seeds=seeds,
+        )
+        return
+
+    from ebbline_sdk import evaluation
+
+    with ExitStack() as stack:
+        if endpoint is not None:
+            client = connect(endpoint, key_file, server_key, timeout_s=_PATIENCE_S, fallback=False)
+            policies[endpoint] = stack.enter_context(client)
+        comparison = evaluation.evaluate(
+            scenario,
+            policies,
+            seeds=seeds,
+            seed=seed,
+            guard=not no_guard,
+            planning=planning,
+            progress=sys.stderr.isatty(),
+        )
+    click.echo(json.dumps(comparison.to_json(), indent=2) if as_json else str(comparison))
+    if report:
+        from ebbline_sdk.report import write_report
+
+        write_report(report, "Ebbline report", [comparison])
+        click.echo(f"Wrote {report}", err=True)

@@ -1,0 +1,34 @@
+"""`ebbline demo`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="out",
+    show_default=True,
+    metavar="DIR",
+    help="Where the two policies and the report go.",
+)
+def demo(output: Path) -> None:
+    """Train both policies, serve them, and judge the server.
+
+    The scenarios are bundled, so no data is needed. A second process serves the policies, and the simulator
+    drives it over ZeroMQ.
+
+    \b
+    Examples:
+      ebbline demo
+      ebbline demo -o first-look
+    """
+    from ebbline_trainer.demo import run_demo
+
+    for comparison in run_demo(output, lambda step: click.echo(step, err=True), progress=sys.stderr.isatty()):
+        click.echo(f"{comparison.answer}\n\n{comparison.tables()[0]}\n")
+    click.echo(f"Charts, planning and the other figures are in {output / 'report.html'}")
