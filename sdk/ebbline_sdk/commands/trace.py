@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
+    from pydantic import ValidationError
+
     from ebbline_sdk.traces import Trace, TraceSource
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
@@ -49,9 +51,14 @@ def trace_source(file: str, where: tuple[str, ...], **keys: Any) -> "TraceSource
     try:
         return TraceSource.model_validate({"trace": file, "where": wanted, **keys})
     except ValidationError as error:
-        fault = error.errors()[0]
-        option = "".join(f"--{str(key).replace('_', '-')}: " for key in fault["loc"][:1])
-        raise click.UsageError(option + fault["msg"].removeprefix("Value error, ")) from None
+        raise option_fault(error) from None
+
+
+def option_fault(error: "ValidationError") -> click.UsageError:
+    """A fault in a scenario's key, put as one in the option that gave it."""
+    fault = error.errors()[0]
+    option = "".join(f"--{str(key).replace('_', '-')}: " for key in fault["loc"][:1])
+    return click.UsageError(option + fault["msg"].removeprefix("Value error, "))
 
 
 @click.command()
@@ -93,11 +100,12 @@ def described(read: "Trace") -> str:
     dated = EARLIEST_EPOCH_S <= start_s < 1000 * EARLIEST_EPOCH_S
     start = f"{datetime.fromtimestamp(start_s, UTC):%Y-%m-%d %H:%M:%S} UTC" if dated else f"{start_s:.10g} s"
     least, median, high, most = map(format_rate, np.percentile(read.rate_bps, [0, 50, 95, 100]))
+    in_gaps = read.unmeasured_s / read.duration_s
     lines = {
         "samples": f"{read.samples:,}",
         "missing": f"{read.missing:,}",
         "step": format_duration(read.step_s),
-        "span": f"{format_duration(read.duration_s)} from {start}, {read.unmeasured_s / read.duration_s:.1%} in gaps",
+        "span": f"{format_duration(read.duration_s)} from {start}, {in_gaps:.1%} in gaps",
         "mean": format_rate(read.mean_bps),
         "spread": f"least {least}, median {median}, 95th percentile {high}, most {most}",
     }

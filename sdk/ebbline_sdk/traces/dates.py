@@ -1,4 +1,4 @@
-"""Dates in their usual spellings, as seconds since 1970. The order of day and month is deduced or asked for."""
+"""Dates in their usual spellings, as seconds since 1970. The order of day and month is never guessed."""
 
 import calendar
 import re
@@ -18,7 +18,8 @@ _MAX_SPELLINGS = 12  # in one column; each costs a pass over the rows that are s
 _ORDERS = {"dmy": "%d{0}%m{0}{1}", "mdy": "%m{0}%d{0}{1}", "ymd": "%y{0}%m{0}%d"}
 _ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _NUMERIC = re.compile(r"(?:^|(?<=[a-z] )|(?<=[a-z], )|(?<=:\d\d ))\d\d?([-/.])\d\d?\1(\d{4}|\d\d)(?!\d)")
-_MONTHS = "January February March April May June July August September October November December".split()
+_MONTHS = "jan(uary)? feb(ruary)? mar(ch)? apr(il)? may june? july? aug(ust)? sep(tember)? oct(ober)?"
+_MONTHS += " nov(ember)? dec(ember)?"
 _ZONE_HOURS = {
     "Z": 0,
     "UTC": 0,
@@ -40,8 +41,8 @@ _FIELDS = [
     (r"^\d{8}(?!\d)", "%Y%m%d"),
     (r"(?i)\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b", "%A"),
     (r"(?i)\b(?:mon|tue|wed|thu|fri|sat|sun)\b", "%a"),
-    (rf"(?i)(?<![a-z%])(?:{'|'.join(month[:3] for month in _MONTHS)})(?![a-z])", "%b"),
-    (rf"(?i)(?<![a-z%])(?:{'|'.join(_MONTHS)})(?![a-z])", "%B"),
+    (rf"(?i)(?<![a-z%])(?:{'|'.join(month[:3] for month in _MONTHS.split())})(?![a-z])", "%b"),
+    (rf"(?i)(?<![a-z%])(?:{_MONTHS.replace(' ', '|')})(?![a-z])", "%B"),
     (r"(?<!\d)\d\d?:\d\d:\d\d(?!\d)", "%H:%M:%S"),
     (r"(?<=[ T_])\d\d?([-.])\d\d\1\d\d(?!\d)", r"%H\1%M\1%S"),
     (r"(?<=%S)\.\d+|(?<=%S)(?![,.]\d)", "%.f"),
@@ -92,8 +93,9 @@ def parse_dates(cells: pl.Series, order: str | None) -> Dates:
             possible = possible[-1:]
             note = f"All rows are of one day, shown {_ORDER_WORDS[possible[0]]}; no rate depends on that."
         else:
+            ways = " or ".join(_ORDER_WORDS[order] for order in possible)
             raise TraceError(
-                f"dates such as {shown(example)} may be {' or '.join(map(_ORDER_WORDS.__getitem__, possible))}; "
+                f"dates such as {shown(example)} may be {ways}; "
                 f"say which with {setting('date_order', possible[0])}, or {' or '.join(possible[1:])}"
             )
     times = pl.Series(readings[possible[0]])
@@ -163,7 +165,7 @@ def _pattern(text: str, order: str) -> str | None:
 
 
 def _runs_through_midnight(time_s: Floats) -> bool:
-    """Whether the date ever changes between two rows that are one step apart, and that step is under a day."""
+    """Whether the date ever changes between rows that are one step apart, the step being under a day."""
     times = np.unique(time_s[~np.isnan(time_s)])
     if len(times) < 3:
         return False

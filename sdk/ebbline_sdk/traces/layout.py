@@ -15,7 +15,7 @@ NO_SEPARATOR = "\x1f"
 SPACED_FIELD = r'"[^"]*"|\S+'
 
 _SAMPLE_LINES = 300
-_NUMBER = r"[-+−]?(?:\d[\d.,'\u00a0\u202f]*|[.,]\d+)(?:[eE][-+]?\d+)?"
+_NUMBER = r"[-+−]?(?:\d(?:[\d.,'\u00a0\u202f]*[\d.])?|[.,]\d+)(?:[eE][-+]?\d+)?"
 _QUANTITY = re.compile(rf"{_NUMBER}\s*([^\W\d][\w/ ]*|%)?")
 _STAMP = re.compile(
     r"\d:\d\d|\d[-/.]\d\d?[-/.]\d|\d[- ][A-Za-z]{3,9}[- ]\d|[A-Za-z]{3} \d\d?, \d{4}|\d{8}T\d"
@@ -33,8 +33,8 @@ class Layout:
     """One for each column; empty text where the file gives none."""
     units: list[str]
     """What a row of units below the header says of each column."""
-    decimal: str | None
-    """The decimal mark that the file's other numbers or its separator point to."""
+    marks: str
+    """The decimal marks that its numbers show. With none, `;` if that is the separator: it hints at a comma."""
 
 
 def find_layout(lines: list[str]) -> Layout:
@@ -50,22 +50,47 @@ def find_layout(lines: list[str]) -> Layout:
     first = next((at for at, row in enumerate(rows) if _starts_data(row, rows[at + 1 :], measured)), None)
     if first is None:  # no row of values: whatever comes first names the columns
         first = next((at + 1 for at, row in enumerate(rows) if any(row)), 0)
-    headers = [at for at in range(first) if _is_header(rows[at], measured)]
-    if not headers and first and len(rows[first - 1]) == width > 1 and all(rows[first - 1]):
-        headers = [first - 1]  # some of the names are numbers
+    header = _header(rows[: first + 1], measured, width)
     names: list[str] = []
     units: list[str] = []
-    if headers:
-        first = headers[-1] + 1
-        names = rows[headers[-1]]
-        if headers[-2:-1] == [headers[-1] - 1] and _is_units(names):
-            names, units = rows[headers[-2]], names
-        names = [names[0].lstrip("# "), *names[1:]]
-        if separator == SPACES and not names[0]:
-            names = names[1:]
-    width = len(names) or max(map(len, rows[first:]), default=1)
-    units = (units + [""] * width)[:width]
-    return Layout(separator, first, names or [""] * width, units, _decimal(rows[first:], separator))
+    if header is None:
+        while first and len(rows[first - 1]) == width and _lacks_values_only(rows[first - 1], measured):
+            first -= 1
+        names = [""] * max(map(len, rows[first:]), default=1)
+    else:
+        first, names = header + 1, rows[header]
+        if header and _is_units(names) and len(rows[header - 1]) == len(names) and all(rows[header - 1]):
+            names, units = rows[header - 1], names
+        elif (below := rows[first : first + 1]) and _is_sparse_units(below[0]):
+            first, units = first + 1, below[0]
+        names = [names[0].lstrip("# "), *names[1:]][separator == SPACES and names[0] == "#" :]
+        if not measured or len(names) > measured[-1]:  # columns of text may go unnamed, but not of values
+            names += [""] * (width - len(names))
+    units = (units + [""] * len(names))[: len(names)]
+    return Layout(separator, first, names, units, _marks(rows[first:], separator))
+
+
+def _header(rows: list[list[str]], measured: list[int], width: int) -> int | None:
+    """The lowest row that names the columns of the last of `rows`, which is the first of the data."""
+    if not measured:
+        return next((at for at, row in enumerate(rows) if any(row)), None)
+    *above, data = rows
+    for at, row in reversed(list(enumerate(above))):
+        repeats = any(cell and cell == other for cell, other in zip(row, data, strict=False))
+        if _is_header(row, measured) and len(row) >= min(2, width) and not repeats:
+            return at
+    # Failing that, the line just above: some of its names are numbers, or it has too few.
+    if above and 1 < len(last := above[-1]) <= width and all(last) and not re.search(r"\d", last[0]):
+        return None if _NO_VALUE.fullmatch(last[0]) else len(above) - 1
+    return None
+
+
+def _lacks_values_only(row: list[str], measured: list[int]) -> bool:
+    """Whether `row` is one of the data, but for values that are missing or garbled."""
+    cells = [row[index] for index in measured]
+    if len(row) == 1:
+        return bool(row[0]) and bool(_NO_VALUE.fullmatch(row[0])) and not row[0].startswith("`")
+    return any(row[1:]) and all(_NO_VALUE.fullmatch(cell) or re.search(r"\d", cell) for cell in cells)
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -130,23 +155,26 @@ def _starts_data(row: list[str], below: list[list[str]], measured: list[int]) ->
 
 
 def _is_header(row: list[str], measured: list[int]) -> bool:
-    if not measured:
-        return any(row)
     if len(row) <= measured[-1] or any(_is_value(row[index]) for index in measured):
         return False
     named = [index for index in measured if not _NO_VALUE.fullmatch(row[index])]
-    return 2 * len(named) > len(measured) or named[-1:] == measured[-1:] or _is_units(row)
+    return 2 * len(named) > len(measured) or named[-1:] == measured[-1:]
 
 
 def _is_units(row: list[str]) -> bool:
     return any(parse_unit(cell.strip("()[]")) for cell in row) and not any(map(_TIME_NAME.search, row))
 
 
-def _decimal(rows: list[list[str]], separator: str) -> str | None:
+def _is_sparse_units(row: list[str]) -> bool:
+    """Whether `row` is one of units in which most columns have none, as `ms,-,-` is."""
+    if any(map(_is_value, row)) or len(row) < 2:
+        return False
+    return _is_units(row[:1]) or (not row[0] and set(row[1:]) == {"-"})
+
+
+def _marks(rows: list[list[str]], separator: str) -> str:
     fractions = (
         re.fullmatch(r"-?(?:0([.,])\d+|\d+([.,])(?:\d\d?|\d{4,}))", cell) for row in rows for cell in row
     )
     marks = {match[1] or match[2] for match in fractions if match}
-    if len(marks) == 1:
-        return marks.pop()
-    return ";" if separator == ";" and not marks else None
+    return "".join(sorted(marks)) or ";" * (separator == ";")

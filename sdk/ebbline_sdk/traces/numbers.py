@@ -11,6 +11,9 @@ from ebbline_sdk.traces.labels import Unit, parse_unit, unit_in_name
 from ebbline_sdk.traces.table import LINE, Table
 from ebbline_sdk.traces.trace import Floats, TraceError, setting
 
+HAS_DIGITS = r"^[^#]*\d"
+"""A cell that was meant as a value, unlike `-`, `n/a` or `#DIV/0!`."""
+
 _PARTS = r"^(?<number>[-+]?[.,]?\d(?:[\d.,' ]*\d)?[.,]?(?:[eE][-+]?\d+)?)\s*(?<unit>[^\d\s.,].*)?$"
 _WRITTEN = {
     mark: rf"^[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+)(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?$"
@@ -44,9 +47,9 @@ def parse_numbers(table: Table, rows: pl.DataFrame, index: int, decimal: str | N
     if column.dtype.is_numeric():
         return _finite(column.cast(pl.Float64), np.zeros(len(column), bool))
     plain = column.cast(pl.String).cast(pl.Float64, strict=False)
-    if (decimal or table.decimal) != ",":
+    if "," not in (decimal or table.marks):
         odd = rows.filter(plain.is_null()).select(table.text(index)).to_series()
-        if not odd.str.contains(r"\d").any():
+        if not odd.str.contains(HAS_DIGITS).any():
             return _finite(plain, np.zeros(len(column), bool))
 
     cells = rows.select(table.text(index)).to_series()
@@ -66,7 +69,7 @@ def parse_numbers(table: Table, rows: pl.DataFrame, index: int, decimal: str | N
     units = parts["unit"]
     if (percent := (units == "%").fill_null(False)).any():
         values, units = (values / 100).zip_with(percent, values), units.set(percent, None)
-    garbled = values.is_null() & cells.str.contains(r"^[^#]*\d").fill_null(False)  # `#DIV/0!` is no value
+    garbled = values.is_null() & cells.str.contains(HAS_DIGITS).fill_null(False)
     return _finite(values, garbled.to_numpy(), units if units.is_not_null().any() else None)
 
 
@@ -154,7 +157,7 @@ def _decimal_mark(table: Table, index: int, number: pl.Series, fits: dict[str, p
         return "."
     # Every cell reads both ways, as 1,234 does. The rest of the file may show that its mark is a decimal one.
     mark = "," if "," in doubtful[0] else "."
-    if table.decimal in {",": (",", ";"), ".": (".", ";", None)}[mark]:
+    if table.marks in {",": (",", ";"), ".": (".", ";", "")}[mark]:
         return mark
     raise TraceError(
         f"{shown(doubtful[0])} in {table.title(index)} may have a decimal mark or a thousands separator; "

@@ -84,7 +84,9 @@ def _stepped(time_s: Floats, in_order: bool, notes: list[str]) -> tuple[Floats, 
     notes.append(f"Times are rounded to {format_duration(gap_s)}; rows that share one are spread evenly.")
     spans = np.minimum(np.append(gaps, gap_s), gap_s)
     place = np.arange(len(time_s)) - np.repeat(first, counts)
-    return time_s + place * np.repeat(spans / counts, counts), float(f"{gap_s / whole.mean():.3g}")
+    per_time = float(whole.mean())
+    per_time = round(per_time) if abs(round(per_time) / per_time - 1) < 0.05 else per_time
+    return time_s + place * np.repeat(spans / counts, counts), gap_s / per_time
 
 
 def _is_counter(values: Floats) -> bool:

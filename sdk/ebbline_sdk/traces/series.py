@@ -11,10 +11,6 @@ _SAMPLE_ROWS = 20_000
 _PAIRED_COLUMNS = 8
 
 
-class SeriesError(TraceError):
-    """The rows are of several series, and nothing says which is meant."""
-
-
 def check_one_series(
     table: Table, rows: pl.DataFrame, time_s: Floats, each: list[int], used: list[int]
 ) -> None:
@@ -46,7 +42,7 @@ def check_one_series(
     for keys in (*combinations(others, 1), *combinations(others[:_PAIRED_COLUMNS], 2)):
         names = [str(at) for at in keys]
         if sample.n_unique(names) <= most and sample.n_unique([*names, "moment"]) >= 0.98 * len(sample):
-            raise SeriesError(_advice(table, sample.sort(LINE), keys, bool(each)))
+            raise TraceError(_advice(table, sample.sort(LINE), keys, bool(each)))
 
 
 def _advice(table: Table, sample: pl.DataFrame, keys: tuple[int, ...], each: bool) -> str:
@@ -58,7 +54,8 @@ def _advice(table: Table, sample: pl.DataFrame, keys: tuple[int, ...], each: boo
     }
     seen = " and ".join(f"{name} ({listed(some, 3)})" for name, some in values.items())
     if each:
-        return f"a cell has several series, told apart by {seen}; add {' '.join(f'--each {key}' for key in values)}"
+        more = " ".join(f"--each {name}" for name in values)
+        return f"a cell has several series, told apart by {seen}; add {more}"
     option = " ".join(f"--where {name}={some[0][:80]}" for name, some in values.items())
     key = ", ".join(f'{name} = "{some[0][:80]}"' for name, some in values.items())
     return (

@@ -6,6 +6,8 @@ import stat
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Final
+from unicodedata import normalize
 
 import polars as pl
 
@@ -26,6 +28,7 @@ _SURPLUS = "surplus"
 _HEAD_BYTES = 2**20
 _SUMMARY = r"(?i)^(?:grand )?(?:totals?|sum|average|avg|mean|min|max|minimum|maximum):?$"
 _FOOTER_ROWS = 6
+_ACCENT_FORMS: Final = ("NFC", "NFD")
 _REFUSED = {
     b"PK\x03\x04": "a workbook or a zip archive; save it as CSV",
     b"\xd0\xcf\x11\xe0": "a workbook; save it as CSV",
@@ -42,8 +45,8 @@ class Table:
     names: list[str]
     labels: list[str]
     """What else the file says of each column: its unit, or its metric's name."""
-    decimal: str | None = None
-    """The decimal mark seen in the file, or `;` where only its separator hints at a comma."""
+    marks: str = ""
+    """As in `Layout`."""
 
     def find(self, wanted: str | int) -> int:
         """The index of the column with this name, or at this position from 1."""
@@ -100,7 +103,8 @@ class Table:
         if rows[_SURPLUS].any():
             line = rows[LINE].filter(rows[_SURPLUS])[0]
             raise TraceError(
-                f"line {line} has more than {len(self.names)} fields; a value that holds the separator needs quotes"
+                f"line {line} has more than {len(self.names)} fields; "
+                "a value that holds the separator needs quotes"
             )
         return rows.drop(_SURPLUS)
 
@@ -120,8 +124,8 @@ class Table:
     def _kept(self, where: Mapping[str, str]) -> pl.LazyFrame:
         rows = self.rows
         for key, value in where.items():
-            cell = self.text(self.find(key))
-            rows = rows.filter(cell.is_in([value.strip(), f"{value}.0"]))  # a float column of whole numbers
+            spellings = [normalize(form, value.strip()) for form in _ACCENT_FORMS]
+            rows = rows.filter(self.text(self.find(key)).is_in([*spellings, value.strip(), f"{value}.0"]))
         return rows
 
 
@@ -161,7 +165,7 @@ def _delimited(path: Path, head: bytes) -> Table:
     for magic, what in _REFUSED.items():
         if head.startswith(magic):
             raise TraceError(f"it is {what}")
-    if b"\0" in head[:512]:
+    if head.count(b"\0", 0, 1024) > 8:
         raise TraceError("it is neither UTF-8 text, Parquet, Prometheus JSON nor a server's record")
     text = head.decode("utf-8-sig", "replace")
     if not text.strip():
@@ -178,7 +182,7 @@ def _delimited(path: Path, head: bytes) -> Table:
         aside |= (first == layout.names[0]) & (pl.col(str(last)).fill_null("") == layout.names[last])
     rows = rows.filter(~aside.fill_null(False))
     surplus = pl.col(_SURPLUS).str.contains(r"\S").fill_null(False)
-    return Table(rows.with_columns(surplus), layout.names, layout.units, layout.decimal)
+    return Table(rows.with_columns(surplus), layout.names, layout.units, layout.marks)
 
 
 def _scan(path: Path, layout: Layout, line_end: str) -> pl.LazyFrame:
@@ -233,7 +237,7 @@ def _prometheus(data: bytes) -> Table:
             pl.Series("value", [float(value) for _, value in points], pl.Float64),
             *(pl.Series(key, [one["metric"].get(key) for one in result], pl.String)[owner] for key in labels),
         ]
-        metrics = {series["metric"].get("__name__", "") for series in result}
+        metrics = {series["metric"].get("__name__") or "" for series in result}
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
         raise TraceError("it is not the JSON that Prometheus answers to /api/v1/query_range") from None
     return _typed(pl.LazyFrame(columns), {"value": metrics.pop()} if len(metrics) == 1 else None)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ebbline.checks import shown
 from ebbline_sdk.traces.dates import CLOCK, DAY_S, is_date, parse_clock, parse_dates
 from ebbline_sdk.traces.labels import parse_unit, unit_in_name
-from ebbline_sdk.traces.numbers import parse_numbers
+from ebbline_sdk.traces.numbers import HAS_DIGITS, parse_numbers
 from ebbline_sdk.traces.source import TableSource
 from ebbline_sdk.traces.table import Table
 from ebbline_sdk.traces.trace import Floats, TraceError, setting
@@ -35,7 +35,7 @@ class Times:
 
 
 def time_columns(table: Table, head: pl.DataFrame, wanted: str | int | None) -> list[int]:
-    """The column of times, or a date's and the time of day's beside it. Empty if none is asked for or plain."""
+    """The column of times, or those of a date and its time of day. Empty if none is asked for or plain."""
     firsts = [_first(table, head, index) for index in range(len(table.names))]
     if wanted is not None:
         index = table.find(wanted)
@@ -50,9 +50,9 @@ def time_columns(table: Table, head: pl.DataFrame, wanted: str | int | None) -> 
             return []
         index = found[0]
     for date, clock in ((index, index + 1), (index - 1, index)):
-        if date >= 0 and clock < len(firsts) and re.match(CLOCK, firsts[clock]):
-            if is_date(firsts[date]) and ":" not in firsts[date]:
-                return [date, clock]
+        has_clock = date >= 0 and clock < len(firsts) and re.match(CLOCK, firsts[clock])
+        if has_clock and is_date(firsts[date]) and ":" not in firsts[date]:
+            return [date, clock]
     return [index]
 
 
@@ -82,20 +82,20 @@ def parse_times(table: Table, rows: pl.DataFrame, columns: list[int], source: Ta
         own = parse_unit(spellings[0]) if len(spellings) == 1 else None
         if np.isnan(numbers.values).all() or (spellings and not (own and own.kind == "time")):
             raise TraceError(
-                f"{table.title(index)} holds {shown(first) if first else 'nothing'}, which is neither a number "
-                "nor a date with its year, such as 2024-01-31 14:05:00"
+                f"{table.title(index)} holds {shown(first) if first else 'nothing'}, which is neither "
+                "a number nor a date with its year, such as 2024-01-31 14:05:00"
             )
         time_s = _seconds(table, index, numbers.values, spellings[0] if spellings else unit)
     unread = np.isnan(time_s)
     garbled = unread.copy()
-    garbled[unread] = cells.filter(pl.Series(unread)).str.contains(r"\d").fill_null(False).to_numpy()
+    garbled[unread] = cells.filter(pl.Series(unread)).str.contains(HAS_DIGITS).fill_null(False).to_numpy()
     return Times(time_s, garbled, note)
 
 
 def _first(table: Table, rows: pl.DataFrame, index: int) -> str:
     """The first cell of a column that has a digit."""
     cells = rows.head(1000).select(table.text(index)).to_series()
-    return str(cells.filter(cells.str.contains(r"\d")).first() or cells.drop_nulls().first() or "")
+    return str(cells.filter(cells.str.contains(HAS_DIGITS)).first() or cells.drop_nulls().first() or "")
 
 
 def _seconds(table: Table, index: int, values: Floats, unit: str | None) -> Floats:

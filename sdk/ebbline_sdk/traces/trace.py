@@ -96,7 +96,7 @@ class Trace:
         return Slots(float(self.time_s[0]), means, ~known)
 
     def _spans(self) -> tuple[Floats, Floats, Floats]:
-        """Start, end and rate of each stretch, counted from the first. Rows that share a time are averaged."""
+        """Start, end and rate of each stretch, from the first. Rows that share a time are averaged."""
         first = np.flatnonzero(np.diff(self.time_s, prepend=-np.inf))
         starts = self.time_s[first] - self.time_s[0]
         until_next = np.diff(starts, append=np.inf)

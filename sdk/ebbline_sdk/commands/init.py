@@ -1,0 +1,61 @@
+"""`ebbline init`."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ebbline_sdk.commands.trace import described, option_fault, reading_options, trace_source
+
+
+@click.command()
+@reading_options
+@click.option(
+    "--capacity", metavar="RATE", help="What the cell can carry.  [default: from the unit or the peak]"
+)
+@click.option(
+    "--target", metavar="RATE", help='The load to stay under: a rate, or "1.2 x mean".  [default: p80]'
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="scenario.toml",
+    show_default=True,
+    help="The scenario to write. It must not exist yet.",
+)
+def init(capacity: str | None, target: str | None, output: Path, **keys: Any) -> None:
+    """Write a commented starter scenario around a trace of your cell's load.
+
+    FILE and its options are those of `ebbline trace`.
+
+    \b
+    Examples:
+      ebbline init cells.csv --column load --unit "100 Mbit/s" --where cell=A7
+      ebbline init uplink.json --capacity "50 Mbit/s" --target "20 Mbit/s" -o site.toml
+    """
+    import tomllib
+
+    from pydantic import ValidationError
+
+    from ebbline.files import write_atomically
+    from ebbline_sdk.cell.scenario import CellScenario
+    from ebbline_sdk.traces.starter import starter
+
+    if output.exists():
+        raise click.ClickException(f"{output} exists already; choose another name with -o")
+    source = trace_source(**keys)
+    trace = source.read()
+    text = starter(source, trace, output.parent, capacity, target)
+    try:
+        CellScenario.model_validate({"name": output.stem, **tomllib.loads(text)})
+        data = text.encode()
+    except ValidationError as error:
+        raise option_fault(error) from None
+    except UnicodeEncodeError:
+        raise click.ClickException("a scenario is UTF-8, and the file's name or an option is not") from None
+    write_atomically(output, data)
+    click.echo(described(trace))
+    click.echo(f"\nWrote {output}. Its uploads are examples: edit them, or see a first report with")
+    click.echo(f"  ebbline evaluate {shlex.quote(str(output))} --report report.html")

@@ -1,0 +1,1 @@
+"""Fleets: the single-cell code, run on Ray for every cell of a long table."""

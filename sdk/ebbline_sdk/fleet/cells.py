@@ -1,0 +1,70 @@
+"""A fleet's cells: one scenario for each series of a long table."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+
+from ebbline import __version__
+from ebbline.errors import EbblineError
+from ebbline.files import StrPath
+from ebbline.limits import MAX_NAME_CHARS, MAX_REMEMBERED
+from ebbline_sdk.cell.scenario import CellScenario
+from ebbline_sdk.scenario import Scenario, load_scenario
+from ebbline_sdk.traces import Trace
+
+MAX_CELLS = MAX_REMEMBERED
+"""As many as one server remembers."""
+
+_LEAST_MEASURED = 0.5  # below this share of its time, a trace is more interpolation than measurement
+
+
+class FleetError(EbblineError):
+    """A fleet cannot be run as asked."""
+
+
+@dataclass(frozen=True)
+class Fleet:
+    name: str
+    cells: dict[str, CellScenario]
+    """By name, in the file's order. Each holds its trace, so it runs where the file is not."""
+    skipped: dict[str, str]
+    """The cells whose data cannot be used, and why."""
+
+
+def split(scenario: "StrPath | Scenario", each: Sequence[str]) -> Fleet:
+    """The scenario once for each cell. A cell's name is its values in the columns `each`, joined by `/`."""
+    whole = load_scenario(scenario)
+    if not isinstance(whole, CellScenario) or whole.background is None:
+        raise FleetError(f"--each needs a cell scenario with a [background] trace, which {whole.name} is not")
+    if whole.uploads is not None:
+        raise FleetError("--each needs [[traffic]]: one log of [uploads] cannot stand for every cell")
+    if not each or isinstance(each, str):
+        raise FleetError('each is a list of the columns that name a cell, such as ["site", "sector"]')
+    traces = whole.background.read_each(each)
+    if len(traces) > MAX_CELLS:
+        raise FleetError(f"{' and '.join(each)} name {len(traces):,} cells; the limit is {MAX_CELLS:,}")
+
+    fleet = Fleet(whole.name, {}, {})
+    uses = Counter("/".join(key) for key in traces)
+    for key, trace in traces.items():
+        name = "/".join(key)
+        if uses[name] > 1:
+            fleet.skipped[name] = "two cells have this name once their columns are joined"
+        elif len(name) > MAX_NAME_CHARS:
+            fleet.skipped[name] = f"its name has over {MAX_NAME_CHARS} characters"
+        elif not isinstance(trace, Trace):
+            fleet.skipped[name] = str(trace)
+        elif (measured := 1 - trace.unmeasured_s / trace.duration_s) < _LEAST_MEASURED:
+            fleet.skipped[name] = f"only {measured:.0%} of its time is measured"
+        else:
+            fleet.cells[name] = whole.with_trace(trace).changed(name=name)
+    return fleet
+
+
+def fingerprint(cell: CellScenario, *settings: object) -> str:
+    """A digest of all that decides a cell's result: its scenario, its data, `settings` and this version."""
+    digest = sha256(repr((__version__, cell.changed(background=None), cell.held.step_s, settings)).encode())
+    digest.update(cell.held.time_s.tobytes())
+    digest.update(cell.held.rate_bps.tobytes())
+    return digest.hexdigest()

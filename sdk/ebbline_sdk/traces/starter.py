@@ -1,0 +1,150 @@
+"""A commented cell scenario around a user's trace, sized so that it runs as it is."""
+
+import json
+import math
+import os
+from pathlib import Path
+
+import numpy as np
+
+from ebbline.units import format_duration, format_rate
+from ebbline_sdk.traces.labels import parse_unit
+from ebbline_sdk.traces.source import TraceSource
+from ebbline_sdk.traces.trace import Trace, TraceError
+
+_DAY_S = 86_400
+_LEAST_SLOTS, _MOST_SLOTS = 24, 720  # in an episode: enough to defer an upload, few enough to run in seconds
+
+# Name, devices, share of the target, and tolerance: in slots at least, and as a part of an episode.
+_CLASSES = (
+    ("sensors", 16, 0.05, 3, 1 / 48),
+    ("photos", 12, 0.12, 6, 1 / 12),
+    ("backups", 8, 0.13, 12, 1 / 4),
+)
+
+_CELL = """\
+# A starter scenario. The background is your own measurement. The uploads are examples: put yours in their place.
+kind = "cell"
+
+{slot}
+{duration}
+{capacity}
+{target}
+
+# The load that Ebbline does not manage: {summary}.
+[background]
+{background}
+
+# The uploads that can wait, one table for each class. Together these offer 30% of the target.
+{traffic}
+# A log of real uploads (time, device, bytes, tolerance) can take the place of every [[traffic]]:
+#
+# [uploads]
+# log = "uploads.csv"
+# link = "0.1 x target"
+# in_background = true  # the measured load includes them already
+"""
+
+
+def starter(source: TraceSource, trace: Trace, folder: Path, capacity: str | None, target: str | None) -> str:
+    """The text of a scenario that is to be saved in `folder`."""
+    slot_s, slots = _episode(trace)
+    if not trace.rate_bps.any():
+        raise TraceError(f"{source.trace}: every value is zero, so there is no load to plan around")
+    capacity, origin = (capacity, "") if capacity else _capacity(source, trace)
+    measured = trace.slots(slot_s)
+    idle = not np.percentile(measured.rate_bps[~measured.gaps], 80) > 0
+    span, mean = format_duration(trace.duration_s), format_rate(trace.mean_bps)
+    return _CELL.format(
+        slot=_line("slot", _time(slot_s), "a plan holds for one slot"),
+        duration=_line(
+            "duration", _time(slots * slot_s), "the trace is cut into blocks; every fourth is judged"
+        ),
+        capacity=_line("capacity", capacity, f"what the cell can carry{origin}"),
+        target=_line(
+            "target",
+            target or ("2 x mean" if idle else "p80"),
+            'the load to stay under: a percentile of the background, "1.2 x mean" or "30 Mbit/s"',
+        ),
+        summary=f"{span} at steps of {format_duration(trace.step_s)}, with a mean of {mean}",
+        background=_background(source, folder),
+        traffic="\n".join(_traffic(place, slot_s, slots) for place in range(len(_CLASSES))),
+    )
+
+
+def _episode(trace: Trace) -> tuple[float, int]:
+    """A slot, never finer than the trace, and the slots of an episode: a day, or else a quarter of the trace."""
+    if trace.duration_s < 4 * trace.step_s:
+        raise TraceError(f"the trace spans {format_duration(trace.duration_s)}; a scenario needs four steps")
+    daily = trace.duration_s >= _DAY_S and trace.step_s * _LEAST_SLOTS <= _DAY_S
+    duration_s = _DAY_S if daily else min(trace.duration_s / 4, _LEAST_SLOTS * max(trace.step_s, 3600))
+    slot_s = trace.step_s * math.ceil(duration_s / _MOST_SLOTS / trace.step_s)
+    slots = max(int(duration_s / slot_s + 1e-6), _LEAST_SLOTS)
+    return slot_s, min(slots, int(trace.duration_s / slot_s + 1e-6))
+
+
+def _capacity(source: TraceSource, trace: Trace) -> tuple[str, str]:
+    unit, peak_bps = parse_unit(source.unit or ""), float(trace.rate_bps.max())
+    if (
+        source.unit
+        and source.unit.strip()[0].isdigit()
+        and unit
+        and unit.kind == "rate"
+        and peak_bps <= unit.scale
+    ):
+        return source.unit.strip(), ", taken from the unit"
+    return format_rate(float(f"{2 * peak_bps:.2g}")), ". Set it: this is just twice the trace's peak"
+
+
+def _background(source: TraceSource, folder: Path) -> str:
+    keys = source.model_dump(exclude_defaults=True, exclude={"trace"})
+    if source.step:
+        keys["step"] = _time(source.step)
+    # A path that is given relative stays so, and the two files can move together.
+    path = (
+        source.trace
+        if source.trace.is_absolute()
+        else os.path.relpath(source.trace.resolve(), folder.resolve())
+    )
+    comments = {
+        "unit": "what 1 in the column stands for",
+        "where": "--each sets this aside, to judge every cell",
+    }
+    ordered = sorted(keys.items(), key=lambda item: (item[0] != "column", item[0] == "where"))
+    lines = [_line(key, value, comments.get(key, "")) for key, value in ordered]
+    return "\n".join([_line("trace", Path(path).as_posix(), ""), *lines])
+
+
+def _traffic(place: int, slot_s: float, slots: int) -> str:
+    name, ues, share, least, part = _CLASSES[place]
+    period = _time(slot_s * min(max(least, round(part * slots)), slots // 2))
+    keys = [
+        ("name", name, ""),
+        ("ues", ues, "devices"),
+        ("share", share, 'of the target, on average; or give each upload\'s size = "5 MB"'),
+        ("every", period, "each device makes one upload this often"),
+        ("tolerance", period, "how long an upload may wait"),
+        ("link", "0.1 x target", 'what one device can send; or a rate such as "2 Mbit/s"'),
+        ("spread", 0.5, "sizes and links vary by this share"),
+    ]
+    return "[[traffic]]\n" + "".join(
+        f"{_line(key, value, '' if place else why)}\n" for key, value, why in keys
+    )
+
+
+def _line(key: str, value: object, comment: str) -> str:
+    line = f"{key} = {_toml(value)}"
+    return f"{line:<24}  # {comment}" if comment else line
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + " }"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")  # JSON's escapes are TOML's
+
+
+def _time(time_s: float) -> str:
+    unit, size = next(
+        (unit, size) for unit, size in (("h", 3600), ("min", 60), ("s", 1)) if time_s % size == 0 or size == 1
+    )
+    return f"{time_s / size:.12g} {unit}"
