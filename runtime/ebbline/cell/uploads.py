@@ -1,24 +1,20 @@
-"""One upload as a coordinator knows it: its last report, and what its progress says of its link."""
+"""One upload as a coordinator knows it: its last report, its last grant, and its row of the plan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ebbline.cell.allocator import HOLD
 from ebbline.cell.grants import even_pace
+from ebbline.cell.guard import LINK_SHARE
+from ebbline.cell.links import LinkEstimate
 
 Name = str | int
 
-KEPT_UP = 0.9
-"""A device that sent this share of its grant was limited by the grant, and not by its link."""
+Key = tuple[Name, Name]
+"""An upload's UE and content."""
 
-FIRST_GUESS = 0.25
-"""A link that has not yet held its device back is taken to carry at least this share of the cell's target."""
-
-TRUSTED = 0.7
-"""The share of an estimated link that a deadline may depend on."""
-
-TELLING_BYTES = 4096
-"""Devices send in packets, so a grant that allowed less than this says nothing of the link."""
+PROBE = 2.0
+"""An unmeasured device starts at this many times its even pace: only one that has beaten it can be held."""
 
 
 class Report(NamedTuple):
@@ -36,77 +32,76 @@ class Upload:
     Attributes:
         at_s: When `report` was made.
         period_s: How long the device takes between reports.
-        granted_bps: What it was last told. It is taken to send that until `until_s`.
+        tardy: It keeps to times of its own, and not to those of its grants.
+        granted_bps: What it was last told, for `valid_s`. It is taken to send that until `until_s`.
         planned_bps: Its row of the newest plan, which it may not have asked for yet. None: it joined since.
         finishing: That row covers all that it was thought to have left.
         charged_bps: Its part of the slot's budget.
-        plans: How many slots have begun since `report`.
-        planned_bytes: What the plans since `report` have allowed.
-        booked_bytes: What it is assumed to have sent since `report`, in slots that have ended.
-        uptake: The share of its last grant that it used.
-        proven_bps: A rate that it has been seen to send at.
-        limited: It fell short of its last grant, so `proven_bps` is its link, not just a floor under it.
+        slots: How many slots have begun since `report`.
+        planned_bytes: What the plans of the slots that have ended since `report` allowed.
+        booked_bytes: What it is assumed to have sent in those slots.
     """
 
     report: Report
     at_s: float
+    link: LinkEstimate = field(default_factory=LinkEstimate)
     period_s: float = 0.0
+    tardy: bool = False
     granted_bps: float = 0.0
+    valid_s: float = 0.0
     until_s: float = 0.0
     planned_bps: float | None = None
     qos: int = HOLD
     at_risk: bool = False
     finishing: bool = False
     charged_bps: float = 0.0
-    plans: int = 0
+    slots: int = 0
     planned_bytes: float = 0.0
     booked_bytes: float = 0.0
-    uptake: float = 1.0
-    proven_bps: float = 0.0
-    limited: bool = False
+
+    @property
+    def left_bytes(self) -> float:
+        """What it is thought to have had left when this slot began."""
+        return self.report.remaining_bytes - self.booked_bytes
 
     def granted_bytes(self, time_s: float) -> float:
         """What its grant has let it send between its report and `time_s`."""
         return self.granted_bps * max(0.0, min(time_s, self.until_s) - self.at_s) / 8
 
-    def learn(self, sent_bytes: float, allowed_bytes: float, elapsed_s: float) -> None:
-        """Take in its progress. A device that was held, and so sent nothing, keeps its estimate."""
-        allowed_bytes = min(allowed_bytes, self.report.remaining_bytes)
-        if allowed_bytes < TELLING_BYTES:
-            return
-        self.uptake = min(1.0, sent_bytes / allowed_bytes)
-        self.limited = self.uptake < KEPT_UP
-        speed_bps = 8 * sent_bytes / elapsed_s
-        self.proven_bps = speed_bps if self.limited else max(self.proven_bps, speed_bps)
+    def deadline_s(self, time_s: float, slot_s: float) -> float:
+        """The deadline to plan with at `time_s`: sooner, for a device that may be slow to hear of the plan.
+
+        That takes at most half of its slack, so that it never looks lost when it is not.
+        """
+        deadline_s = self.report.deadline_s - (time_s - self.at_s)
+        if self.period_s < 1.5 * slot_s or not (link_bps := self.report.link_bps or self.link.proven_bps):
+            return deadline_s
+        slack_s = deadline_s - 8 * self.left_bytes / link_bps
+        return deadline_s - max(0.0, min(self.period_s - slot_s, slack_s / 2))
 
     def link_bps(self, target_bps: float) -> float:
-        """The most to offer it. An estimate errs high, or the device could never show that it can do more."""
         remaining_bytes, deadline_s, link_bps = self.report
         if link_bps is not None:
             return link_bps
-        pace_bps = even_pace(remaining_bytes, deadline_s if deadline_s > 0 else 60.0)
-        if self.limited:
-            return max(self.proven_bps * 1.25, pace_bps)
-        return max(2 * self.proven_bps, 2 * pace_bps, FIRST_GUESS * target_bps)
+        probe_bps = PROBE * even_pace(remaining_bytes, deadline_s) if deadline_s > 0 else 0.0
+        return self.link.offer_bps(target_bps, probe_bps)
 
     def needed_bps(self, hold_s: float) -> float:
         """The least that it can send for `hold_s` and still be in time. An estimated link errs low here."""
         remaining_bytes, deadline_s, link_bps = self.report
+        if deadline_s <= 0 or (self.at_risk and link_bps is not None):
+            return 0.0  # the plan decides among those that will be late
         if link_bps is not None:
-            if deadline_s <= 0:
-                return 0.0  # what an overdue upload gets is the plan's to decide
             hold_s = min(hold_s, deadline_s)
-            return min(link_bps, (8 * remaining_bytes - link_bps * (deadline_s - hold_s)) / hold_s)
-        if deadline_s <= 0:
-            return 0.0
-        pace_bps = even_pace(remaining_bytes, deadline_s)
-        if not self.proven_bps and not self.limited:
-            return 2 * pace_bps  # a probe: only a device that has beaten its pace can be held
-        return pace_bps if 8 * remaining_bytes > TRUSTED * self.proven_bps * (deadline_s - hold_s) else 0.0
+            return (8 * remaining_bytes - link_bps * (deadline_s - hold_s)) / hold_s
+        pace_bps, proven_bps = even_pace(remaining_bytes, deadline_s), self.link.proven_bps
+        if not proven_bps:
+            return PROBE * pace_bps
+        return pace_bps if 8 * remaining_bytes > LINK_SHARE * proven_bps * (deadline_s - hold_s) else 0.0
 
     def hopeless(self) -> bool:
         """Whether it would be late even with its link to itself."""
         remaining_bytes, deadline_s, link_bps = self.report
-        if link_bps is None:
-            return deadline_s <= 0 or (self.limited and 8 * remaining_bytes > self.proven_bps * deadline_s)
-        return 8 * remaining_bytes > link_bps * deadline_s
+        if link_bps is None and not self.link.limited:
+            return deadline_s <= 0
+        return 8 * remaining_bytes > (self.link.proven_bps if link_bps is None else link_bps) * deadline_s

@@ -102,6 +102,7 @@ class PacedReader(io.RawIOBase):
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         origin = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
         self._position = self._file.seek(origin + offset)
+        self._report_s = -math.inf
         return self._position
 
     def read(self, size: int | None = -1) -> bytes:
@@ -200,11 +201,11 @@ class PacedReader(io.RawIOBase):
                 grant = self._coordinator.upload(**report)  # type: ignore[arg-type]
         except EbblineError as error:
             if self._answered and remaining_bytes:
-                self._log.warning("no grant; pacing to the deadline", cause=str(error))
+                self._log.warning("no_grant", effect="pacing to the deadline", cause=str(error))
             self._answered = False
             return None
         if not self._answered:
-            self._log.info("following grants again")
+            self._log.info("grants_resumed")
         self._answered = True
         return grant
 

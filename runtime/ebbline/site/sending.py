@@ -89,6 +89,6 @@ def send(
         left_s = due_s - time.monotonic()
         if left_s <= BACKOFF_S[0]:
             raise SendError(f"the upload to {destination.host} ran out of time on try {tries}: {cause}")
-        log.warning("the upload failed; trying again", host=destination.host, cause=cause)
+        log.warning("retrying", host=destination.host, cause=cause)
         time.sleep(min(pause_s, max(left_s / 4, BACKOFF_S[0])))
         pause_s = min(2 * pause_s, BACKOFF_S[1])

@@ -44,16 +44,16 @@ def run(source: Source, client: Client, cell: dict[str, Any], log: Logger) -> No
     last = None
     for time_s, figure in readings(source, cell["slot_s"]):
         if isinstance(figure, NoReading):
-            trouble, cause = "no load to send", str(figure)
+            trouble, cause = "no_load", str(figure)
         else:
             load = {"load_bps": figure.load_bps, "load_window_s": figure.window_s, "load_age_s": figure.age_s}
             try:
                 client.request({"type": "load", **cell, "time_s": time_s, **load})
             except EbblineError as error:
-                trouble, cause = "the server did not take the load", str(error)
+                trouble, cause = "load_not_taken", str(error)
             else:
                 if last != "sending":
-                    log.info("sending loads", cell=cell["cell"], load=format_rate(figure.load_bps))
+                    log.info("feeding", cell=cell["cell"], load=format_rate(figure.load_bps))
                 last = "sending"
                 continue
         if last != trouble:

@@ -24,8 +24,9 @@ TIMEOUT_S = 5.0
 LOOKBACK_S = 600.0
 """How far back to look for the scrape interval of a series that the query reads without a range."""
 
-LATE_SCRAPES = 1.5
-"""A series has stalled when its newest sample is this many scrape intervals old."""
+GAP_SCRAPES, LATE_SCRAPES = 1.1, 2.0
+"""`rate()` bridges this many scrape intervals at either end of its range, and past that it runs low.
+A gauge has stalled when its newest sample is the second number of intervals old."""
 
 _UNIT_S = {"ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "y": 31536000}
 _STRING = r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`)"""
@@ -48,6 +49,7 @@ class Prometheus:
         self._server = split_url(url)
         self._query, self._unit_bps = query, unit_bps
         self._selectors: list[tuple[str, float, str]] = []  # each with its range, and the function around it
+        self._has_worked = False
         function = ""
         for token in _TOKEN.finditer(query):
             if token["shift"]:
@@ -62,7 +64,8 @@ class Prometheus:
         time.sleep(wait_s)
         kind, result = self._ask(self._query)
         if kind == "vector" and len(result) > 1:
-            raise FeedError(f"the query gives {len(result)} series; pick one cell's, or put sum() around it")
+            fault = NoReading if self._has_worked else FeedError  # a relabelled series overlaps its old self
+            raise fault(f"the query gives {len(result)} series; pick one cell's, or put sum() around it")
         if kind not in ("vector", "scalar"):
             raise FeedError(f"the query gives a {kind}; it must give one value, as rate() does")
         if not result:
@@ -71,6 +74,7 @@ class Prometheus:
         if not 0 <= (load_bps := float(value) * self._unit_bps) < math.inf:
             raise NoReading(f"the query gives {value}")
         spans = [self._span(*selector, now_s) for selector in self._selectors] or [(max(wait_s, 1e-3), 0.0)]
+        self._has_worked = True
         return Reading(load_bps, max(window_s for window_s, _ in spans), max(age_s for _, age_s in spans))
 
     def close(self) -> None:
@@ -88,11 +92,11 @@ class Prometheus:
         for samples in series:
             scrape_s = statistics.median(new[0] - old[0] for old, new in pairwise(samples))
             age_s = max(age_s, now_s - samples[-1][0])
-            if now_s - samples[-1][0] > LATE_SCRAPES * scrape_s:
+            if now_s - samples[-1][0] > (GAP_SCRAPES if range_s else LATE_SCRAPES) * scrape_s:
                 raise NoReading(f"{selector} has stalled: its newest sample is {age_s:.3g} s old")
             if function == "irate":
                 samples = samples[-2:]
-            elif range_s and samples[0][0] - (now_s - range_s) > LATE_SCRAPES * scrape_s:
+            elif range_s and samples[0][0] - (now_s - range_s) > GAP_SCRAPES * scrape_s:
                 raise NoReading(f"the samples of {selector} do not fill its range yet")
             counter = range_s and function in ("rate", "irate", "increase")
             if counter and any(float(new[1]) < float(old[1]) for old, new in pairwise(samples)):

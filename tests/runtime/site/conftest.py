@@ -1,0 +1,83 @@
+import socket
+import ssl
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+import ebbline
+
+
+class Clock:
+    """Time that passes only when someone sleeps."""
+
+    now_s = 0.0
+
+    def __call__(self):
+        return self.now_s
+
+    def sleep(self, time_s):
+        self.now_s += time_s + 1e-6
+
+
+class Store(ThreadingHTTPServer):
+    """Keeps what is PUT. Each request takes the next of `script`: a status, "drop" or "refuse"."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Put)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.script, self.requests, self.idle_s = [], [], 30
+
+
+class Put(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_PUT(self):
+        self.connection.settimeout(self.server.idle_s)
+        step = self.server.script.pop(0) if self.server.script else 200
+        self.close_connection = True
+        size = int(self.headers["Content-Length"])
+        self.body = self.rfile.read({"drop": size // 2, "refuse": 0}.get(step, size))
+        self.server.requests.append(self)
+        if step != "drop":
+            with suppress(ConnectionError, ssl.SSLError):
+                self.send_response(403 if step == "refuse" else step, f"about {self.path}")
+                self.send_header("Content-Length", "0")
+                self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def store():
+    with Store() as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def server(tmp_path):
+    with ebbline.Server(f"ipc://{tmp_path}/server", cell_policy="laxity") as server:
+        thread = threading.Thread(target=server.run)
+        thread.start()
+        yield server
+        server.stop()
+        thread.join()
+
+
+@pytest.fixture
+def free_port():
+    def pick(kind=socket.SOCK_STREAM):
+        with socket.socket(type=kind) as probe:
+            probe.bind(("127.0.0.1", 0))
+            return probe.getsockname()[1]
+
+    return pick
