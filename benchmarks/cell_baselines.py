@@ -3,8 +3,8 @@
 Usage: python benchmarks/cell_baselines.py FOLDER
 
 FOLDER holds the six Barcelona scenarios. Figures are mean MB a day over 20 draws on the held-out blocks. The
-script fails if a rule's figure is more than 10% from the reference, even at the near end of its interval. The
-reference's small bounds vary by half from seed to seed, so a bound may be 10% of the tuned rule's cost away.
+script fails if a figure is more than 10% from the reference. Late bytes and bounds come from a few bad hours,
+and where they are small they vary by half from seed to seed, so they get 10% of the tuned rule's cost too.
 """
 
 import sys
@@ -40,10 +40,9 @@ def main(folder: Path) -> None:
         comparison = ebbline_sdk.evaluate(folder / f"{name}.toml", {}, seeds=20)
         rows.append([name])
         for (label, column), expected in zip(COLUMNS.items(), reference, strict=True):
-            mean, low, high = np.array(comparison.mean(*column)) / 1e6
+            mean, _, high = np.array(comparison.mean(*column)) / 1e6
             rows[-1].append(f"{mean:,.0f} ± {high - mean:,.0f} ({expected:,})")
-            allowed = 0.1 * (reference[-2] if label == "bound" else expected)
-            if not low - allowed <= expected <= high + allowed:
+            if abs(mean - expected) > 0.1 * max(expected, reference[-2]):
                 apart.append(f"{name}, {label}")
         ratios.append([comparison.ratio(rule, "MDOP").mean for rule in REFERENCE_RATIOS])
 

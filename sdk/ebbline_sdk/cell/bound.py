@@ -49,8 +49,13 @@ class Hindsight:
         # Sizes round down and limits round up, so rounding can only lower the bound.
         self._unit_bytes = max(float(load.size_bytes.sum()), 1.0) / _UNITS
         self._size = np.floor(load.size_bytes / self._unit_bytes)
-        link = self._units(self._links_bps(episode).ravel()[pairs])
-        self._fixed = np.concatenate([self._size, self._size[content], link])
+        link_bps = self._links_bps(episode).ravel()[pairs]
+        usable = np.ones(len(content))  # a content that is due within a slot has only part of its link
+        if self.period == 1:
+            usable = np.minimum((load.arrival + load.tolerance_s / slot_s)[content] - when, 1.0)
+        self._fixed = np.concatenate(
+            [self._size, self._units(link_bps[pair] * usable), self._units(link_bps)]
+        )
 
         pair_node, period_node = 1 + contents, 1 + contents + len(pairs)
         self._sink = period_node + len(self._starts)

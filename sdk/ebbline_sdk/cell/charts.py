@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from ebbline.cell.state import Floats
@@ -82,7 +82,7 @@ def queue_chart(comparison: Comparison, names: Sequence[str]) -> Chart:
     caption = f"The same episode. A deadline forces level 0; 1 to 3 go in order; 4 holds.{time.remark}"
     with drawing("Backlog and QoS levels", caption, rows=1 + len(names), sharex=True) as chart:
         for name, backlog in waiting.items():
-            line = {"color": colour[name], "label": name, "linewidth": 1.3}
+            line: dict[str, Any] = {"color": colour[name], "label": name, "linewidth": 1.3}
             chart.axes[0].stairs(time.means(backlog) / scale, time.edges, baseline=None, **line)
         chart.axes[0].set(title="Bytes waiting", ylabel=f"backlog ({unit})", ylim=(0, None))
         for axes, name in zip(chart.axes[1:], names, strict=True):
@@ -143,7 +143,7 @@ def _lateness(comparison: Comparison) -> Chart:
         axes.set(
             ylabel="late bytes (% of the class)", ylim=(0, max(0.01, 1.12 * max(map(max, late.values()))))
         )
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}")
         axes.grid(False, axis="x")
         chart.legend()
     return chart

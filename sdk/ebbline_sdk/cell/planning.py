@@ -21,7 +21,6 @@ from ebbline_sdk.cell.bound import Hindsight
 from ebbline_sdk.cell.episodes import Episode, Episodes
 from ebbline_sdk.cell.figures import Outcome
 from ebbline_sdk.cell.harness import in_core, simulate
-from ebbline_sdk.cell.scenario import Site
 from ebbline_sdk.cell.simulator import Simulation
 from ebbline_sdk.tables import Table
 
@@ -88,7 +87,7 @@ class Planner:
 
     def _keeps(self, policy: Any, targets: Mapping[str, float]) -> list[bool]:
         trials = [replace(self._episodes, each=self._variants[n], target_bps=t) for n, t in targets.items()]
-        if isinstance(policy, CellPolicy) and self._episodes.site == Site():
+        if isinstance(policy, CellPolicy) and not self._episodes.site.model_dump(exclude_defaults=True):
             outcomes = _SideBySide(trials).run(policy)
         else:
             outcomes = [simulate(trial, policy) for trial in trials]

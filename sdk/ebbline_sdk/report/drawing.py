@@ -32,7 +32,7 @@ _STYLE: dict[str, Any] = {
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=PALETTE),
+    "axes.prop_cycle": f"cycler(color={PALETTE})",
     "grid.color": "#e8e8e8",
     "legend.frameon": False,
     "lines.linewidth": 1.3,
@@ -52,15 +52,22 @@ class Chart:
     def legend(self) -> None:
         """One legend above all the axes, with each label once."""
         # matplotlib would hide a label that starts with "_", as a user's name may. Its own start "_child".
-        handles = {
-            label: artist
+        artists: list[Any] = [
+            artist
             for axes in self.axes
             for artist in (*axes.lines, *axes.collections, *axes.patches, *axes.containers)
+        ]
+        handles = {
+            label: artist
+            for artist in artists
             if (label := str(artist.get_label() or ""))
             and not label.startswith(("_child", "_container", "_nolegend_"))
         }
         legend = self.figure.legend(
-            list(handles.values()), ["-"] * len(handles), loc="outside upper left", ncols=5
+            list(handles.values()),
+            ["-"] * len(handles),
+            loc="outside upper left",
+            ncols=len(handles) if sum(len(short(label)) + 8 for label in handles) < 135 else 4,
         )
         for text, label in zip(legend.get_texts(), handles, strict=True):
             text.set_text(short(label))
