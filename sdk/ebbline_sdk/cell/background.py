@@ -1,0 +1,46 @@
+"""Synthetic backgrounds: a daily cycle, correlated noise and bursts."""
+
+import numpy as np
+from scipy.signal import lfilter
+
+from ebbline.cell.state import Floats
+from ebbline_sdk.cell.scenario import Synthetic
+
+
+def synthesise(
+    shape: Synthetic, mean_bps: float, slots: int, slot_s: float, rng: np.random.Generator
+) -> Floats:
+    """One background, which starts at a random point of its cycle."""
+    angle = 2 * np.pi * (np.arange(slots) * slot_s / shape.period + rng.random())
+    second = rng.uniform(0.0, 0.3)  # a second harmonic gives a morning and an evening peak
+    cycle = 1 + shape.daily * ((1 - second) * np.sin(angle) + second * np.sin(2 * angle + rng.uniform(0, 7)))
+    noise = _log_normal(shape.noise, rng.uniform(0.0, 0.6), slots, rng)
+    drift = _log_normal(shape.drift, 1 - 1 / np.exp(rng.uniform(np.log(4), np.log(80))), slots, rng)
+
+    starts = np.flatnonzero(rng.random(slots) < shape.bursts * cycle)
+    ends = np.minimum(starts + rng.geometric(1 / shape.burst_slots, len(starts)), slots)
+    heights = shape.burst_size * rng.lognormal(-0.32, 0.8, len(starts))
+    steps = np.bincount(starts, heights, slots + 1) - np.bincount(ends, heights, slots + 1)
+    bursts = np.maximum(steps.cumsum()[:slots], 0.0) * np.sqrt(noise)
+    expected = 1 + shape.bursts * shape.burst_slots * shape.burst_size
+    background: Floats = mean_bps / expected * (cycle * noise * drift + bursts)
+    for start in np.flatnonzero(rng.random(slots) < shape.spells / shape.spell_slots * cycle):
+        spell = background[start : start + rng.geometric(1 / shape.spell_slots)]
+        spell += mean_bps * shape.spell_size * _spell(len(spell), rng)
+    return background
+
+
+def _spell(slots: int, rng: np.random.Generator) -> Floats:
+    """A heavy user's load, about 1 while it is on. Some are steady, and some pause often."""
+    off = _log_normal(1.0, rng.uniform(0.2, 0.9), slots, rng) < rng.uniform(-0.5, 1.5)
+    return (
+        rng.lognormal(0.0, 0.4) * _log_normal(rng.uniform(0.1, 0.8), rng.uniform(0.1, 0.7), slots, rng) * ~off
+    )
+
+
+def _log_normal(deviation: float, correlation: float, slots: int, rng: np.random.Generator) -> Floats:
+    """Noise with mean 1, whose logarithm is a stationary first-order autoregression."""
+    shocks = rng.standard_normal(slots)
+    shocks[1:] *= np.sqrt(1 - correlation**2)
+    noise: Floats = np.exp(deviation * lfilter([1.0], [1.0, -correlation], shocks) - deviation**2 / 2)
+    return noise

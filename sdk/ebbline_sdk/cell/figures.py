@@ -1,0 +1,81 @@
+"""What came of some episodes, and the figures that score it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ebbline.cell.state import Floats, Ints
+from ebbline_sdk.cell.episodes import Episodes
+
+_ROUNDING = 1e-9
+"""A load within this share of the target is on it."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Timelines are (episodes, slots). From `episode` on, the columns have one row for each content."""
+
+    episodes: Episodes
+    background_bps: Floats
+    managed_bps: Floats
+    backlog_bytes: Floats
+    qos_rows: NDArray[np.int32]
+    """(episodes, slots, 5): how many rows had each QoS level."""
+    episode: Ints
+    traffic: Ints
+    size_bytes: Floats
+    late_bytes: Floats
+    lateness_s: Floats
+    """How long after its deadline a content was whole or, if it never was, the episode ended."""
+    undelivered_bytes: Floats
+
+    @property
+    def excess_bytes(self) -> Floats:
+        """For each slot, the bytes over the target, less what the background alone puts over it."""
+        target_bps = self.episodes.target_bps
+        over_bps = self.managed_bps - np.maximum(target_bps - self.background_bps, 0.0)
+        return np.where(over_bps > _ROUNDING * target_bps, over_bps, 0.0) * (self.episodes.slot_s / 8)
+
+    @property
+    def cost_bytes(self) -> Floats:
+        """For each episode, the excess plus the late bytes at their weight."""
+        cost: Floats = self.excess_bytes.sum(1) + self.episodes.late_weight * self._total(self.late_bytes)
+        return cost
+
+    def figures(self) -> dict[str, Floats]:
+        """Every figure, with one value for each episode."""
+        excess = self.excess_bytes
+        over = excess > 0
+        run = over.cumsum(1)
+        run -= np.maximum.accumulate(run * ~over, axis=1)  # slots since the load was last within the target
+        late = self._total(self.late_bytes)
+        worst_s = np.zeros(len(excess))
+        np.maximum.at(worst_s, self.episode, self.lateness_s)
+        return {
+            "cost_bytes": self.cost_bytes,
+            "excess_bytes": excess.sum(1),
+            "late_bytes": late,
+            "undelivered_bytes": self._total(self.undelivered_bytes),
+            "offered_bytes": self._total(self.size_bytes),
+            "in_time_share": 1 - late / np.maximum(self._total(self.size_bytes), 1e-9),
+            "mean_lateness_s": self._total(self.lateness_s) / np.maximum(self._total(self.late_bytes > 0), 1),
+            "max_lateness_s": worst_s,
+            "within_target_bytes": self.managed_bps.sum(1) * (self.episodes.slot_s / 8) - excess.sum(1),
+            "largest_excess_bytes": excess.max(1),
+            "longest_excess_s": run.max(1) * self.episodes.slot_s,
+            "excesses": (run == 1).sum(1).astype(float),
+        }
+
+    def in_time_by_class(self) -> dict[str, Floats]:
+        """For each class, each episode's share of bytes that were sent in time."""
+        shares = {}
+        for place, name in enumerate(self.episodes.classes):
+            own = self.traffic == place
+            shares[name] = 1 - self._total(self.late_bytes * own) / np.maximum(
+                self._total(self.size_bytes * own), 1e-9
+            )
+        return shares
+
+    def _total(self, column: NDArray[np.generic]) -> Floats:
+        return np.bincount(self.episode, column.astype(float), len(self.managed_bps)).astype(float)

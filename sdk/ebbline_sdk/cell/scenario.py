@@ -1,0 +1,200 @@
+"""A cell scenario: the cell, its background, the uploads that can wait, and how the site falls short."""
+
+import re
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from ebbline.errors import UnitError
+from ebbline.units import format_duration, parse_rate
+from ebbline_sdk.schema import Duration, Rate, ScenarioError, Section, Size
+from ebbline_sdk.traces import Slots, Trace, TraceSource, Uploads, UploadSource
+
+MAX_SLOTS = 3_000_000
+"""Slots in one episode: a month of seconds."""
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Relative(NamedTuple):
+    """A rate as `amount` times `of`: bit/s, the target, or the background's mean or a percentile of it."""
+
+    amount: float
+    of: str
+
+
+def _rate_or(pattern: str, example: str) -> BeforeValidator:
+    def parse(text: object) -> Relative:
+        if isinstance(text, str) and (match := re.fullmatch(rf"(?:(\d*\.?\d+) *[x×*] *)?({pattern})", text)):
+            if amount := float(match[1] or 1):
+                return Relative(amount, match[2])
+        elif isinstance(text, Relative):
+            return text
+        try:
+            if rate_bps := parse_rate(text):
+                return Relative(rate_bps, "bit/s")
+        except UnitError:
+            pass
+        raise UnitError(f"expected a rate above zero such as '32 Mbit/s', or {example}, not {text!r}")
+
+    return BeforeValidator(parse)
+
+
+RateOfTarget = Annotated[Relative, _rate_or("target", "'0.1 x target'")]
+RateOfLoad = Annotated[Relative, _rate_or(r"mean|p100|p\d\d?", "'p80' or '1.2 x mean' of the background")]
+
+
+class Traffic(Section):
+    """UEs that each make one content every `every`, due `tolerance` later."""
+
+    name: str
+    ues: int = Field(ge=1, le=100_000)
+    size: Size | None = None
+    share: float | None = Field(None, gt=0)
+    """In place of `size`: the share of the target that this class offers on average."""
+    every: Duration
+    tolerance: Duration
+    link: RateOfTarget
+    spread: Share = 0.0
+    fading: Share = 0.0
+    start: Literal["spread", "together"] = "spread"
+    arrivals: Literal["periodic", "random"] = "periodic"
+
+    @model_validator(mode="after")
+    def _one_size(self) -> Self:
+        if (self.size is None) == (self.share is None):
+            raise ValueError("expected either size, such as '7.1 MB', or share, such as 0.1 of the target")
+        return self
+
+
+class UploadLog(UploadSource):
+    """A log of real uploads, in place of traffic classes."""
+
+    link: RateOfTarget | None = None
+    """Every device's link, where the log has no column for it."""
+    fading: Share = 0.0
+    in_background: bool = False
+    """Whether the measured load already includes these uploads, which are then taken out of it."""
+
+
+class Synthetic(Section):
+    """A made-up background. Its noise, drift and bursts are in proportion to the level of the moment."""
+
+    mean: RateOfTarget
+    daily: Share = 0.5
+    """How far the cycle swings either side of the mean."""
+    period: Duration = 86400.0
+    noise: float = Field(0.2, ge=0, le=2)
+    """The deviation of its logarithm from slot to slot; `drift` is the same over tens of slots."""
+    drift: float = Field(0.15, ge=0, le=2)
+    bursts: Share = 0.02
+    """The chance that a burst starts in a slot."""
+    burst_size: float = Field(0.5, ge=0)
+    burst_slots: float = Field(3.0, ge=1)
+    spells: Share = 0.0
+    """The share of the time spent in busy spells, when a heavy user comes and goes on top of all that."""
+    spell_size: float = Field(2.0, ge=0)
+    """In multiples of `mean`, which leaves the spells out."""
+    spell_slots: float = Field(60.0, ge=1)
+
+
+class Site(Section):
+    """The ways in which a real site falls short of the simulator's ideal."""
+
+    grant_use: float = Field(1.0, gt=0, le=1)
+    """The share of a grant that devices send."""
+    reports_managed: bool = True
+    lost_replies: Share = 0.0
+    """The share of plans that never arrive. The laxity rule then answers, as it does in a `Client`."""
+    load_window: Duration | None = None
+    load_every: Duration | None = None
+    """With these two the load is a mean over a window, sampled now and then, and `managed_bps` is not given."""
+    enforces: Literal["rate", "qos"] = "rate"
+
+
+class CellScenario(Section):
+    kind: Literal["cell"]
+    name: str
+    slot_s: Duration = Field(alias="slot")
+    duration_s: Duration = Field(alias="duration")
+    capacity_bps: Rate = Field(alias="capacity")
+    target: RateOfLoad
+    late_weight: float = Field(2.0, ge=0)
+    background: TraceSource | None = None
+    synthetic: Synthetic | None = None
+    family: bool = False
+    """Whether each episode draws a background and traffic of its own from a wide family."""
+    traffic: tuple[Traffic, ...] = ()
+    uploads: UploadLog | None = None
+    site: Site = Site()
+    held: Any = Field(None, exclude=True, repr=False)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if sum((bool(self.traffic), self.uploads is not None, self.family)) != 1:
+            raise ValueError("expected exactly one of [[traffic]], [uploads] and family = true")
+        if sum((self.background is not None, self.synthetic is not None, self.family)) > 1:
+            raise ValueError("expected at most one of [background], [synthetic] and family = true")
+        if self.held is not None:
+            raise ValueError("held: no such key")
+        if self.target.of != "bit/s" and self.background is None:
+            raise ValueError("target: expected a rate, since there is no [background] to relate it to")
+        if not 1 <= self.duration_s / self.slot_s <= MAX_SLOTS:
+            raise ValueError(
+                f"duration: expected from 1 to {MAX_SLOTS:,} slots of {format_duration(self.slot_s)}"
+            )
+        names = [traffic.name for traffic in self.traffic]
+        for place, traffic in enumerate(self.traffic, 1):
+            if traffic.tolerance > self.duration_s:
+                raise ValueError(f"traffic[{place}].tolerance: expected at most the duration")
+            if names.index(traffic.name) + 1 != place:
+                raise ValueError(
+                    f"traffic[{place}].name: expected a name of its own, not {traffic.name!r} again"
+                )
+        return self
+
+    def changed(self, **fields: Any) -> Self:
+        """A copy with other values, given as the attributes hold them. It reads no file twice."""
+        kept = {name: getattr(self, name) for name in type(self).model_fields}
+        copy = self.model_construct(**{**kept, **fields})
+        for cached, sources in (("measured", {"background", "held", "slot_s"}), ("logged", {"uploads"})):
+            if cached in self.__dict__ and not sources & fields.keys():
+                copy.__dict__[cached] = self.__dict__[cached]
+        return copy
+
+    def with_trace(self, trace: Trace) -> Self:
+        """A copy whose background is `trace`, held in memory."""
+        return self.changed(held=trace)
+
+    @cached_property
+    def measured(self) -> Slots | None:
+        """The background's trace, slot by slot."""
+        trace = self.held or (self.background and self.background.read())
+        return trace.slots(self.slot_s) if trace else None
+
+    @cached_property
+    def logged(self) -> Uploads | None:
+        return self.uploads.read() if self.uploads else None
+
+    @property
+    def slots(self) -> int:
+        """The slots of one episode. A trace that is shorter than the duration makes one shorter episode."""
+        slots = round(self.duration_s / self.slot_s)
+        return slots if self.measured is None else min(slots, len(self.measured.rate_bps))
+
+    @cached_property
+    def target_bps(self) -> float:
+        amount, of = self.target
+        if self.measured is not None and of != "bit/s":
+            load_bps = self.measured.rate_bps[~self.measured.gaps]
+            amount *= float(load_bps.mean() if of == "mean" else np.percentile(load_bps, int(of[1:])))
+            if amount <= 0:
+                raise ScenarioError(
+                    f"{self.name}: target: the background's {of} is zero; give a rate instead"
+                )
+        return min(amount, self.capacity_bps)
+
+    def rate_bps(self, rate: Relative) -> float:
+        return rate.amount * (self.target_bps if rate.of == "target" else 1.0)

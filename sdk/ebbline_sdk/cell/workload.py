@@ -1,0 +1,122 @@
+"""The contents of one episode: drawn from traffic classes, or taken from a log of real uploads."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ebbline.cell.state import Floats, Ints
+from ebbline.units import format_duration
+from ebbline_sdk.cell.scenario import CellScenario, Traffic
+from ebbline_sdk.schema import ScenarioError
+
+MAX_CONTENTS = 5_000_000
+"""Contents in one episode."""
+
+MAX_LOG_CLASSES = 8
+"""A log's uploads are classed by their tolerance, unless it has more distinct ones than this."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One row for each content, but `link_bps` and `fading`, which have one for each UE."""
+
+    ue: Ints
+    traffic: Ints
+    """The content's class, as an index into `class_names`."""
+    arrival: Ints
+    """The slot at whose start it appears."""
+    tolerance_s: Floats
+    size_bytes: Floats
+    link_bps: Floats
+    fading: Floats
+
+
+def class_names(scenario: CellScenario) -> list[str]:
+    if scenario.logged is not None:
+        tolerances = np.unique(scenario.logged.tolerance_s)
+        return list(map(format_duration, tolerances)) if len(tolerances) <= MAX_LOG_CLASSES else ["uploads"]
+    return (
+        [f"class {place}" for place in range(1, 6)] if scenario.family else [t.name for t in scenario.traffic]
+    )
+
+
+def drawn(scenario: CellScenario, rng: np.random.Generator) -> Workload:
+    """The contents that the scenario's traffic classes make."""
+    expected = sum(
+        traffic.ues * scenario.slots * scenario.slot_s / traffic.every for traffic in scenario.traffic
+    )
+    if expected > MAX_CONTENTS:
+        raise ScenarioError(
+            f"{scenario.name}: traffic: an episode would have {expected:,.0f} contents; the limit is {MAX_CONTENTS:,}"
+        )
+    parts, first_ue = [], 0
+    for place, traffic in enumerate(scenario.traffic):
+        ue, arrival = _arrivals(traffic, scenario.slots, scenario.slot_s, rng)
+        size = traffic.size or (traffic.share or 0) * scenario.target_bps / 8 * traffic.every / traffic.ues
+        parts.append(
+            (
+                ue + first_ue,
+                np.full(len(ue), place),
+                arrival,
+                np.full(len(ue), traffic.tolerance),
+                np.ceil(size * rng.uniform(1 - traffic.spread, 1 + traffic.spread, len(ue)) - 1e-6),
+                scenario.rate_bps(traffic.link)
+                * rng.uniform(1 - traffic.spread, 1 + traffic.spread, traffic.ues),
+                np.full(traffic.ues, traffic.fading),
+            )
+        )
+        first_ue += traffic.ues
+    return Workload(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _arrivals(traffic: Traffic, slots: int, slot_s: float, rng: np.random.Generator) -> tuple[Ints, Ints]:
+    """Each content's UE and slot. One that would be due after the episode's end is not made."""
+    every = traffic.every / slot_s
+    if traffic.arrivals == "random":
+        ue = np.arange(traffic.ues).repeat(rng.poisson(slots / every, traffic.ues))
+        arrival = rng.integers(0, slots, len(ue))
+    else:
+        first = rng.uniform(0, every, traffic.ues) * (traffic.start == "spread")
+        turns = np.arange(np.ceil(slots / every))
+        ue = np.arange(traffic.ues).repeat(len(turns))
+        arrival = (first[:, None] + turns * every + 1e-9).astype(np.int64).ravel()
+    made = arrival * slot_s + traffic.tolerance <= slots * slot_s * (1 + 1e-12)
+    return ue[made], arrival[made]
+
+
+def logged(scenario: CellScenario, start_s: float) -> Workload:
+    """The log's uploads that start and fall due within the episode that begins at `start_s`."""
+    log, section = scenario.logged, scenario.uploads
+    assert log is not None and section is not None
+    arrival = np.floor((log.time_s - start_s) / scenario.slot_s + 1e-9).astype(np.int64)
+    made = (arrival >= 0) & (arrival * scenario.slot_s + log.tolerance_s <= scenario.slots * scenario.slot_s)
+    devices, ue = np.unique(log.device[made], return_inverse=True)
+    if section.link is not None:
+        link_bps = np.full(len(devices), scenario.rate_bps(section.link))
+    elif log.link_bps is not None:
+        link_bps = np.bincount(ue, log.link_bps[made]) / np.bincount(ue)
+    else:
+        raise ScenarioError(f"{scenario.name}: uploads: expected link, such as '4 Mbit/s', or a link_column")
+    tolerances = np.unique(log.tolerance_s)
+    traffic = tolerances.searchsorted(log.tolerance_s[made]) * (len(tolerances) <= MAX_LOG_CLASSES)
+    fading = np.full(len(devices), section.fading)
+    return Workload(ue, traffic, arrival[made], log.tolerance_s[made], log.size_bytes[made], link_bps, fading)
+
+
+def uncontrolled_bps(workload: Workload, slots: int, slot_s: float) -> Floats:
+    """The load that a workload made when each UE sent its contents in turn, at once and at link rate."""
+    order = np.lexsort((workload.arrival, workload.ue))
+    ue, link_bps = workload.ue[order], workload.link_bps[workload.ue[order]]
+    takes = workload.size_bytes[order] * 8 / np.maximum(link_bps, 1.0) / slot_s
+    ends, end, last = [], 0.0, -1
+    for owner, arrival, length in zip(
+        ue.tolist(), workload.arrival[order].tolist(), takes.tolist(), strict=True
+    ):
+        end, last = max(arrival, end if owner == last else 0.0) + length, owner
+        ends.append(end)
+    steps = np.zeros(slots + 2)
+    for times, sign in ((np.array(ends) - takes, 1.0), (np.array(ends), -1.0)):
+        part, whole = np.modf(times.clip(0, slots))
+        steps += np.bincount(whole.astype(int), sign * link_bps * (1 - part), slots + 2)
+        steps += np.bincount(whole.astype(int) + 1, sign * link_bps * part, slots + 2)
+    return steps.cumsum()[:slots]
