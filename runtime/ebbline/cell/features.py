@@ -14,19 +14,15 @@ from ebbline.cell.guard import Duty
 from ebbline.cell.history import History
 
 BACKGROUND = (
-    *("last", "second", "third", "slow", "slower", "slowest", "trough", "low", "peak"),
-    *("level", "swing", "jitter", "age"),
+    *("last", "second", "third", "mean", "slow", "slower", "slowest", "trough", "low", "peak"),
+    *("level", "swing", "jitter", "age", "scale", "centre", "room", "slow_room", "busy"),
 )
-"""The first cell features describe the background alone, in units of `Outlook.scale_bps`."""
+"""The first cell features describe the background alone."""
 
 LAXITY_BANDS = 9
 """The backlog is told apart by how long it can wait: under 1 slot, under 3, 7, 15, and so on."""
 
-CELL = (
-    *BACKGROUND,
-    *("room", "slow_room", "slower_room", "slowest_room", "scale", "offered", "rows"),
-    *(f"backlog_{band}" for band in range(LAXITY_BANDS)),
-)
+CELL = (*BACKGROUND, "offered", "rows", *(f"backlog_{band}" for band in range(LAXITY_BANDS)))
 ROW = ("wait", "deadline", "slots_needed", "slack", "link", "ahead")
 
 MAX_SLOTS = 1000.0
@@ -43,29 +39,17 @@ class Outlook(NamedTuple):
     """Zero where no background has been seen, so that no headroom is kept there."""
 
 
-def outlook(history: History) -> Outlook:
-    return Outlook(0.5 * (history.last + history.mean), 0.5 * (history.swing + history.slow_swing))
-
-
-def background_features(history: History, target_bps: PerGroup) -> list[PerGroup]:
-    """`BACKGROUND`, before asinh."""
-    centre, scale = outlook(history)
-    per_scale = 1.0 / (scale + 1e-4 * target_bps + 1e-3)
-    h = history
-    levels = (h.last, h.second, h.third, h.slow, h.slower, h.slowest, h.trough, h.low, h.peak)
-    return [
-        *((level - centre) * per_scale for level in levels),
-        0.3 * centre * per_scale,
-        2.0 * (h.swing - scale) * per_scale,
-        2.0 * (h.jitter - scale) * per_scale,
-        8.0 / (h.slots + 4.0),
-    ]
+def outlook(batch: Batch, history: History) -> Outlook:
+    """Only levels under the target matter, so a wild or high background keeps a frame that is fine enough there."""
+    least, target_bps = batch.cells.least, batch.target_bps
+    centre_bps = least(0.5 * (history.last + history.mean), 0.9 * target_bps)
+    return Outlook(centre_bps, least(0.5 * (history.swing + history.slow_swing), 0.1 * target_bps))
 
 
 def features(batch: Batch, history: History, duty: Duty) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """`CELL` as (cells, features), and `ROW` as (rows, features)."""
     cells = batch.cells
-    centre, scale = outlook(history)
+    centre, scale = outlook(batch, history)
     per_target = 1.0 / (batch.target_bps + 1.0)
     per_slot = cells.spread(1.0 / batch.slot_s)
 
@@ -83,14 +67,20 @@ def features(batch: Batch, history: History, duty: Duty) -> tuple[NDArray[np.flo
     band = np.minimum(np.frexp(wait + 1.0)[1] - 1, LAXITY_BANDS - 1)
     backlog = np.bincount(band * cells.count + cells.index, batch.bits, LAXITY_BANDS * cells.count)
     cell = np.empty((len(CELL), cells.count))
+    h, per_scale = history, 1.0 / (scale + 1e-4 * batch.target_bps + 1e-3)
+    levels = (h.last, h.second, h.third, h.mean, h.slow, h.slower, h.slowest, h.trough, h.low, h.peak)
     values = [
-        *background_features(history, batch.target_bps),
-        *(
-            3.0 - 3.0 * level * per_target
-            for level in (centre, history.slow, history.slower, history.slowest)
-        ),
-        10.0 * scale * per_target,
-        3.0 * history.offered * per_target,
+        *[(level - centre) * per_scale for level in levels],
+        0.3 * centre * per_scale,
+        2.0 * (h.swing - scale) * per_scale,
+        2.0 * (h.jitter - scale) * per_scale,
+        8.0 / (h.slots + 4.0),
+        20.0 * scale * per_target,
+        3.0 - 3.0 * centre * per_target,
+        3.0 * h.room * per_target,
+        3.0 * h.slow_room * per_target,
+        10.0 * h.busy,
+        3.0 * h.offered * per_target,
         0.05 * cells.sizes,
     ]
     cell[:-LAXITY_BANDS] = np.array(values).reshape(len(values), -1)

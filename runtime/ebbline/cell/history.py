@@ -37,6 +37,11 @@ class History(NamedTuple):
     """Its recent least, which creeps back up; `low` does so faster, and `peak` creeps down."""
     low: PerGroup = 0.0
     peak: PerGroup = 0.0
+    room: PerGroup = 0.0
+    """The moving mean (0.1) of what it leaves of the target; `slow_room` has 0.01."""
+    slow_room: PerGroup = 0.0
+    busy: PerGroup = 0.0
+    """The share (0.004) of slots in which it leaves nothing."""
     backlog_bits: PerGroup = 0.0
     offered: PerGroup = 0.0
     """The moving mean (0.01) of the rate at which managed traffic arrives."""
@@ -60,6 +65,7 @@ def observe(
     slower = most(plain, 0.025)
     distance = abs(now - past.mean) - opening * (1 - FIRST_SWING)
     change = abs(now - past.last) - opening * (1 - FIRST_SWING)
+    room = most(batch.target_bps - now, 0.0)
     backlog_bits = batch.cells.total(batch.bits)
     arrived = (1 - fresh) * most((backlog_bits - past.backlog_bits) / batch.slot_s + sent_bps, 0.0)
     granted = 0.95 * past.granted + granted_bps
@@ -79,6 +85,9 @@ def observe(
         least(now, past.trough + opening + 0.02 * (now - past.trough)),
         least(now, past.low + opening + 0.15 * (now - past.low)),
         most(now, past.peak + 0.05 * (now - past.peak)),
+        past.room + most(plain, 0.1) * (room - past.room),
+        past.slow_room + most(plain, 0.01) * (room - past.slow_room),
+        past.busy + most(plain, 0.004) * ((room == 0) - past.busy),
         backlog_bits,
         past.offered + most(plain, 0.01) * (arrived - past.offered),
         granted,

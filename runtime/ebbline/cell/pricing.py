@@ -47,7 +47,7 @@ class Pricing(CellPolicy):
         cells = batch.cells
         cell, row = features(batch, history, duty)
         hold, headroom = self._network({"cell": cell, "row": row, "index": cells.index})
-        centre_bps, scale_bps = outlook(history)
+        centre_bps, scale_bps = outlook(batch, history)
         rank = hold.ravel() + 1.0
         quiet = scale_bps <= QUIET * batch.target_bps
         if cells.any(quiet):

@@ -1,0 +1,136 @@
+"""From a checkpoint to one sealed ONNX file, which is proved to give the trained model's values."""
+
+import json
+import logging
+import warnings
+from collections.abc import Callable
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor, nn
+
+from ebbline.cell.features import CELL, ROW
+from ebbline.cell.model import FORMAT, INFO_KEY, SEAL_KEY, Model
+from ebbline.cell.policy import DESIGNS, parse_policy
+from ebbline.files import write_atomically
+from ebbline_trainer.cell import checkpoint
+from ebbline_trainer.cell.network import QNetwork
+from ebbline_trainer.runs import TrainingError
+
+OPSET, IR_VERSION = 18, 8
+"""Fixed, because a newer `onnx` would stamp versions that older runtimes refuse."""
+
+
+class Design(NamedTuple):
+    """How to build one kind of model, and call it."""
+
+    build: Callable[[], nn.Module]
+    inputs: dict[str, tuple[str, int]]
+    """For each input, what its first axis counts and how many features it has. Zero marks an index of cells."""
+    outputs: list[str]
+
+
+MODELS = {
+    "pricing": Design(
+        QNetwork,
+        {"cell": ("cells", len(CELL)), "row": ("rows", len(ROW)), "index": ("rows", 0)},
+        ["send", "hold", "headroom"],
+    ),
+    "headroom": Design(lambda: nn.Linear(3, 1), {"cell": ("cells", 3)}, ["room"]),
+}
+
+
+def export(run: Path, output: Path) -> dict[str, Any]:
+    weights, info = checkpoint.load(run)
+    design, interface = MODELS[info["design"]], DESIGNS[info["design"]].interface
+    with torch.random.fork_rng():
+        network = design.build().eval()
+    network.load_state_dict(weights)
+    header = {
+        "kind": "cell",
+        "format": FORMAT,
+        "acts_per": interface.acts_per,
+        "features": interface.features,
+    }
+    data = seal(_graph(network, design), header | info)
+    prove(data, network, design)
+    checked = dict(parse_policy(data, str(output)).info)
+    write_atomically(output, data)
+    return checked
+
+
+def seal(model: onnx.ModelProto, info: dict[str, Any]) -> bytes:
+    """The model's bytes, with its metadata and, last of all, its checksum."""
+    del model.metadata_props[:]
+    model.metadata_props.add(key=INFO_KEY, value=json.dumps(info, allow_nan=False))
+    model.metadata_props.add(key=SEAL_KEY, value=f"format={info['format']} sha256={'0' * 64}")
+    body: bytes = model.SerializeToString()[:-64]
+    return body + sha256(body).hexdigest().encode()
+
+
+def prove(data: bytes, network: nn.Module, design: Design) -> None:
+    """Compare every output, for a batch and for one row alone: a mean taken across the batch shows only there."""
+    model = Model(data, "the exported model")
+    for cells, rows in ((1, 1), (7, 300)):
+        inputs = _examples(design, cells, rows)
+        with torch.no_grad():
+            expected = network(*inputs.values())
+        found = model.run(design.outputs, {name: x.numpy() for name, x in inputs.items()})
+        for name, ours, theirs in zip(
+            design.outputs, found, expected if isinstance(expected, tuple) else [expected], strict=True
+        ):
+            # A headroom divides by a step that may be tiny, which magnifies float32's rounding.
+            tolerance = 2e-2 if name == "headroom" else 1e-4 * max(1.0, float(theirs.abs().max()))
+            if ours.shape != theirs.shape or not np.allclose(ours, theirs.numpy(), rtol=0, atol=tolerance):
+                raise TrainingError(
+                    f"the exported model's {name} differs from the trained one's; nothing was written"
+                )
+
+
+def weights_in(path: Path) -> dict[str, Tensor]:
+    """The weights of an exported `QNetwork`, to train on from."""
+    stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in onnx.load(path).graph.initializer}
+    with torch.random.fork_rng():
+        return {name: torch.tensor(stored[name]) for name in QNetwork().state_dict()}
+
+
+def _graph(network: nn.Module, design: Design) -> onnx.ModelProto:
+    axes = {axis: torch.export.Dim(axis) for axis, _ in design.inputs.values()}
+    exporter = logging.getLogger("torch.onnx")
+    level = exporter.level
+    exporter.setLevel(logging.ERROR)  # it reports every optional package that is not installed
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                network,
+                tuple(_examples(design, 3, 5).values()),
+                input_names=list(design.inputs),
+                output_names=design.outputs,
+                dynamic_shapes=[{0: axes[axis]} for axis, _ in design.inputs.values()],
+                opset_version=OPSET,
+                external_data=False,
+                verbose=False,
+            )
+    finally:
+        exporter.setLevel(level)
+    assert program is not None
+    model: onnx.ModelProto = program.model_proto
+    model.ir_version = IR_VERSION
+    graph = model.graph
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        del part.metadata_props[:]  # stack traces, with this machine's paths
+    return model
+
+
+def _examples(design: Design, cells: int, rows: int) -> dict[str, Tensor]:
+    generator, sizes = torch.Generator().manual_seed(0), {"cells": cells, "rows": rows}
+    return {
+        name: torch.randn(sizes[axis], width, generator=generator)
+        if width
+        else torch.randint(cells, (sizes[axis],), generator=generator)
+        for name, (axis, width) in design.inputs.items()
+    }

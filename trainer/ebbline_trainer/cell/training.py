@@ -1,0 +1,105 @@
+"""Training a cell's policy, and keeping whichever of it, the bundled policy and the tuned rule does best."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from ebbline.files import BUNDLED
+from ebbline_sdk.cell.baselines import Tuned, tuned_rule
+from ebbline_sdk.cell.episodes import unheld_digest
+from ebbline_sdk.cell.harness import simulate
+from ebbline_sdk.cell.scenario import CellScenario
+from ebbline_trainer.cell import checkpoint
+from ebbline_trainer.cell.augment import varied
+from ebbline_trainer.cell.checkpoint import Checkpoint
+from ebbline_trainer.cell.dqn import Config, learn
+from ebbline_trainer.cell.experience import Greedy
+from ebbline_trainer.cell.export import weights_in
+from ebbline_trainer.cell.network import QNetwork
+
+FROM_NOTHING = Config(rounds=100)
+FROM_BUNDLED = Config(rounds=12, updates=150, transitions=60_000, learning_rate=5e-4)
+
+ROUND_SLOTS = 48 * 720
+"""A round runs as many episodes as make about this many slots."""
+
+LEARNED = "dueling double DQN"
+
+
+def train(
+    scenario: CellScenario, run: Path, *, seed: int, preset: str, effort: float, progress: bool
+) -> None:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # the networks are small, and a second thread only waits for the first
+    try:
+        with torch.random.fork_rng():
+            torch.manual_seed(seed)
+            _train(scenario, run, seed, effort, progress)
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _train(scenario: CellScenario, run: Path, seed: int, effort: float, progress: bool) -> None:
+    info: dict[str, Any] = {
+        "design": "pricing",
+        "scaling": {},
+        "method": LEARNED,
+        "scenario": scenario.name,
+        "seed": seed,
+        "scores": {},
+        "verdict": "Training stopped before this policy was validated.",
+        "trained_on": unheld_digest(scenario),
+    }
+    network, rivals = QNetwork(), {}
+    if not scenario.family:
+        rivals["bundled"] = QNetwork()
+        for model in (network, rivals["bundled"]):
+            model.load_state_dict(weights_in(BUNDLED / "cell.onnx"))
+    config = FROM_NOTHING if scenario.family else FROM_BUNDLED
+    config = replace(config, rounds=max(1, round(config.rounds * effort)))
+    count = int(np.clip(ROUND_SLOTS // scenario.slots, 2, 128))
+
+    curves: list[dict[str, float]] = []
+    rounds = learn(network, lambda rng: varied(scenario, "fit", count, rng), config, seed)
+    for metrics in tqdm(rounds, "training", config.rounds, unit="round", disable=not progress, leave=False):
+        curves.append(metrics)
+        checkpoint.save(run, Checkpoint(network.state_dict(), info), curves)
+
+    rule = tuned_rule(scenario, "fit")
+    rule.guarded = True  # as it would be served
+    trials = varied(scenario, "validate", count, np.random.default_rng(seed))
+    policies = {
+        "trained": Greedy(network),
+        **{name: Greedy(rival) for name, rival in rivals.items()},
+        rule.name: rule,
+    }
+    scores = {name: float(simulate(trials, policy).cost_bytes.mean()) for name, policy in policies.items()}
+    best = min(scores, key=lambda name: scores[name])
+    info |= {"scores": {"policy": scores[best], **scores}, "verdict": _verdict(scores, best)}
+    if best == rule.name:
+        method = f"tuned rule (margin {rule.margin:g}, swings {rule.swings:g}, blend {rule.blend:g})"
+        final = Checkpoint(_linear(rule), info | {"design": "headroom", "method": method})
+    elif best == "bundled":
+        final = Checkpoint(rivals[best].state_dict(), info | {"method": f"the bundled {LEARNED}, unchanged"})
+    else:
+        final = Checkpoint(network.state_dict(), info)
+    checkpoint.save(run, final, curves)
+
+
+def _linear(rule: Tuned) -> dict[str, Tensor]:
+    """The rule's room, as a linear layer on the last background, its mean and its swing."""
+    return {
+        "weight": torch.tensor([[rule.blend - 1, -rule.blend, -rule.swings]]),
+        "bias": torch.tensor([1 - rule.margin]),
+    }
+
+
+def _verdict(scores: dict[str, float], best: str) -> str:
+    names = {"trained": "the trained policy", "bundled": "the bundled policy", Tuned.name: "the tuned rule"}
+    costs = ", ".join(f"{names[name]} {cost / 1e6:,.1f} MB" for name, cost in scores.items())
+    return f"Mean cost on validation data: {costs}. The file holds {names[best]}."

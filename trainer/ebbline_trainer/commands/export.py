@@ -1,0 +1,23 @@
+"""`ebbline export`."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("run", type=Path)
+@click.option("-o", "--output", required=True, type=Path, help="The policy file: .onnx or .msgpack.")
+def export(run: Path, output: Path) -> None:
+    """Export the policy in a run's checkpoint.
+
+    RUN is a folder that `ebbline train --run-dir` made.
+
+    \b
+    Example:
+      ebbline export runs/site -o cell.onnx
+    """
+    from ebbline_trainer import runs
+
+    info = runs.export(run, output)
+    click.echo(f"{info['verdict']}\nWrote {output}: {info['method']}.")
