@@ -13,7 +13,7 @@ from ebbline.files import StrPath
 from ebbline.log import Logger
 from ebbline.wire.watch import Stamp, WatchedPolicy, stamp
 
-MAX_LOADED_BYTES = 512 * 2**20
+MAX_LOADED_BYTES = 256 * 2**20
 """What a folder's loaded policies may take. Past it, the longest unused is dropped, and read again later."""
 
 _PLAIN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")

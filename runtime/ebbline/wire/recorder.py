@@ -48,8 +48,7 @@ class Recorder(Observer):
             if isinstance(decision, CellPlan):
                 assert isinstance(state, CellState)
                 reply = messages.plan_reply(request, decision)
-                unsplit = entry.get("memory", ()) is None and len(state.ue) and state.managed_bps is None
-                entry["background_bps"] = None if unsplit else snapshots.background_bps(self._deciders, state)
+                entry["background_bps"] = snapshots.background_bps(self._deciders, state)
             else:
                 reply = messages.action_reply(request, decision)
             payloads.append(codec.encode(reply | request | entry))

@@ -34,8 +34,8 @@ _SPLIT = RefusedError("bad_frame", "the message has several frames; it must be o
 class Server:
     """Answers the wire protocol. It listens once it is made, and answers in `run` or `step`.
 
-    One thread at a time may use it, but any may call `stop`. It keeps a thread of its own that loads replaced
-    files, so that no request waits for one.
+    One thread at a time may use it, but any may call `stop`. It keeps a thread of its own that follows the
+    policy files and the list of clients.
 
     Args:
         bind: `tcp://HOST:PORT` or `ipc://PATH`. A port of `*` takes a free one.
@@ -157,7 +157,8 @@ class Server:
     def _answer_stream(self, stream: Stream) -> int:
         frames = stream.receive()
         started_s = time.perf_counter()
-        stream.send(self._service.answer(frames))
+        for first in range(0, len(frames) or 1, MAX_BATCH):  # in parts, or a listener's queue would overflow
+            stream.send(self._service.answer(frames[first : first + MAX_BATCH]))
         return self._settle(len(frames), started_s)
 
     def _settle(self, requests: int, started_s: float) -> int:

@@ -50,9 +50,12 @@ def take(deciders: Deciders, state: State) -> Snapshot:
 
 
 def background_bps(deciders: Deciders, state: CellState) -> float | None:
-    """The background that `state` showed, or None if it came too late to be remembered."""
+    """The background that `state` showed, or None if it was too old or its load cannot be split."""
     newest = deciders.controller._memory.newest(state.cell)
-    return float(newest.history.last) if newest and newest.time_s == state.time_s else None
+    if newest is None or newest.time_s != state.time_s:
+        return None
+    unsplit = newest.history.slots == 1 and len(state.ue) and state.managed_bps is None
+    return None if unsplit else float(newest.history.last)
 
 
 def decider_with(policy: CellPolicy | HandsetPolicy, snapshots: dict[Any, Snapshot]) -> Any:

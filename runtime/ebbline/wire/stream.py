@@ -1,5 +1,6 @@
 """Streaming: states in on a SUB socket, and decisions out to all on a PUB socket."""
 
+import math
 import time
 from collections.abc import Hashable
 from contextlib import ExitStack, suppress
@@ -14,11 +15,10 @@ from ebbline.wire.keys import Gate
 from ebbline.wire.router import LARGE_BYTES, MAX_UNREAD_BYTES, QUEUED_REQUESTS, Unread, listener
 
 MAX_DRAIN_S = 0.25
-MAX_KEPT = 2048
 MAX_KEPT_BYTES = 16 * 2**20
-"""Catching up stops at any of these, so that a flood still gets answers, in bounded memory."""
+"""Catching up stops at either, so that a flood still gets answers, in bounded memory."""
 
-_REFILL_MS = 2  # how long ZeroMQ's own thread may take to bring more from a backlog
+_REFILL_S = 0.002  # how long ZeroMQ's own thread may take to bring more from a backlog
 _SUBJECTS = {
     "cell": ("cell",),
     "load": ("cell",),
@@ -51,11 +51,23 @@ class Stream:
         self.publish = self._open(publish)
 
     def receive(self) -> list[bytes]:
-        """What has come, with only the newest frame about each cell, device or upload."""
+        """What has come, with only the newest frame about each cell, device or upload.
+
+        ZeroMQ reads only a little ahead, so an empty queue may hide a backlog. Once the queue has been found
+        full this waits for more, but only while waiting takes little longer than reading. A steady stream,
+        which is mostly waiting, is therefore not held up.
+        """
         newest: dict[Hashable, bytes] = {}
-        until_s = time.monotonic() + MAX_DRAIN_S
+        started_s = time.monotonic()
         count = size = 0
-        while self.socket.poll(_REFILL_MS if count >= QUEUED_REQUESTS // 2 else 0):
+        patience_s = _REFILL_S
+        while size < MAX_KEPT_BYTES and (asked_s := time.monotonic()) < started_s + MAX_DRAIN_S:
+            if not self.socket.poll(0):
+                behind = count >= QUEUED_REQUESTS // 2 and patience_s > 0
+                if not (behind and self.socket.poll(math.ceil(_REFILL_S * 1e3))):
+                    break
+                patience_s -= time.monotonic() - asked_s
+                continue
             count += 1
             if (frame := self._frame()) is not None:
                 subject = _subject(frame) or count
@@ -64,8 +76,7 @@ class Stream:
                     size -= len(older)
                 newest[subject] = frame
                 size += len(frame)
-            if len(newest) >= MAX_KEPT or size >= MAX_KEPT_BYTES or time.monotonic() > until_s:
-                break
+            patience_s += 2 * (time.monotonic() - asked_s)
         return list(newest.values())
 
     def send(self, replies: list[bytes]) -> None:

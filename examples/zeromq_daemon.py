@@ -1,0 +1,63 @@
+"""The daemon of daemon.py, with its controller in another process.
+
+    python examples/zeromq_daemon.py
+
+It starts `ebbline serve`, and asks it for a plan each slot. In the rush the server is killed, and the client
+answers by its own rule until a new one is up. client.c asks the same question from C.
+"""
+
+import subprocess
+import sys
+import time
+from itertools import groupby
+
+from daemon import CAPACITY_BPS, LINK_BPS, SLOT_S, TARGET_BPS, Radio
+
+import ebbline
+
+
+def start_server(bind):
+    """The process, and the endpoint that it prints once it listens."""
+    command = [sys.executable, "-m", "ebbline", "serve", "--bind", bind, "--log-level", "warning"]
+    server = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    with server.stdout:
+        return server, server.stdout.readline().strip()
+
+
+def main():
+    server, endpoint = start_server("tcp://127.0.0.1:*")
+    radio, sources = Radio(), []
+    try:
+        with ebbline.Client(endpoint, timeout_s=3.0) as client:
+            for slot in range(180):
+                if slot == 45:
+                    server.kill()
+                    server.wait()
+                elif slot == 55:
+                    server, _ = start_server(endpoint)
+                    time.sleep(0.5)  # these slots take no real time, and connecting takes a little
+                time_s = slot * SLOT_S
+                state = ebbline.CellState(
+                    cell="enb-1",
+                    time_s=time_s,
+                    slot_s=SLOT_S,
+                    capacity_bps=CAPACITY_BPS,
+                    target_bps=TARGET_BPS,
+                    load_bps=radio.load_bps,
+                    ue=[upload.ue for upload in radio.queue],
+                    remaining_bytes=[upload.remaining_bytes for upload in radio.queue],
+                    deadline_s=[upload.due_s - time_s for upload in radio.queue],
+                    link_bps=[LINK_BPS] * len(radio.queue),
+                )
+                plan = client.decide(state)
+                radio.run_slot(time_s, plan.rate_bps)
+                sources.append(plan.source)
+    finally:
+        server.terminate()
+        server.wait()
+    print(", then ".join(f"{len(list(slots))} slots by {source}" for source, slots in groupby(sources)))
+    print(f"{radio.excess_bytes / 1e6:.1f} MB over the target, {radio.late} late")
+
+
+if __name__ == "__main__":
+    main()
