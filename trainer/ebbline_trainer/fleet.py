@@ -56,7 +56,7 @@ def train_each(
     preset: str = "default",
     effort: float = 1.0,
 ) -> Trained:
-    """What `ebbline train --each` does: train every cell that `output` does not hold yet, and print the table."""
+    """What `ebbline train --each` does: train the cells that `output` lacks, and print the table."""
     folder = Path(output)
     if folder.is_file() or folder.suffix.lower() == ".onnx":
         raise FleetError(f"with --each the output is a folder of policies, not a file such as {output}")

@@ -3,13 +3,13 @@
 import numpy as np
 
 from ebbline_sdk.fleet.ranking import Ranking
-from ebbline_sdk.report import Chart, Section, colours, drawing, size_unit
+from ebbline_sdk.report import Chart, Section, Table, colours, drawing, size_unit
 
 _MOST_ROWS = 5_000  # about a megabyte of table
 
 
 def fleet_section(ranking: Ranking) -> Section:
-    content = [ranking.totals(), ranking.records(), _gain(ranking), _ratios(ranking)]
+    content: list[Table | Chart] = [ranking.totals(), ranking.records(), _gain(ranking), _ratios(ranking)]
     content += [ranking.gains(_MOST_ROWS), *ranking.skips(_MOST_ROWS)]
     return Section(f"Fleet: {ranking.scenario}", ranking.answer, content, ranking.notes)
 
@@ -21,7 +21,7 @@ def _gain(ranking: Ranking) -> Chart:
     before = ranking.daily(ranking.uncontrolled)
     gains = {name: np.cumsum([0, *(before - ranking.daily(name))[order]]) for name in names}
     scale, unit = size_unit(max(float(np.abs(gain).max()) for gain in gains.values()))
-    caption = f"Cost saved against no control, as cells are taken in the order of their gain under {ranking.policy}."
+    caption = f"Cost saved against no control, with cells in order of gain under {ranking.policy}."
     with drawing("Where to start", caption) as chart:
         for name, gain in gains.items():
             chart.axes[0].plot(gain / scale, color=colour[name], label=name)

@@ -27,8 +27,9 @@ _CONNECT_TIMEOUT_S = 5.0
 def on_loopback() -> Iterator[None]:
     """Whatever Ray starts meanwhile binds to loopback, and has no API server.
 
-    Ray otherwise finds its own address by way of a public DNS server's. And its API server starts even with no
-    dashboard, and probes three clouds' metadata services even with usage statistics off. No option stops that.
+    Ray otherwise finds its own address by way of a public DNS server's. And its API server starts even
+    with no dashboard, and probes three clouds' metadata services even with usage statistics off. No option
+    stops that.
     """
     with patch.dict(os.environ, {**_QUIET, _LOOPBACK: "0"}):
         from ray._private import node, ray_constants

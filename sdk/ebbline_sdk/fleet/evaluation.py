@@ -29,7 +29,7 @@ def evaluate_fleet(
     seeds: int | None = None,
     progress: bool = False,
 ) -> Ranking:
-    """`ebbline_sdk.evaluate` for each cell. An interrupted call leaves its finished cells for the next one."""
+    """`ebbline_sdk.evaluate` for each cell. An interrupted call leaves what it finished to the next."""
     fleet = split(scenario, each)
     choices = {name: Choice(policy) for name, policy in (policies or {"bundled": None}).items()}
 

@@ -65,9 +65,9 @@ class Ranking:
         rival = min(self.named("baseline"), key=lambda name: self.daily(name).sum())
         record = self.record(self.policy, rival)
         return (
-            f"Over the {len(self.cells):,} cells of {self.scenario}, {self.policy} costs {format_size(after)} a day, "
-            f"against {format_size(before)} with no control. It beats {rival}, the best baseline, on "
-            f"{record['won']:,} cells and loses on {record['lost']:,}."
+            f"Over the {len(self.cells):,} cells of {self.scenario}, {self.policy} costs "
+            f"{format_size(after)} a day, against {format_size(before)} with no control. It beats {rival}, "
+            f"the best baseline, on {record['won']:,} cells and loses on {record['lost']:,}."
         )
 
     @property

@@ -39,7 +39,7 @@ def run_each(
         waiting = iter(arguments.items())
         running: dict[Any, str] = {}
         while True:
-            room = _TASKS_PER_CPU * max(1, int(ray.cluster_resources().get("CPU", 0))) - len(running)  # type: ignore[no-untyped-call]
+            room = _TASKS_PER_CPU * max(1, int(ray.cluster_resources().get("CPU", 0))) - len(running)
             running |= {task.remote(work, make()): name for name, make in islice(waiting, max(room, 0))}
             if not running:
                 return

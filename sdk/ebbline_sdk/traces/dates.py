@@ -1,13 +1,14 @@
 """Dates in their usual spellings, as seconds since 1970. The order of day and month is never guessed."""
 
-import calendar
 import re
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from ebbline.checks import shown
+from ebbline_sdk.traces.table import PADDING
 from ebbline_sdk.traces.trace import Floats, TraceError, setting
 
 DAY_S = 86_400.0
@@ -15,6 +16,8 @@ CLOCK = r"^\d{1,3}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?$"
 """A time of day with no date."""
 
 _MAX_SPELLINGS = 12  # in one column; each costs a pass over the rows that are still unread
+_SAMPLE_ROWS = 10_000
+_YEAR_1900_S = -2_208_988_800
 _ORDERS = {"dmy": "%d{0}%m{0}{1}", "mdy": "%m{0}%d{0}{1}", "ymd": "%y{0}%m{0}%d"}
 _ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _NUMERIC = re.compile(r"(?:^|(?<=[a-z] )|(?<=[a-z], )|(?<=:\d\d ))\d\d?([-/.])\d\d?\1(\d{4}|\d\d)(?!\d)")
@@ -34,6 +37,7 @@ _ZONE_HOURS = {
 }
 _ZONE_HOURS |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "JST": 9, "KST": 9}
 _ZONE = re.compile(r"(?<![A-Za-z%])(?:Z|UTC|[A-Z]{2,4}T)(?![A-Za-z])")
+_DIRECTIVE = re.compile(r"%[.\d]*.")
 _FIELDS = [
     (r"(?<!\d)\d{4}([-/.])\d\d?\1\d\d?(?!\d)", r"%Y\1%m\1%d"),
     (r"^\d{8}([T_ -]?)\d{6}(?!\d)", r"%Y%m%d\1%H%M%S"),
@@ -45,11 +49,13 @@ _FIELDS = [
     (rf"(?i)(?<![a-z%])(?:{_MONTHS.replace(' ', '|')})(?![a-z])", "%B"),
     (r"(?<!\d)\d\d?:\d\d:\d\d(?!\d)", "%H:%M:%S"),
     (r"(?<=[ T_])\d\d?([-.])\d\d\1\d\d(?!\d)", r"%H\1%M\1%S"),
-    (r"(?<=%S)\.\d+|(?<=%S)(?![,.]\d)", "%.f"),
+    (r"(?<=%S)\.\d{3}(?!\d)", "%.3f"),  # polars reads fixed widths several times as fast
+    (r"(?<=%S)\.\d{6}(?!\d)", "%.6f"),
+    (r"(?<=%S)\.\d+", "%.f"),
     (r"(?<=%S),\d{3}(?!\d)", ",%3f"),
     (r"(?<![\d+-])\d\d?:\d\d(?!\d)", "%H:%M"),
-    (r"(?<=[fM])( ?(?:UTC|GMT)?)[-+]\d\d(?::?\d\d)?(?!\d)", r"\1%#z"),
     (r"%H(\S*\s?)[AaPp][Mm]\b", r"%I\1%p"),
+    (r"(?<=[fMSp])( ?(?:UTC|GMT)?)[-+]\d\d(?::?\d\d)?(?!\d)", r"\1%#z"),
 ]
 _NAMED_MONTH_FIELDS = [
     (r"(?<!\d)\d{4}(?!\d)", "%Y"),
@@ -71,36 +77,30 @@ def is_date(text: str) -> bool:
 
 def parse_dates(cells: pl.Series, order: str | None) -> Dates:
     """Seconds since 1970 of each cell. A stamp with no zone is taken as UTC."""
-    example = next((text for text in cells.drop_nulls().head(50) if is_date(text)), "")
+    example = next((text for text in _examples(cells) if is_date(text)), "")
     numeric = _NUMERIC.search(example)
     if order or not numeric:
         return Dates(_parse(cells, order or "dmy"))
 
-    distinct = cells.drop_nulls().unique(maintain_order=True)
     orders = ["dmy", "mdy", *["ymd"] * (numeric[1] == "-" and len(numeric[2]) == 2)]
-    readings = {order: _parse(distinct, order) for order in orders}
-    unread = {order: int(np.isnan(times).sum()) for order, times in readings.items()}
-    possible = [order for order in orders if unread[order] == min(unread.values())]
-    note = ""
-    if len(possible) > 1 and numeric[1] == ".":  # no calendar puts the month first between points
-        possible = ["dmy"]
-    if len(possible) > 1:
-        continuous = [order for order in possible if _runs_through_midnight(readings[order])]
-        if len(continuous) == 1:
-            possible = continuous
-            note = f"Dates are {_ORDER_WORDS[possible[0]]}: only so do the rows run on through midnight."
-        elif np.nanmax(readings[possible[0]]) // DAY_S == np.nanmin(readings[possible[0]]) // DAY_S:
-            possible = possible[-1:]
-            note = f"All rows are of one day, shown {_ORDER_WORDS[possible[0]]}; no rate depends on that."
-        else:
-            ways = " or ".join(_ORDER_WORDS[order] for order in possible)
-            raise TraceError(
-                f"dates such as {shown(example)} may be {ways}; "
-                f"say which with {setting('date_order', possible[0])}, or {' or '.join(possible[1:])}"
-            )
-    times = pl.Series(readings[possible[0]])
-    return Dates(
-        cells.replace_strict(distinct, times, default=None, return_dtype=pl.Float64).to_numpy(), note
+    for rows in (cells.gather_every(len(cells) // _SAMPLE_ROWS + 1), cells):  # a sample spares most passes
+        readings = {order: _parse(rows, order) for order in orders}
+        unread = {order: int(np.isnan(times).sum()) for order, times in readings.items()}
+        orders = [order for order in orders if unread[order] == min(unread.values())]
+    if len(orders) == 1 or numeric[1] == ".":  # no calendar puts the month first between points
+        return Dates(readings[orders[0]])
+
+    continuous = [order for order in orders if _runs_through_midnight(readings[order])]
+    if len(continuous) == 1:
+        note = f"Dates are {_ORDER_WORDS[continuous[0]]}: only so do the rows run on through midnight."
+        return Dates(readings[continuous[0]], note)
+    days = readings[orders[-1]] // DAY_S
+    if len(np.unique(days[~np.isnan(days)])) <= 1:
+        note = f"All rows are of one day, shown {_ORDER_WORDS[orders[-1]]}; no rate depends on that."
+        return Dates(readings[orders[-1]], note)
+    raise TraceError(
+        f"dates such as {shown(example)} may be {' or '.join(_ORDER_WORDS[order] for order in orders)}; "
+        f"say which with {setting('date_order', orders[0])}, or {' or '.join(orders[1:])}"
     )
 
 
@@ -120,32 +120,30 @@ def parse_clock(cells: pl.Series) -> Floats:
 def _parse(cells: pl.Series, order: str) -> Floats:
     """Read the cells that are spelt like the first, then those like the first that is left, and so on."""
     time_s = np.full(len(cells), np.nan)
-    left = cells.is_not_null().arg_true().to_numpy()
-    tried: set[str | None] = {None}
-    unknown_zones = set()
-    while len(left) and len(tried) <= _MAX_SPELLINGS:
-        rest = cells if len(left) == len(cells) else cells[left]
-        pattern = next(
-            (found for text in rest.head(50) if (found := _pattern(text, order)) not in tried), None
-        )
-        if pattern is None:
+    left: NDArray[np.intp] | slice = slice(None)
+    rest, tried, zones = cells, set[str | None](), set[str]()
+    for _ in range(_MAX_SPELLINGS):
+        patterns = (_pattern(text, order) for text in _examples(rest))
+        if (pattern := next((found for found in patterns if found and found not in tried), None)) is None:
             break
-        tried.add(pattern)
         stamps = rest.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
-        seconds = stamps.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6
-        if "%Y" in pattern:  # it would take the 24 of 1/2/24 for a year
-            seconds[seconds < calendar.timegm((1900, 1, 1, 0, 0, 0))] = np.nan
-        if "%#z" not in pattern and (zone := _ZONE.search(pattern.replace("%.f", " ").replace("%M", " "))):
+        seconds = stamps.dt.epoch("us").to_numpy() / 1e6
+        seconds[seconds < _YEAR_1900_S] = np.nan  # %Y would take the 24 of 1/2/24 for a year
+        if "%#z" not in pattern and (zone := _ZONE.search(_DIRECTIVE.sub(" ", pattern))):
             seconds -= 3600 * _ZONE_HOURS.get(zone[0], 0)
-            unknown_zones.add(None if zone[0] in _ZONE_HOURS else zone[0])
+            zones.add(zone[0])
         time_s[left] = seconds
-        left = left[np.isnan(seconds)]
-    if len(unknown_zones) > 1:
-        zone_name = min(name for name in unknown_zones if name)
-        raise TraceError(
-            f"the zone changes, and {zone_name} names more than one; write offsets such as +01:00"
-        )
+        if rest is not cells:  # the first pass is on cells as they are; few need trimming
+            tried.add(pattern)
+        left = np.flatnonzero(np.isnan(time_s))
+        rest = cells[left].str.strip_chars(PADDING)
+    if len(zones) > 1 and (unknown := zones - _ZONE_HOURS.keys()):
+        raise TraceError(f"the zone changes, and {min(unknown)} is ambiguous; write offsets such as +01:00")
     return time_s
+
+
+def _examples(cells: pl.Series) -> list[str]:
+    return cells.drop_nulls().head(50).str.strip_chars(PADDING).to_list()
 
 
 def _pattern(text: str, order: str) -> str | None:
@@ -160,7 +158,7 @@ def _pattern(text: str, order: str) -> str | None:
     if "%b" in text.lower():
         for field, replacement in _NAMED_MONTH_FIELDS:
             text = re.sub(field, replacement, text, count=1)
-    whole = "%d" in text and "%y" in text.lower() and not re.search(r"(?<!%)\d", text)
+    whole = "%d" in text and "%y" in text.lower() and not re.search(r"\d", _DIRECTIVE.sub("", text))
     return text if whole else None
 
 

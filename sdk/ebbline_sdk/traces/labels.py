@@ -10,6 +10,7 @@ _SHORT_TIMES |= {"nanoseconds": 1e-9, "microseconds": 1e-6, "milliseconds": 1e-3
 _LONG_PREFIX = re.compile(r"(?i)^(?=(?:kilo|mega|giga|tera)b)(.)...")
 _AMOUNT = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)?\s*(.*?)\s*", re.DOTALL)
 _BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
+_NAMES_A_RATE = re.compile(r"(?i)rate(?![a-z])|throughput|speed|bandwidth")
 
 
 class Unit(NamedTuple):
@@ -29,11 +30,13 @@ def parse_unit(text: str) -> Unit | None:
 
 def unit_in_name(name: str, *kinds: str) -> Unit | None:
     """The unit of one of these kinds that a column's name states: `RATE(MBit/s)`, `rx_bytes`, `time_ms`."""
+    if "rate" in kinds and _NAMES_A_RATE.search(name):  # `rate_bytes` is no volume, and omits its period
+        kinds = ("rate",)
     for text in reversed(_BRACKETED.findall(name)):
         if (unit := parse_unit(text)) and unit.kind in kinds:
             return unit
     # Runs of words from the longest down, so that `bytes_per_second` is not taken for `bytes`.
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name[:200])
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?=Octets)", " ", name[:200])
     words = re.findall(r"[^\W_]+", re.sub(r"(?i)(?<![a-z])per(?![a-z])", " ", spaced))
     for length in (3, 2, 1):
         for start in reversed(range(len(words) - length + 1)):

@@ -34,7 +34,7 @@ class Layout:
     units: list[str]
     """What a row of units below the header says of each column."""
     marks: str
-    """The decimal marks that its numbers show. With none, `;` if that is the separator: it hints at a comma."""
+    """The decimal marks that its numbers show. With none, a separator `;`, which hints at a comma."""
 
 
 def find_layout(lines: list[str]) -> Layout:

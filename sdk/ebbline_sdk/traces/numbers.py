@@ -46,8 +46,11 @@ def parse_numbers(table: Table, rows: pl.DataFrame, index: int, decimal: str | N
     column = rows[str(index)]
     if column.dtype.is_numeric():
         return _finite(column.cast(pl.Float64), np.zeros(len(column), bool))
-    plain = column.cast(pl.String).cast(pl.Float64, strict=False)
-    if "," not in (decimal or table.marks):
+    # Nearly always, the file's other numbers show the mark, and one cast reads every cell that has digits.
+    text, seen = column.cast(pl.String), decimal or table.marks
+    if seen != ",." and not (seen == "," and text.str.contains(".", literal=True).any()):
+        text = text.str.replace(",", ".", literal=True) if seen == "," else text
+        plain = text.cast(pl.Float64, strict=False)
         odd = rows.filter(plain.is_null()).select(table.text(index)).to_series()
         if not odd.str.contains(HAS_DIGITS).any():
             return _finite(plain, np.zeros(len(column), bool))
@@ -167,4 +170,5 @@ def _decimal_mark(table: Table, index: int, number: pl.Series, fits: dict[str, p
 
 def _finite(values: pl.Series, garbled: NDArray[np.bool_], units: pl.Series | None = None) -> Numbers:
     array = values.to_numpy()
-    return Numbers(np.where(np.isfinite(array), array, np.nan), garbled, units)
+    infinite = np.isinf(array)
+    return Numbers(np.where(infinite, np.nan, array) if infinite.any() else array, garbled, units)

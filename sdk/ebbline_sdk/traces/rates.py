@@ -49,6 +49,8 @@ def make_trace(
 
 def _ordered(time_s: Floats, values: Floats, notes: list[str]) -> tuple[Floats, Floats, bool]:
     """The rows by time, and whether they came so. A row with no time lies between its neighbours, if any."""
+    if (time_s[1:] >= time_s[:-1]).all() and len(time_s) > 1:
+        return time_s, values, True
     timed = ~np.isnan(time_s)
     steps = np.diff(time_s[timed])
     forward, backward = bool((steps >= 0).all()), bool((steps <= 0).all())
@@ -67,26 +69,30 @@ def _ordered(time_s: Floats, values: Floats, notes: list[str]) -> tuple[Floats, 
 
 def _stepped(time_s: Floats, in_order: bool, notes: list[str]) -> tuple[Floats, float]:
     """The usual step. Where most times repeat they were rounded, and rows are spread over each one's span."""
-    first = np.flatnonzero(np.diff(time_s, prepend=-np.inf))
-    if len(first) < 2:
+    gaps = np.diff(time_s)
+    if not (moves := gaps > 0).any():
         raise TraceError("the rows have fewer than two different times, so they give no step")
-    gaps = np.diff(time_s[first])
+    gaps = gaps if moves.all() else gaps[moves]
     resolution = max(float(np.spacing(np.abs(time_s[[0, -1]]).max())), 1e-9)
     gap_s = round(float(np.quantile(gaps, 0.5, method="lower")), int(-np.log10(4 * resolution)))
     gap_s = gap_s or float(gaps.max())
-    if len(first) == len(time_s):
+    if moves.all():
         return time_s, gap_s
+    first = np.flatnonzero(np.append(True, moves))
     counts = np.diff(first, append=len(time_s))
     if not in_order or np.median(counts) < 2:
         notes.append(f"Rows that repeat a time are averaged in their slot: {len(time_s) - len(first):,}.")
         return time_s, gap_s
     whole = counts[1:-1] if len(counts) > 2 else counts.max(keepdims=True)  # a log starts and stops anywhere
     notes.append(f"Times are rounded to {format_duration(gap_s)}; rows that share one are spread evenly.")
-    spans = np.minimum(np.append(gaps, gap_s), gap_s)
-    place = np.arange(len(time_s)) - np.repeat(first, counts)
     per_time = float(whole.mean())
-    per_time = round(per_time) if abs(round(per_time) / per_time - 1) < 0.05 else per_time
-    return time_s + place * np.repeat(spans / counts, counts), gap_s / per_time
+    step_s = gap_s / (round(per_time) if abs(round(per_time) / per_time - 1) < 0.05 else per_time)
+    spans = np.minimum(np.append(gaps, gap_s), gap_s)
+    apart = spans / counts
+    apart[[0, -1]] = apart[[0, -1]].clip(max=step_s)
+    time_s = time_s + (np.arange(len(time_s)) - np.repeat(first, counts)) * np.repeat(apart, counts)
+    time_s[: counts[0]] += spans[0] - counts[0] * apart[0]  # the first rows end their span
+    return time_s, step_s
 
 
 def _is_counter(values: Floats) -> bool:

@@ -85,7 +85,7 @@ class Reading:
         self._refuse(self._values.garbled, rows, self._value_at, "a number in a known unit")
         if self._times is None:
             assert self._source.step
-            time_s = np.arange(len(values)) * self._source.step
+            time_s = np.arange(len(values), dtype=np.float64) * self._source.step
         else:
             time_s = self._times.time_s[rows]
             self._refuse(self._mistimed, rows, self._time_at[0], "a time like the others")
@@ -113,7 +113,11 @@ class Reading:
                 pl.any_horizontal(table.text(at).is_not_null() for at in range(len(table.names)))
             )
             keep = filled.to_series()
-            rows = rows.filter(keep) if len(table.names) > 1 else rows[: int(keep.arg_true().last() or 0) + 1]
+            rows = (
+                rows.filter(keep)
+                if len(table.names) > 1
+                else rows[: len(keep) - int(keep.to_numpy()[::-1].argmax())]
+            )
         return table.without_footer(rows, self._time_at)
 
 

@@ -23,7 +23,7 @@ _CLASSES = (
 )
 
 _CELL = """\
-# A starter scenario. The background is your own measurement. The uploads are examples: put yours in their place.
+# A starter scenario. The background is your measurement. The uploads are examples: replace them with yours.
 kind = "cell"
 
 {slot}
@@ -73,7 +73,7 @@ def starter(source: TraceSource, trace: Trace, folder: Path, capacity: str | Non
 
 
 def _episode(trace: Trace) -> tuple[float, int]:
-    """A slot, never finer than the trace, and the slots of an episode: a day, or else a quarter of the trace."""
+    """A slot, never finer than the trace, and an episode's slots: a day, or a quarter of the trace."""
     if trace.duration_s < 4 * trace.step_s:
         raise TraceError(f"the trace spans {format_duration(trace.duration_s)}; a scenario needs four steps")
     daily = trace.duration_s >= _DAY_S and trace.step_s * _LEAST_SLOTS <= _DAY_S

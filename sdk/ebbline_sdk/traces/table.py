@@ -24,6 +24,9 @@ MAX_ROWS = 50_000_000
 LINE = "line"
 """The column that says where a row is in its file. The file's own columns are named "0", "1" and so on."""
 
+PADDING = ' \t\r"\u00a0'
+"""What may stand around a cell's text. A quote after a space is left by the CSV reader."""
+
 _SURPLUS = "surplus"
 _HEAD_BYTES = 2**20
 _SUMMARY = r"(?i)^(?:grand )?(?:totals?|sum|average|avg|mean|min|max|minimum|maximum):?$"
@@ -78,7 +81,7 @@ class Table:
 
     def text(self, index: int) -> pl.Expr:
         """A column as trimmed text, null where it is empty."""
-        cell = pl.col(str(index)).cast(pl.String).str.strip_chars(' \t\r"\u00a0')
+        cell = pl.col(str(index)).cast(pl.String).str.strip_chars(PADDING)
         return pl.when(cell != "").then(cell).alias(str(index))
 
     def head(self, where: Mapping[str, str]) -> pl.DataFrame:

@@ -12,7 +12,7 @@ from ebbline_sdk.traces.dates import CLOCK, DAY_S, is_date, parse_clock, parse_d
 from ebbline_sdk.traces.labels import parse_unit, unit_in_name
 from ebbline_sdk.traces.numbers import HAS_DIGITS, parse_numbers
 from ebbline_sdk.traces.source import TableSource
-from ebbline_sdk.traces.table import Table
+from ebbline_sdk.traces.table import PADDING, Table
 from ebbline_sdk.traces.trace import Floats, TraceError, setting
 
 EARLIEST_EPOCH_S = 1e8
@@ -70,9 +70,11 @@ def parse_times(table: Table, rows: pl.DataFrame, columns: list[int], source: Ta
         values = parse_numbers(table, rows, index, decimal).values
         return Times(_seconds(table, index, values, unit), np.zeros(len(rows), bool))
 
-    cells = rows.select(pl.concat_str(map(table.text, columns), separator=" ")).to_series()
+    cells = column.cast(pl.String)
+    if len(columns) > 1:
+        cells = rows.select(pl.concat_str(map(table.text, columns), separator=" ")).to_series()
     if re.match(CLOCK, first):
-        time_s = parse_clock(cells)
+        time_s = parse_clock(cells.str.strip_chars(PADDING))
     elif compact or (is_date(first) and not first.isdigit()):
         dates = parse_dates(cells, source.date_order)
         time_s, note = dates.time_s, dates.note
@@ -99,7 +101,7 @@ def _first(table: Table, rows: pl.DataFrame, index: int) -> str:
 
 
 def _seconds(table: Table, index: int, values: Floats, unit: str | None) -> Floats:
-    known = values[~np.isnan(values)]
+    known = values[~np.isnan(values)] if np.isnan(values).any() else values
     if not len(known):
         raise TraceError(f"{table.title(index)} holds no times")
     name = f"{table.names[index]} ({table.labels[index].strip('()[]')})"
