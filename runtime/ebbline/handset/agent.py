@@ -55,7 +55,7 @@ class HandsetAgent:
             if memory is None:
                 cellular, wifi = state.cellular_bps, state.wifi_bps
             else:
-                cellular, wifi = memory.see(now_s or 0.0, state, self._policy.table.axes)
+                cellular, wifi = memory.see(now_s or 0.0, state)
             choice = choose(self._policy, state, cellular, wifi, memory, self._guarded)
             if memory is not None:
                 memory.note(state, choice)

@@ -4,7 +4,6 @@ The links are taken as a *paid* one and a *free* one. Those are cellular and Wi-
 then the faster of the two is the paid link, and there is no free one.
 """
 
-from bisect import bisect_right
 from math import inf
 
 from ebbline.handset import guard
@@ -119,11 +118,7 @@ def _weigh(
     if fastest == _FREE:
         return _FREE, "wifi_best", send_s
 
-    if memory is None:
-        link, dry_s = table.axes.link_state(paid, free_bps, None), None
-    else:
-        dry_s = None if state.wifi_metered else memory.dry_s
-        link = table.axes.link_state(paid if state.wifi_metered else memory.level_bps, free_bps, dry_s)
+    link = table.axes.link_state(paid, free_bps)
     spends = None if link is None else _spends(table, link, demands, step_s - slot_s)
     if spends is None:
         reason = "outside_table"
@@ -144,10 +139,6 @@ def _weigh(
     # Sleep for as long as the guard allows and the table, read that far ahead, still holds back.
     sleep_s = min(allowed_s, first_s / 2, MAX_SLEEP_S)
     if link is not None and spends is not None:
-        if memory is not None and (edges := table.axes.dry_s):
-            band = bisect_right(edges, dry_s or 0.0)
-            if band < len(edges):
-                sleep_s = min(sleep_s, edges[band] - (dry_s or 0.0))
         while sleep_s > slot_s and _spends(table, link, demands, step_s - slot_s + sleep_s):
             sleep_s /= 3
     return _IDLE, reason, sleep_s if sleep_s > slot_s else slot_s

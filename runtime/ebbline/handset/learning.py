@@ -107,8 +107,7 @@ class Learner:
             state.device, _Trail(margins.cellular_bps)
         )
         wifi_bps = 0.0 if state.wifi_metered else margins.wifi_bps if wifi is None else wifi
-        level, dry_s = (memory.level_bps, memory.dry_s) if memory else (cellular, None)
-        link = axes.link_state(level, wifi_bps, dry_s)
+        link = axes.link_state(cellular, wifi_bps)
 
         # Links are known to have held only for as long as a choice did. Across a longer gap no time is
         # counted, and open windows go on: dropping them would keep only those in which a transfer dragged.

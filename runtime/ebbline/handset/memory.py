@@ -1,9 +1,8 @@
-"""What the agent remembers of one device: how its links have been, and whether they move what they report."""
+"""What the agent remembers of one device: whether its links move what they report, and how often it asks."""
 
-from math import exp, inf
+from math import inf
 
 from ebbline.handset.state import HandsetChoice, HandsetState
-from ebbline.handset.table import Axes
 
 TRIAL_S = 10.0
 """A link is judged on this much use, over two choices or more: one slot may be lost to a handshake."""
@@ -85,23 +84,17 @@ class Memory:
     """One device's past. `see` takes each state, and `note` the choice that was made on it.
 
     Attributes:
-        level_bps: The cellular rate, averaged, or what is believed of it while it is down or unmeasured.
-        dry_s: How long there has been no Wi-Fi, or None if too little of the spell was seen to tell.
         lag_s: How long the device takes to ask again, if it was late or asks at a fixed period of its own.
         behind_s: The time of a state that came out of order, until one comes in order.
     """
 
     __slots__ = (
         "_choice",
-        "_dry_from_s",
         "_elapsed_s",
-        "_had_wifi",
         "_transfer",
         "behind_s",
         "cellular",
-        "dry_s",
         "lag_s",
-        "level_bps",
         "time_s",
         "wifi",
     )
@@ -110,10 +103,6 @@ class Memory:
         self.time_s, self.behind_s = now_s, inf
         self.lag_s = self._elapsed_s = 0.0
         self.cellular, self.wifi = Link(), Link()
-        self.level_bps: float | None = None
-        self.dry_s: float | None = None
-        self._dry_from_s: float | None = None
-        self._had_wifi = False
         self._transfer: tuple[int, float, float] | None = None
         self._choice: tuple[str, int | None, float] = ("idle", None, 0.0)
 
@@ -121,29 +110,13 @@ class Memory:
         """Whether the device has been silent too long, or its clock has stayed set back."""
         return now_s - self.time_s > self._choice[2] + SILENCE_S or self.behind_s < now_s < self.time_s
 
-    def see(self, now_s: float, state: HandsetState, axes: Axes) -> tuple[float | None, float | None]:
+    def see(self, now_s: float, state: HandsetState) -> tuple[float | None, float | None]:
         """Take in a state that is no older than the last, and return the cellular and Wi-Fi rates to go by."""
         elapsed_s = now_s - self.time_s
         self.time_s, self.behind_s = now_s, inf
         if elapsed_s and self._transfer:
             self._follow(now_s, elapsed_s, state, *self._transfer)
-        cellular = self.cellular.believed(now_s, state.cellular_bps)
-        wifi = self.wifi.believed(now_s, state.wifi_bps)
-
-        level = self.level_bps
-        if cellular and level and axes.smoothing_s and self.cellular.trust == 1.0:
-            self.level_bps = cellular + (level - cellular) * exp(-elapsed_s / axes.smoothing_s)
-        else:
-            self.level_bps = cellular
-
-        if wifi is None or wifi >= axes.wifi_bps[0]:
-            self._had_wifi, self._dry_from_s = True, None
-        else:
-            if self._dry_from_s is None:
-                self._dry_from_s = now_s
-            dry_s = now_s - self._dry_from_s
-            self.dry_s = dry_s if self._had_wifi or (axes.dry_s and dry_s >= axes.dry_s[0]) else None
-        return cellular, wifi
+        return self.cellular.believed(now_s, state.cellular_bps), self.wifi.believed(now_s, state.wifi_bps)
 
     def note(self, state: HandsetState, choice: HandsetChoice) -> None:
         """Keep the choice, and enough of one transfer to know it again."""

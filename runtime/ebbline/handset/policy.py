@@ -22,7 +22,7 @@ FORMAT = 1
 MAX_AXIS = 4096
 """Entries in any list of a file. With few lists and maps, a small file cannot ask for much memory."""
 
-_AXES = ("deadlines_s", "sizes_bytes", "cellular_bps", "wifi_bps", "dry_s", "smoothing_s")
+_AXES = ("deadlines_s", "sizes_bytes", "cellular_bps", "wifi_bps")
 _DIGEST_BYTES = 32
 
 
@@ -137,8 +137,6 @@ def _table(edges: Any, values: Any) -> Table:
         sizes,
         _rising("cellular_bps", edges["cellular_bps"], 2, 0.0),
         _rising("wifi_bps", edges["wifi_bps"], 2, 1e-6),
-        _rising("dry_s", edges["dry_s"], 0, 0.0),
-        _number("smoothing_s", edges["smoothing_s"], 0.0),
     )
     if not isinstance(values, bytes) or len(values) != 4 * math.prod(axes.shape):
         raise ValueError(f"q does not hold the {math.prod(axes.shape):,} values that the axes call for")

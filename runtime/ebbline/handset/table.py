@@ -6,7 +6,7 @@ takes Wi-Fi if there is any and otherwise idles, and SPEND takes cellular.
 
 from array import array
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 HOLD, SPEND = 0, 1
@@ -39,45 +39,32 @@ class Axes:
             not be alike, which is how a small table spans seconds to days.
         cellular_bps: The edges of the cellular bands. Beyond the first and last a state is outside the table.
         wifi_bps: The same for Wi-Fi, except that a rate below the first edge counts as no Wi-Fi.
-        dry_s: Edges for how long there has been no Wi-Fi. Empty if that does not matter.
-        smoothing_s: The time constant with which a remembered device's cellular rate is averaged.
     """
 
     deadlines_s: list[float]
     sizes_bytes: list[list[float]]
     cellular_bps: list[float]
     wifi_bps: list[float]
-    dry_s: list[float]
-    smoothing_s: float
-    dry_bands: int = field(init=False)
-    wifi_bands: int = field(init=False)
-    shape: tuple[int, int, int, int] = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.dry_bands = len(self.dry_s) + 2 if self.dry_s else 1
-        self.wifi_bands = self.dry_bands + len(self.wifi_bps) - 1
-        links = (len(self.cellular_bps) + 1) * self.wifi_bands
-        self.shape = (links, len(self.deadlines_s), len(self.sizes_bytes[0]), 2)
+    @property
+    def shape(self) -> tuple[int, int, int, int]:
+        links = (len(self.cellular_bps) + 1) * len(self.wifi_bps)
+        return links, len(self.deadlines_s), len(self.sizes_bytes[0]), 2
 
-    def link_state(self, cellular_bps: float | None, wifi_bps: float, dry_s: float | None) -> int | None:
-        """The index of these links, or None outside the table. `dry_s` is None where it is not known."""
+    def link_state(self, cellular_bps: float | None, wifi_bps: float) -> int | None:
+        """The index of this pair of bands, or None outside the table. Wi-Fi's band 0 is no Wi-Fi."""
         if cellular_bps:
             cellular = bisect_right(self.cellular_bps, cellular_bps) + 1
             if not UNMEASURED < cellular <= len(self.cellular_bps):
                 return None
         else:
             cellular = UNMEASURED if cellular_bps is None else NO_CELLULAR
-        if wifi_bps >= self.wifi_bps[0]:
-            wifi = self.dry_bands + bisect_right(self.wifi_bps, wifi_bps) - 1
-            if wifi == self.wifi_bands:
-                return None
-        else:
-            wifi = 0 if dry_s is None or not self.dry_s else bisect_right(self.dry_s, dry_s) + 1
-        return cellular * self.wifi_bands + wifi
+        wifi, bands = bisect_right(self.wifi_bps, wifi_bps), len(self.wifi_bps)
+        return cellular * bands + wifi if wifi < bands else None
 
     def has_wifi(self, link: Any) -> Any:
         """Whether a link state, or each in an array, has Wi-Fi."""
-        return link % self.wifi_bands >= self.dry_bands
+        return link % len(self.wifi_bps) > 0
 
 
 @dataclass(slots=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ebbline.handset.guard import demands_of
 from ebbline.handset.state import HandsetChoice, HandsetState
-from ebbline_sdk.handset.links import Links, journeys
+from ebbline_sdk.handset.links import Links, affordable, journeys
 from ebbline_sdk.handset.optimum import Chain, fitted_chain, solve, zone_chain
 from ebbline_sdk.handset.scenario import HandsetScenario
 from ebbline_sdk.handset.simulator import ACTIONS, Policy, simulate
@@ -111,7 +111,7 @@ def baselines(scenario: HandsetScenario, training: Links) -> dict[str, Callable[
         return Rule(act, usual)
 
     def tuned(make: Callable[[float, Links], Rule], settings: Iterable[float]) -> Callable[[Links], Policy]:
-        trips = journeys(scenario, training, TUNING_JOURNEYS // scenario.transfers, np.random.default_rng(0))
+        trips = journeys(scenario, training, affordable(scenario, TUNING_JOURNEYS), np.random.default_rng(0))
         best = min(
             settings,
             key=lambda each: simulate(scenario, training, trips, make(each, training))["cost"].mean(),

@@ -11,7 +11,10 @@ from ebbline_sdk.handset.zones import Floats
 
 
 def hindsight(scenario: HandsetScenario, links: Links, trips: Sequence[Journey]) -> dict[str, Floats]:
-    """The figures of `simulate`. Each transfer has the links to itself, and may share a slot between them."""
+    """The least cost, and the figures of the cheapest way to send all that can be sent in time.
+
+    Each transfer has the links to itself, and may share a slot between them.
+    """
     rows = []
     for start, transfers in trips:
         for arrival, due, size_bytes in transfers:
@@ -21,7 +24,9 @@ def hindsight(scenario: HandsetScenario, links: Links, trips: Sequence[Journey])
             )
             rows.append(_cheapest(cellular, wifi, size_bytes, scenario.costs))
     means = np.array(rows).reshape(len(trips), scenario.transfers, -1).mean(axis=1)
-    return dict(zip(("cost", "payment", "cellular_bytes", "in_time", "late_bytes"), means.T, strict=True))
+    return dict(
+        zip(("cost", "cellular_bytes", "in_time_share", "late_bytes"), means.T, strict=True)
+    )
 
 
 def _cheapest(cellular: Floats, wifi: Floats, size_bytes: float, costs: Costs) -> tuple[float, ...]:
@@ -38,15 +43,7 @@ def _cheapest(cellular: Floats, wifi: Floats, size_bytes: float, costs: Costs) -
     if costs.quadratic:
         prices = np.diff(payments) / np.maximum(np.diff(sent), 1e-9)
         amounts = np.append(amounts, size_bytes - (prices - costs.linear) / (2 * costs.quadratic))
-    amounts = amounts.clip(0, size_bytes if sent[-1] > size_bytes - 1e-3 else sent[-1])
-    payment = np.interp(amounts, sent, payments)
-    totals = payment + costs.penalty(size_bytes - amounts)
-    best = totals.argmin()
-    late_bytes = size_bytes - amounts[best]
-    return (
-        totals[best],
-        payment[best],
-        np.interp(amounts[best], sent, on_cellular),
-        not late_bytes,
-        late_bytes,
-    )
+    most = size_bytes if sent[-1] > size_bytes - 1e-3 else sent[-1]
+    amounts = amounts.clip(0, most)
+    cost = (np.interp(amounts, sent, payments) + costs.penalty(size_bytes - amounts)).min()
+    return cost, np.interp(most, sent, on_cellular), most == size_bytes, size_bytes - most

@@ -14,8 +14,8 @@ from ebbline_sdk.traces import Slots
 
 Part = Literal["train", "validate", "evaluate", "whole"]
 
-FOLDS = 3
-"""A trace is cut into blocks as long as the longest deadline. Of every four, three train and one evaluates."""
+BLOCKS = 4
+"""A trace is cut into blocks as long as the longest deadline, and one in this many is held back."""
 
 _STREAMS = {"train": 0, "validate": 1, "evaluate": 2, "whole": 3}
 
@@ -26,13 +26,11 @@ class Links:
 
     Attributes:
         foresight: Whether a device knows the rates of the slot that it decides, or only those of the last.
-        blocks: For a trace, the block that each slot came from.
     """
 
     cellular_bps: Floats
     wifi_bps: Floats
     foresight: bool = False
-    blocks: NDArray[np.int64] | None = None
 
     def __len__(self) -> int:
         return len(self.wifi_bps)
@@ -44,8 +42,7 @@ class Links:
 
     def only(self, slots: NDArray[np.bool_]) -> "Links":
         """The chosen slots, joined end to end."""
-        blocks = None if self.blocks is None else self.blocks[slots]
-        return Links(self.cellular_bps[slots], self.wifi_bps[slots], self.foresight, blocks)
+        return Links(self.cellular_bps[slots], self.wifi_bps[slots], self.foresight)
 
 
 class Transfer(NamedTuple):
@@ -76,7 +73,7 @@ def paired(cellular: Slots, wifi: Slots, slot_s: float) -> tuple[Floats, Floats]
 def holds_back(scenario: HandsetScenario) -> bool:
     """Whether there are links to evaluate on that training never sees."""
     block = scenario.slots(max(scenario.deadlines_s))
-    return scenario.cellular is None or len(scenario.recording[0]) >= (FOLDS + 1) * block
+    return scenario.cellular is None or len(scenario.recording[0]) >= BLOCKS * block
 
 
 def links_of(scenario: HandsetScenario, part: Part, seed: int = 0) -> Links:
@@ -96,7 +93,7 @@ def links_of(scenario: HandsetScenario, part: Part, seed: int = 0) -> Links:
     cellular, wifi = scenario.recording
     longest_s = max(scenario.deadlines_s)
     blocks = np.arange(len(wifi)) // scenario.slots(longest_s)
-    whole = Links(cellular, wifi, blocks=blocks)
+    whole = Links(cellular, wifi)
     if part == "whole":
         return whole
     if not holds_back(scenario):
@@ -104,7 +101,13 @@ def links_of(scenario: HandsetScenario, part: Part, seed: int = 0) -> Links:
             f"the traces last {format_duration(len(wifi) * scenario.slot_s)}; training needs four times the "
             f"longest deadline, {format_duration(4 * longest_s)}, so that a block can be held back"
         )
-    return whole.only((blocks % (FOLDS + 1) == FOLDS) == (part == "evaluate"))
+    return whole.only((blocks % BLOCKS == BLOCKS - 1) == (part == "evaluate"))
+
+
+def affordable(scenario: HandsetScenario, count: int) -> int:
+    """`count` journeys, or fewer where they are long, so that simulating them takes about the same time."""
+    slots = scenario.transfers * float(np.mean(scenario.deadlines_s)) / scenario.slot_s
+    return min(count, max(round(count * 200 / slots), 4))
 
 
 def journeys(scenario: HandsetScenario, links: Links, count: int, rng: np.random.Generator) -> list[Journey]:

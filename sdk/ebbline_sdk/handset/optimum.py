@@ -81,10 +81,12 @@ def zone_chain(scenario: HandsetScenario) -> Chain | None:
     )
 
 
-def fitted_chain(scenario: HandsetScenario, links: Links, locations: Ints, count: int) -> Chain | None:
+def fitted_chain(
+    scenario: HandsetScenario, links: Links, locations: Ints, count: int, units: int = MAX_UNITS
+) -> Chain | None:
     """The chain that fits the location of each slot of `links`. None if it would be too large or too coarse."""
     slots = scenario.slots(max(scenario.deadlines_s))
-    units = min(MAX_UNITS, MAX_STATES // (slots * count))
+    units = min(units, MAX_STATES // (slots * count))
     largest_bytes = scenario.transfers * max(scenario.sizes_bytes)
     slot_bytes = np.maximum(links.cellular_bps, links.wifi_bps).mean() * scenario.slot_s / 8
     if units * slot_bytes < 2 * largest_bytes:
@@ -104,25 +106,22 @@ def fitted_chain(scenario: HandsetScenario, links: Links, locations: Ints, count
 def solve(chain: Chain, *, discount: float = 1.0, allowed: NDArray[np.bool_] | None = None) -> Floats:
     """The optimal Q-values: Q(d, a, l, k) = cost + γ·E[min over a′ of Q(d − 1, a′, l′, k′)].
 
-    `allowed` is [action, location], or as large as the result. An action that is not allowed has Q = ∞.
+    `allowed` is [action, location], for a chain with foresight. An action that is not allowed has Q = ∞.
     """
     left, cost = chain.moves()
     locations, width = left.shape[1:]
     left += width * np.arange(locations)[:, None]
     q = np.empty((chain.slots, *left.shape))
-    barred = None
     if allowed is not None:
-        barred = np.broadcast_to(~(allowed if allowed.ndim > 2 else allowed[..., None]), q.shape)
+        cost[~allowed] = np.inf
     value = np.tile(chain.costs.penalty(chain.sizes_bytes), (locations, 1))
     ahead = discount * chain.transitions
-    for row, out in enumerate(q):
+    for out in q:
         if chain.foresight:
             ahead.dot(value).take(left, out=out, mode="wrap")
             out += cost
         else:
             np.matmul(chain.transitions, cost + discount * value.take(left), out=out)
-        if barred is not None:
-            out[barred[row]] = np.inf
         np.minimum(np.minimum(out[0], out[1]), out[2], out=value)
     return q
 

@@ -1,7 +1,7 @@
 """Journeys, slot by slot. A slot serves one transfer over one link, and a transfer is dropped at its deadline."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 from uuid import uuid4
 
 import numpy as np
@@ -22,13 +22,12 @@ class Policy(Protocol):
     def decide(self, state: HandsetState) -> Any: ...
 
 
-class Step(NamedTuple):
-    """One slot of a journey: the links' true rates, the action, and the bytes left after it."""
-
-    cellular_bps: float
-    wifi_bps: float
-    action: str
-    left_bytes: float
+def action_of(choice: Any) -> str:
+    """The action in a policy's answer, which may also be the bare action."""
+    action = getattr(choice, "action", choice)
+    if not isinstance(action, str) or action not in ACTIONS:
+        raise EvaluationError(f"a policy chose {shown(action)}; an action is one of {', '.join(ACTIONS)}")
+    return action
 
 
 class Simulation:
@@ -61,7 +60,7 @@ class Simulation:
     def left_bytes(self) -> float:
         return sum(self._left) + self.late_bytes
 
-    def rates(self, ago: int = 0) -> tuple[float, float]:
+    def _rates(self, ago: int = 0) -> tuple[float, float]:
         """The true cellular and Wi-Fi rates of the coming slot, or of an earlier one."""
         links = self._links
         at = (self._start + self.slot - ago) % len(links.wifi_bps)
@@ -70,7 +69,7 @@ class Simulation:
     def state(self) -> HandsetState:
         """What the device knows. Its clock counts from the first slot of the links."""
         slot, slot_s = self.slot, self._scenario.slot_s
-        cellular, wifi = self.rates(0 if self._links.foresight else 1)
+        cellular, wifi = self._rates(0 if self._links.foresight else 1)
         hide, single = self._scenario.hide_unused, self._scenario.transfers == 1 and self._left
         return HandsetState(
             remaining_bytes=self._left[0] if single else self._left,
@@ -88,12 +87,9 @@ class Simulation:
         left, due = self._left, self._due
         if action != "idle":
             row = due.index(min(due)) if transfer is None else transfer
-            if action not in ACTIONS or row not in range(len(left)):
-                raise EvaluationError(
-                    f"a policy chose action {shown(action)} and transfer {shown(transfer)}; expected one of "
-                    f"{', '.join(ACTIONS)} and an index below {len(left)}"
-                )
-            moved = min(left[row], self.rates()[action == "wifi"] * self._scenario.slot_s / 8)
+            if not isinstance(row, int | np.integer) or not 0 <= row < len(left):
+                raise EvaluationError(f"a policy chose transfer {shown(row)}, but {len(left)} are waiting")
+            moved = min(left[row], self._rates()[action == "wifi"] * self._scenario.slot_s / 8)
             left[row] -= moved
             if action == "wifi":
                 self.wifi_bytes += moved
@@ -116,7 +112,7 @@ class Simulation:
     def follow(self, policy: Policy) -> str:
         """Run one slot as `policy` chooses, and return its action."""
         choice = policy.decide(self.state())
-        action: str = getattr(choice, "action", choice)
+        action = action_of(choice)
         self.step(action, getattr(choice, "transfer", None))
         return action
 
@@ -140,14 +136,16 @@ def simulate(
             sim.follow(policy)
         in_time = scenario.transfers - sim.missed
         rows.append((sim.payment + sim.penalty, sim.payment, sim.cellular_bytes, in_time, sim.late_bytes))
-    keys = ("cost", "payment", "cellular_bytes", "in_time", "late_bytes")
+    keys = ("cost", "payment", "cellular_bytes", "in_time_share", "late_bytes")
     return dict(zip(keys, np.array(rows).T / scenario.transfers, strict=True))
 
 
-def timeline(scenario: HandsetScenario, links: Links, journey: Journey, policy: Policy) -> dict[int, Step]:
-    """Every slot of one journey in which a transfer waited."""
+def timeline(
+    scenario: HandsetScenario, links: Links, journey: Journey, policy: Policy
+) -> dict[int, tuple[str, float]]:
+    """For every slot of one journey in which a transfer waited, the action and the bytes left after it."""
     sim, steps = Simulation(scenario, links, journey, uuid4().hex), {}
     while not sim.over:
-        slot, rates = sim.slot, sim.rates()
-        steps[slot] = Step(*rates, sim.follow(policy), sim.left_bytes)
+        slot = sim.slot
+        steps[slot] = (sim.follow(policy), sim.left_bytes)
     return steps

@@ -15,8 +15,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ebbline.handset.memory import Memory
-from ebbline.handset.state import HandsetState
 from ebbline.handset.table import UNMEASURED, Axes, Costs, Table, updated
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
@@ -34,8 +32,8 @@ SIZE_OCTAVES = 9
 PRIOR_PATHS = 20.0
 """A state with few paths leans on its neighbours, whose mean counts as this many."""
 
-FORGETFUL, BLIND = 0.2, 0.15
-"""The shares of paths that have no memory, and that cannot measure cellular."""
+BLIND = 0.15
+"""The share of paths on which cellular is never measured."""
 
 
 @dataclass(frozen=True)
@@ -45,33 +43,30 @@ class Recipe:
     Attributes:
         paths: How many paths are walked.
         trace_decay: λ.
-        dry_slots: Edges for how long there has been no Wi-Fi.
-        smoothing_slots: The time constant of the averaged cellular rate.
         variants: How many altered copies of a recorded log are added to it.
     """
 
-    paths: int = 12_000
+    paths: int = 16_000
     trace_decay: float = 0.8
-    dry_slots: tuple[int, ...] = (6, 30)
-    smoothing_slots: int = 4
     variants: int = 11
 
 
 def fit(scenario: HandsetScenario, links: Links, recipe: Recipe, rng: np.random.Generator) -> Table:
     """The table for `scenario` that `links` teach."""
-    if links.blocks is not None:
+    if scenario.cellular:
         links = _varied(links, recipe.variants, rng)
-    axes = _axes(scenario, links, recipe)
-    states = _link_states(scenario, links, axes, rng)
+    axes = _axes(scenario, links)
+    states = link_states(links, axes)
     totals = _totals(links, axes, scenario.slot_s)
 
-    kinds = rng.choice(3, recipe.paths, p=[1 - FORGETFUL - BLIND, FORGETFUL, BLIND])
+    blind = rng.random(recipe.paths) < BLIND
     ends = rng.permutation(np.linspace(0, len(links), recipe.paths, endpoint=False).astype(np.int64))
     q = np.empty(axes.shape, np.float32)
-    returns, done = None, 0
+    returns, done, bands = None, 0, len(axes.wifi_bps)
     for row, deadline_s in enumerate(axes.deadlines_s):
         slots = scenario.slots(deadline_s)
-        link = states[kinds, (ends - slots) % len(links)]
+        link = states[(ends - slots) % len(links)]
+        link = np.where(blind & (link >= bands), UNMEASURED * bands + link % bands, link)
         moved = _between(totals, ends - slots, ends - done)
         targets = _targets(scenario.costs, axes, row, moved, returns)
         means = _means(targets, link, axes)
@@ -95,7 +90,7 @@ def _varied(links: Links, variants: int, rng: np.random.Generator) -> Links:
     return Links(np.concatenate(cellular), np.concatenate(wifi), links.foresight)
 
 
-def _axes(scenario: HandsetScenario, links: Links, recipe: Recipe) -> Axes:
+def _axes(scenario: HandsetScenario, links: Links) -> Axes:
     """Rows that thin out with time, bands that cover the log's rates, and as many sizes as the file has room for."""
     slot_s, longest = scenario.slot_s, scenario.slots(scenario.longest_s)
     rows = [1]
@@ -103,9 +98,8 @@ def _axes(scenario: HandsetScenario, links: Links, recipe: Recipe) -> Axes:
         rows.append(rows[-1] + max(1, 2 ** (rows[-1].bit_length() - (3 if rows[-1] < 256 else 2))))
     deadlines_s = [row * slot_s for row in rows]
 
-    cellular, wifi = _edges(links.cellular_bps, 7), _edges(links.wifi_bps, 4)
-    dry_s = [slots * slot_s for slots in recipe.dry_slots]
-    bands = Axes(deadlines_s, [[0.0]], cellular, wifi, dry_s, 0.0).shape[0]
+    cellular, wifi = band_edges(links.cellular_bps, 9), band_edges(links.wifi_bps, 4)
+    bands = Axes(deadlines_s, [[0.0]], cellular, wifi).shape[0]
     per_octave = min(8, (MAX_ENTRIES // (bands * len(rows)) - 3) // SIZE_OCTAVES)
     top_bps = max(float(np.quantile(np.maximum(links.cellular_bps, links.wifi_bps), 0.9)), 1.0)
     sizes_bytes = []
@@ -115,10 +109,10 @@ def _axes(scenario: HandsetScenario, links: Links, recipe: Recipe) -> Axes:
         steps = np.arange(-per_octave * SIZE_OCTAVES, 1) - below
         lattice = scenario.largest_bytes * 2.0 ** (steps / per_octave)
         sizes_bytes.append([0.0, *lattice.tolist(), 2 * scenario.largest_bytes])
-    return Axes(deadlines_s, sizes_bytes, cellular, wifi, dry_s, recipe.smoothing_slots * slot_s)
+    return Axes(deadlines_s, sizes_bytes, cellular, wifi)
 
 
-def _edges(rates_bps: Floats, bands: int) -> list[float]:
+def band_edges(rates_bps: Floats, bands: int) -> list[float]:
     """Edges evenly spaced in log over the usual rates, with a wide band at each end."""
     up = rates_bps[rates_bps >= 1]
     low, high = np.quantile(up, [0.06, 0.88]) if len(up) else (1e6, 1e6)
@@ -126,32 +120,12 @@ def _edges(rates_bps: Floats, bands: int) -> list[float]:
     return [inner[0] / 8, *inner, inner[-1] * 8]
 
 
-def _link_states(scenario: HandsetScenario, links: Links, axes: Axes, rng: np.random.Generator) -> Ints:
-    """[kind of path, slot]: what the agent would see with memory, without, and with cellular unmeasured.
-
-    Memory starts afresh now and then, as it does with each transfer. Rates beyond the table are pulled in.
-    """
+def link_states(links: Links, axes: Axes) -> Ints:
+    """The link state that the agent would see in each slot. Rates beyond the table are pulled in."""
     cellular, wifi = links.seen()
-    cellular = cellular.clip(axes.cellular_bps[0] * 1.001, axes.cellular_bps[-1] * 0.999) * (cellular > 0)
+    cellular = cellular.clip(axes.cellular_bps[0], axes.cellular_bps[-1] * 0.999) * (cellular > 0)
     wifi = wifi.clip(max=axes.wifi_bps[-1] * 0.999)
-    afresh = rng.random(len(links)) < scenario.slot_s / np.mean(scenario.deadlines_s)
-    state = HandsetState(remaining_bytes=[], deadline_s=[], cellular_bps=0, wifi_bps=0)
-    memory, found = Memory(0.0), []
-    for slot, (reset, *rates) in enumerate(
-        zip(afresh.tolist(), cellular.tolist(), wifi.tolist(), strict=True)
-    ):
-        now_s = slot * scenario.slot_s
-        if reset:
-            memory = Memory(now_s)
-        state.cellular_bps, state.wifi_bps = rates
-        memory.see(now_s, state, axes)
-        found += (
-            axes.link_state(memory.level_bps, rates[1], memory.dry_s),
-            axes.link_state(rates[0], rates[1], None),
-        )
-    remembering, forgetful = np.array(found, np.int64).reshape(-1, 2).T
-    blind = np.where(cellular > 0, UNMEASURED * axes.wifi_bands + remembering % axes.wifi_bands, remembering)
-    return np.array([remembering, forgetful, blind])
+    return np.array(list(map(axes.link_state, cellular.tolist(), wifi.tolist())), np.int64)
 
 
 def _totals(links: Links, axes: Axes, slot_s: float) -> Floats:
@@ -195,7 +169,7 @@ def _means(targets: Values, link: Ints, axes: Axes) -> Values:
     sums, counts = members @ targets, members.sum(axis=1, keepdims=True)
     means: Any = targets.mean(axis=1, keepdims=True)
     wifi = axes.has_wifi(states)
-    for groups in (wifi, 2 * (states // axes.wifi_bands) + wifi, states):
+    for groups in (wifi, 2 * (states // len(axes.wifi_bps)) + wifi, states):
         alike = (groups == groups[:, None]).astype(np.float32)
         paths = alike @ counts
         means = updated(means, PRIOR_PATHS, alike @ sums / np.maximum(paths, 1), paths)

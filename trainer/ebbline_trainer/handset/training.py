@@ -1,0 +1,176 @@
+"""Training a handset policy: fit a table, choose its guard's share, and keep the best that is on offer.
+
+`curves.csv` has the validation cost and payment for a transfer. Its steps are the paths that the table was
+fitted to, or the episodes of the paper's learner.
+"""
+
+from array import array
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from ebbline.files import write_atomically
+from ebbline.handset.policy import HandsetPolicy, Margins, load_policy, pack_policy
+from ebbline.handset.state import HandsetState
+from ebbline.handset.table import Axes, Table
+from ebbline_sdk.handset.baselines import baselines, usual_rates
+from ebbline_sdk.handset.links import Links, links_of
+from ebbline_sdk.handset.optimum import solve, zone_chain
+from ebbline_sdk.handset.scenario import HandsetScenario
+from ebbline_sdk.handset.simulator import Policy
+from ebbline_trainer.handset import paper
+from ebbline_trainer.handset.chains import chain_for, table_of
+from ebbline_trainer.handset.export import CHECKPOINT
+from ebbline_trainer.handset.fitting import Recipe, fit
+from ebbline_trainer.handset.validation import Score, Validation
+
+SHARES = (1.0, 0.85, 0.7, 0.5, 0.3)
+"""The shares of a seen rate that the guard may count on."""
+
+CAUTION = 0.01
+"""A lower share is safer on links unlike these, so it is taken if it adds less than this part of the payment."""
+
+BUNDLED_SCENARIO = "default-handset"
+
+Stages = Iterator[tuple[int, Table]]
+"""A learner's steps so far, and its table then."""
+
+
+def train(
+    scenario: HandsetScenario, run: Path, *, seed: int, preset: str, effort: float, progress: bool
+) -> None:
+    links = links_of(scenario, "train", seed)
+    validation = Validation(scenario, links, seed, effort)
+    method, learner = _learner(scenario, preset, seed, effort)
+
+    def policies(tables: list[Table], share: float) -> list[HandsetPolicy]:
+        margins = Margins(share, scenario.slot_s, *usual_rates(links))
+        return [HandsetPolicy(table, margins, scenario.costs, {}) for table in tables]
+
+    with tqdm(desc="training", unit="step", disable=not progress, leave=False) as bar:
+        curve: dict[int, Score] = {}
+        for stage in zip(*(learner(fold.taught) for fold in validation.folds), strict=True):
+            tables = [table for _, table in stage]
+            curve[stage[0][0]] = score = validation.of_tables(policies(tables, SHARES[0]))
+            bar.update(stage[0][0] - bar.n)
+
+        bar.set_description("validating")
+        by_share = {SHARES[0]: score} | {
+            each: validation.of_tables(policies(tables, each)) for each in SHARES[1:]
+        }
+        best = min(by_share.values())
+        spare = 0.0 if zone_chain(scenario) else CAUTION * best.payment
+        share = min(each for each, score in by_share.items() if score.cost <= best.cost + spare)
+        if len(tables) > 1:  # each fold's table saw only part of the log
+            *_, (_, tables[0]) = learner(links)
+        [policy] = policies(tables[:1], share)
+
+        scores = {name: score.cost for name, score in validation.of_rules().items()}
+        rule = min(scores, key=scores.__getitem__)
+        offers = {"learned": (policy, method)}
+        scores["learned"] = by_share[share].cost
+        if scenario.name != BUNDLED_SCENARIO:  # its successor must not depend on it
+            bundled = load_policy()
+            offers["bundled"] = (bundled, "the bundled table, unchanged")
+            scores["bundled"] = validation.of_tables([bundled] * len(tables)).cost
+        if scores[rule] < min(scores[name] for name in offers):
+            as_tables = [
+                _rule_table(scenario, fold.taught, rule, policy.table.axes) for fold in validation.folds
+            ]
+            [as_policy] = policies([_rule_table(scenario, links, rule, policy.table.axes)], share)
+            offers[f"{rule} as a table"] = (
+                as_policy,
+                f"the {rule} rule written as a table; nothing is learned",
+            )
+            scores[f"{rule} as a table"] = validation.of_tables(policies(as_tables, share)).cost
+
+    kept = "learned" if preset == "paper" else min(offers, key=scores.__getitem__)
+    policy, method = offers[kept]
+    about = {
+        "method": method,
+        "scenario": scenario.name,
+        "seed": seed,
+        "scores": {name: _rounded(cost) for name, cost in {"policy": scores[kept], **scores}.items()},
+        "verdict": _verdict(scores, rule, kept),
+        "curves": {
+            f"validation_{key}": [[step, _rounded(getattr(score, key))] for step, score in curve.items()]
+            for key in Score._fields
+        },
+    }
+    lines = [f"{step},{score.cost},{score.payment}\n" for step, score in curve.items()]
+    write_atomically(
+        run / "curves.csv", "".join(["step,validation_cost,validation_payment\n", *lines]).encode()
+    )
+    write_atomically(run / CHECKPOINT, pack_policy(replace(policy, about=about)))
+
+
+def _learner(
+    scenario: HandsetScenario, preset: str, seed: int, effort: float
+) -> tuple[str, Callable[[Links], Stages]]:
+    """What the method is called, and a function from links to its stages."""
+
+    def by_episodes(links: Links) -> Stages:
+        chain, axes = chain_for(scenario, links)
+        learner, done = paper.QLearner(scenario, chain, seed), 0
+        for part in (0, 1 / 64, 1 / 16, 1 / 4, 1):
+            done += len(learner.learn(round(part * effort * paper.EPISODES) - done))
+            yield done, table_of(chain, axes, learner.q)
+
+    def exactly(links: Links) -> Stages:
+        chain, axes = chain_for(scenario, links)
+        yield 1, table_of(chain, axes, solve(chain))
+
+    def by_paths(links: Links) -> Stages:
+        # A table that spans more than the scenario's own transfers is meant for more kinds of links, too.
+        most = min(max(effort * Recipe.paths * (5 if scenario.span else 1), 256), 200_000)
+        for part in (1 / 256, 1 / 16, 1):
+            paths = round(part * most)
+            yield paths, fit(scenario, links, Recipe(paths=paths), np.random.default_rng(seed))
+
+    if preset == "paper":
+        return "Q-learning, as in the handset paper", by_episodes
+    if zone_chain(scenario):
+        return "backward induction on the zone model", exactly
+    return f"fitted Q(λ) on {'recorded' if scenario.cellular else 'simulated'} links", by_paths
+
+
+def _rule_table(scenario: HandsetScenario, links: Links, name: str, axes: Axes) -> Table:
+    """A table that takes cellular where a rule does, in the middle of each pair of bands."""
+    rule: Policy = baselines(scenario, links)[name](links)
+
+    def middles(edges: list[float]) -> list[float]:
+        return [float(rate) for rate in np.sqrt(np.multiply(edges[:-1], edges[1:]))]
+
+    q = array("f")
+    for cellular, wifi in product([0.0, None, *middles(axes.cellular_bps)], [0.0, *middles(axes.wifi_bps)]):
+        for deadline_s, sizes in zip(axes.deadlines_s, axes.sizes_bytes, strict=True):
+            q.extend((0.0, 0.0))
+            for size in sizes[1:]:
+                within_s = min(deadline_s, max(scenario.deadlines_s))
+                state = HandsetState(
+                    remaining_bytes=size, deadline_s=within_s, cellular_bps=cellular, wifi_bps=wifi
+                )
+                q.extend((1.0, 0.0) if rule.decide(state).action == "cellular" else (0.0, 1.0))
+    return Table(axes, q)
+
+
+def _verdict(scores: dict[str, float], rule: str, kept: str) -> str:
+    rivals = f"{scores[rule]:.5g} for the best rule, {rule}"
+    if "bundled" in scores:
+        rivals += f", and {scores['bundled']:.5g} for the bundled table"
+    outcome = {"learned": "", "bundled": ", so this file holds the bundled table"}.get(
+        kept, f", so this file holds {kept}, which cost {scores[kept]:.5g}"
+    )
+    if scores[rule] < scores[kept] and kept == "learned":
+        outcome = ": the rule did better"
+    return (
+        f"On validation the learned table cost {scores['learned']:.5g} a transfer, against {rivals}{outcome}."
+    )
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.7g}")
