@@ -14,6 +14,7 @@ from ebbline.cell.groups import Groups, OneGroup
 from ebbline.cell.headroom import Headroom
 from ebbline.cell.history import History, observe
 from ebbline.cell.model import Model
+from ebbline.cell.paper import Paper
 from ebbline.cell.pricing import Pricing
 from ebbline.cell.rules import RULES
 from ebbline.errors import PolicyError
@@ -21,7 +22,7 @@ from ebbline.files import BUNDLED, StrPath, read_policy
 
 __all__ = ["CellPolicy", "load_policy", "parse_policy"]
 
-DESIGNS: dict[str, Any] = {"pricing": Pricing, "headroom": Headroom}
+DESIGNS: dict[str, Any] = {"pricing": Pricing, "headroom": Headroom, "paper": Paper}
 """How a file's model is fed and read, by the `design` in its metadata."""
 
 # pydantic's own validator, without its model classes, whose import would add a third to a server's start.

@@ -15,10 +15,12 @@ from torch import Tensor, nn
 
 from ebbline.cell.features import CELL, ROW
 from ebbline.cell.model import FORMAT, INFO_KEY, SEAL_KEY, Model
+from ebbline.cell.paper import INPUTS
 from ebbline.cell.policy import DESIGNS, parse_policy
 from ebbline.files import write_atomically
 from ebbline_trainer.cell import checkpoint
 from ebbline_trainer.cell.network import QNetwork
+from ebbline_trainer.cell.paper import PaperNetwork
 from ebbline_trainer.runs import TrainingError
 
 OPSET, IR_VERSION = 18, 8
@@ -41,6 +43,7 @@ MODELS = {
         ["send", "hold", "headroom"],
     ),
     "headroom": Design(lambda: nn.Linear(3, 1), {"cell": ("cells", 3)}, ["room"]),
+    "paper": Design(PaperNetwork, {"row": ("rows", len(INPUTS))}, ["q"]),
 }
 
 

@@ -14,7 +14,7 @@ from ebbline_sdk.cell.baselines import Tuned, tuned_rule
 from ebbline_sdk.cell.episodes import unheld_digest
 from ebbline_sdk.cell.harness import simulate
 from ebbline_sdk.cell.scenario import CellScenario
-from ebbline_trainer.cell import checkpoint
+from ebbline_trainer.cell import checkpoint, paper
 from ebbline_trainer.cell.augment import varied
 from ebbline_trainer.cell.checkpoint import Checkpoint
 from ebbline_trainer.cell.dqn import Config, learn
@@ -39,7 +39,10 @@ def train(
     try:
         with torch.random.fork_rng():
             torch.manual_seed(seed)
-            _train(scenario, run, seed, effort, progress)
+            if preset == "paper":
+                paper.train(scenario, run, seed=seed, effort=effort, progress=progress)
+            else:
+                _train(scenario, run, seed, effort, progress)
     finally:
         torch.set_num_threads(threads)
 
