@@ -148,7 +148,7 @@ def main():
         progress = re.findall(r"#(\d+)\s.*cov: (\d+).*rss: (\d+)Mb", run.stderr)
         if run.returncode or not progress:
             failed = True
-            print(f"{target}: FAILED\n{run.stdout[-3000:]}{run.stderr[-1500:]}")
+            print(f"{target}: FAILED\n{run.stdout[-3000:]}{run.stderr[-600:]}")
         else:
             (inputs, edges, last_mb), first_mb = progress[-1], progress[0][2]
             print(

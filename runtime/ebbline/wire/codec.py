@@ -86,7 +86,7 @@ def _walk(frame: bytes) -> dict[str, memoryview]:
                 if key in _KNOWN:
                     values[key] = view[middle : unpacker.tell()]
     except _UNREADABLE:
-        raise RefusedError("bad_frame", "the frame is not a whole msgpack map") from None
+        raise RefusedError("bad_frame", "the message is not one frame holding a whole msgpack map") from None
     if unpacker.tell() != len(frame):
         raise RefusedError("bad_frame", "the frame goes on after its msgpack map")
     return values

@@ -13,8 +13,8 @@ from ebbline.files import StrPath
 from ebbline.log import Logger
 from ebbline.wire.watch import Stamp, WatchedPolicy, stamp
 
-MAX_LOADED_BYTES = 256 * 2**20
-"""What a folder's loaded policies may take. Past it, the longest unused is dropped, and read again later."""
+MAX_LOADED_BYTES = 640 * 2**20
+"""What loaded policies may take: about 1,400 of the usual size. Past it, the longest unused is dropped."""
 
 _PLAIN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 _CAPITALS = re.compile(r"(?!(?:CON|PRN|AUX|NUL|COM\d|LPT\d)\Z)[A-Z0-9][A-Z0-9_-]{0,99}")
@@ -34,7 +34,7 @@ def policy_file_name(cell: str | int) -> str:
 
 def loaded_bytes(file_bytes: int) -> int:
     """About what onnxruntime takes to hold a file of this size."""
-    return 256 * 2**10 + 3 * file_bytes
+    return 320 * 2**10 + 3 * file_bytes
 
 
 @lru_cache(maxsize=2**14)

@@ -71,17 +71,16 @@ class Router:
         self._timeout_ms = -1
         self._unread: dict[bytes, Unread] = {}
 
-    def receive(self, timeout_ms: int, most: int) -> tuple[list[Envelope], list[bytes], list[Envelope]]:
+    def receive(self, timeout_ms: int, most: int) -> tuple[list[Envelope], list[bytes]]:
         """Wait for one request, then take those behind it.
 
-        Returns each request's envelope and frame, and the envelopes of those that were not one frame.
+        Returns each request's envelope and frame. A request of several frames comes as an empty one.
         """
         recv, gate = self.socket.recv, self._gate
         if timeout_ms != self._timeout_ms:
             self.socket.rcvtimeo = self._timeout_ms = timeout_ms
         envelopes: list[Envelope] = []
         frames: list[bytes] = []
-        split: list[Envelope] = []
         flags = size = 0
         for _ in range(most):
             try:
@@ -94,14 +93,11 @@ class Router:
                 last, whole = self._unwrap(envelope, last)
             if gate and not gate.admits(last):
                 continue
-            if not whole:
-                split.append(envelope)
-                continue
             envelopes.append(envelope)
-            frames.append(last.bytes)
+            frames.append(last.bytes if whole else b"")
             if (size := size + len(last)) >= MAX_BATCH_BYTES:
                 break
-        return envelopes, frames, split
+        return envelopes, frames
 
     def send(self, envelope: Envelope, reply: bytes) -> None:
         """Queue a reply. ZeroMQ drops it if the peer has gone or its queue is full."""

@@ -14,7 +14,7 @@ from ebbline.files import StrPath
 from ebbline.log import Logger, default_logger
 from ebbline.wire import DEFAULT_ENDPOINT, endpoints
 from ebbline.wire.deciders import Deciders
-from ebbline.wire.errors import RefusedError, SetupError
+from ebbline.wire.errors import SetupError
 from ebbline.wire.keys import Gate
 from ebbline.wire.record import DEFAULT_LIMIT_BYTES, RecordWriter
 from ebbline.wire.recorder import Recorder
@@ -28,7 +28,6 @@ WATCH_S = 0.4
 """How often policy files and the list of clients are looked at."""
 
 _WAKE_S = 0.1  # how long `run` may take to notice `stop`
-_SPLIT = RefusedError("bad_frame", "the message has several frames; it must be one")
 
 
 class Server:
@@ -146,13 +145,11 @@ class Server:
 
     def _answer_requests(self, timeout_ms: int) -> int:
         router, service = self._router, self._service
-        envelopes, frames, split = router.receive(timeout_ms, MAX_BATCH)
+        envelopes, frames = router.receive(timeout_ms, MAX_BATCH)
         started_s = time.perf_counter()
         for envelope, reply in zip(envelopes, service.answer(frames), strict=True):
             router.send(envelope, reply)
-        for envelope in split:
-            router.send(envelope, service.refuse({}, _SPLIT))
-        return self._settle(len(frames) + len(split), started_s)
+        return self._settle(len(frames), started_s)
 
     def _answer_stream(self, stream: Stream) -> int:
         frames = stream.receive()

@@ -46,12 +46,12 @@ class Service:
                     waiting, states = [], []
                 replies[index] = self._encode(self._reply(kind, request))
             except Exception as error:
-                replies[index] = self.refuse(codec.salvage(frame) if request is None else request, error)
+                replies[index] = self._refuse(codec.salvage(frame) if request is None else request, error)
         if states:
             self._plan(waiting, states, replies)
         return replies
 
-    def refuse(self, request: Message, error: Exception) -> bytes:
+    def _refuse(self, request: Message, error: Exception) -> bytes:
         """The `error` reply for whatever went wrong with `request`."""
         if isinstance(error, RefusedError):
             code, text = error.code, str(error)
@@ -71,7 +71,7 @@ class Service:
                 replies[index] = self._encode(messages.plan_reply(request, plan))
         except Exception as error:
             for index, request in waiting:
-                replies[index] = replies[index] or self.refuse(request, error)
+                replies[index] = replies[index] or self._refuse(request, error)
 
     def _reply(self, kind: str, request: Message) -> Message:
         if kind == "upload":

@@ -170,7 +170,5 @@ def test_the_first_format_still_opens():
     assert times_s.tolist() == [1_798_000_000 + slot for slot in range(5)]
     assert background_bps.tolist() == [20e6, 21e6, 22e6, 23e6, 24e6]
     result = replay(FIXTURE)
-    assert (result.same + result.different, sum(result.missing_policies.values()), result.torn) in [
-        (5, 1, 1),
-        (6, 0, 1),
-    ]
+    assert (result.same + result.different, result.torn) == (5, 1)  # a later rule may decide otherwise
+    assert list(result.missing_policies.values()) == [1]  # a handset's, by a table that was never released

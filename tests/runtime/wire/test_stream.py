@@ -32,7 +32,7 @@ def test_states_stream_in_and_decisions_out_beside_requests(streaming, peer, mes
         source.send(message(slot))
         assert server.step(20) == 1
         assert values(listener.receive()) == values(controller.decide(state(slot)))
-    source.send(b"\xc1")
+    source.socket.send_multipart([b"a topic", b"\xc1"])
     server.step(20)
     assert listener.receive()["code"] == "bad_frame"
     client = peer(server.endpoint)
