@@ -35,6 +35,7 @@ with atheris.instrument_imports(include=["ebbline"], enable_loader_override=Fals
 
 SHARES = {"message": 0.5, "cell-policy": 0.22, "handset-policy": 0.22, "record": 0.06}
 HANDSET = {"remaining_bytes": [5e7, 1e3], "deadline_s": [600.0, 9.0], "cellular_bps": 6e6, "wifi_bps": None}
+WORDS = [msgpack.packb(sign * size) for size in (0.0, 5e-324, 1e-9, 1.0, 1e13, 1.7e308) for sign in (1, -1)]
 FIELDS = next(cell_fields("a", 4, 0))
 
 
@@ -122,8 +123,10 @@ def fuzz(target, seconds, corpus):
     test, samples = globals()[target.replace("-", "_")]()
     for number, sample in enumerate(samples):
         (Path(corpus) / str(number)).write_bytes(sample)
+    words = Path(corpus) / ".words"  # whole values, which single bytes seldom add up to
+    words.write_text("".join('"' + "".join(f"\\x{byte:02x}" for byte in word) + '"\n' for word in WORDS))
     flags = {"max_total_time": seconds, "timeout": 10, "rss_limit_mb": 500, "malloc_limit_mb": 500, "seed": 1}
-    flags |= {"max_len": 2 * max(map(len, samples)), "print_final_stats": 1}
+    flags |= {"max_len": 2 * max(map(len, samples)), "dict": words}
     atheris.Setup([sys.argv[0], *(f"-{name}={value}" for name, value in flags.items()), corpus], test)
     atheris.Fuzz()
 
