@@ -223,7 +223,8 @@ class Comparison:
 
     def _main_table(self) -> Table:
         cost, *parts = [figure for figure in self.figures if not figure.table]
-        others = list(dict.fromkeys((self.reference, self.best("baseline") or self.reference)))
+        rivals = dict.fromkeys((self.reference, self.best("baseline") or self.reference))
+        others = [name for name in rivals if self.mean(name).mean > 0]
         rows = []
         for name in self.results:
             mean = self.mean(name)

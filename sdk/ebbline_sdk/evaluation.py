@@ -6,16 +6,19 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ebbline import Client
+from ebbline import CellController, Client, HandsetAgent
 from ebbline.cell.core import CellPolicy
 from ebbline.checks import shown
 from ebbline.files import StrPath
+from ebbline.handset.policy import HandsetPolicy
 from ebbline_sdk.comparison import Comparison, EvaluationError, Options
 from ebbline_sdk.deciders import IMPORTABLE, Foreign, Served, imported
 from ebbline_sdk.scenario import Scenario, load_scenario
 
 MAX_SEEDS = 1_000
 """More draws than this narrow no interval by enough to matter."""
+
+_OWN = {"cell": (CellPolicy, CellController), "handset": (HandsetPolicy, HandsetAgent)}
 
 
 def evaluate(
@@ -67,11 +70,7 @@ def _ready(name: str, policy: Any, kind: str, guard: bool) -> Any:
     """The policy in one of the forms that a half takes."""
     if isinstance(policy, str) and (match := IMPORTABLE.fullmatch(policy)) and not Path(policy).exists():
         policy = imported(*match.groups())
-    if (
-        policy is None
-        or isinstance(policy, str | PathLike)
-        or (kind == "cell" and isinstance(policy, CellPolicy))
-    ):
+    if policy is None or isinstance(policy, (str, PathLike, *_OWN[kind])):
         return policy
     if isinstance(policy, Client):
         if not guard:

@@ -17,8 +17,8 @@ from ebbline_trainer.runs import SUFFIXES, train
 
 SCENARIOS = {"cell": "demo-cell", "handset": "demo-handset"}
 EFFORT = {"cell": 0.5, "handset": 1.0}
-SEEDS = {"cell": 10, "handset": None}
-"""Every decision crosses a socket, so the cell gets fewer draws than `evaluate` would give it."""
+SEEDS = {"cell": 10, "handset": 1}
+"""Every decision crosses a socket, so there are fewer draws than `evaluate` would take."""
 
 
 class DemoError(EbblineError):
@@ -44,8 +44,8 @@ def run_demo(folder: Path, say: Callable[[str], object], *, progress: bool = Fal
             policies = {"trained": client, "bundled": None}
             comparison = evaluate(scenario, policies, seeds=SEEDS[kind], planning=True, progress=progress)
             comparisons.append(_with_info(comparison, "trained", infos[kind]))
-    say(f"Writing {folder / 'report.html'}")
-    write_report(folder / "report.html", "Ebbline demo", comparisons)
+        say(f"Writing {folder / 'report.html'}")
+        write_report(folder / "report.html", "Ebbline demo", comparisons)
     return comparisons
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from ebbline.cell.controller import CellController
 from ebbline.cell.core import CellPolicy
 from ebbline.cell.policy import load_policy
 from ebbline.cell.state import Floats
@@ -64,14 +65,15 @@ def evaluate(scenario: CellScenario, policies: Mapping[str, Any], options: Optio
     infos = {name: _info(policy) for name, policy in judged.items()}
     _check_unseen(scenario, infos)
     held, quick = len(blocks(scenario, "evaluate")), scenario.slots <= QUICK_SLOTS
-    seeds = options.seeds or (min(20, max(5, 40 // held)) if quick else 3)
+    seeds = options.seeds or (min(20, max(5, 40 // held)) if quick else 5)
     trials = episodes(scenario, "evaluate", seeds, options.seed)
 
     def own(name: str) -> str:
         """A baseline gives way to a judged policy of the same name."""
         return own(f"{name} (baseline)") if name in judged else name
 
-    everyone = judged | {own(name): rule for name, rule in baselines(scenario).items()}
+    with tqdm(bar_format="tuning the rule", disable=not options.progress, leave=False):
+        everyone = judged | {own(name): rule for name, rule in baselines(scenario).items()}
     results, shown, lowest, notes = {}, {}, {}, _notes(scenario, trials)
     total = len(everyone) * len(trials.each) * trials.slots
     with tqdm(total=total, desc="simulating", unit="slot", disable=not options.progress, leave=False) as bar:
@@ -117,14 +119,14 @@ def _loaded(policy: Any, guard: bool) -> Any:
 
 def _info(policy: Any) -> Mapping[str, Any]:
     """What the policy's file says, whether the policy is given bare or inside a controller."""
-    inner = getattr(policy, "policy", policy)
+    inner = policy.policy if isinstance(policy, CellController) else policy
     return getattr(inner, "info", {}) if isinstance(inner, CellPolicy) else {}
 
 
 def _check_unseen(scenario: CellScenario, infos: Mapping[str, Mapping[str, Any]]) -> None:
     digest = unheld_digest(scenario)
     for name, info in infos.items():
-        if digest and digest in info.values():
+        if digest and info.get("trained_on") == digest:
             raise EvaluationError(
                 f"{name} was trained on all of {scenario.name}'s trace, which is too short to hold a block "
                 "back; judge it on other days, or shorten the duration until the trace has four blocks"

@@ -115,7 +115,9 @@ def planning_table(found: Mapping[str, Lowest], uncontrolled: str) -> Table:
         ["", *(f"tolerances {name}" for name in TOLERANCES), "capacity saved"],
         rows,
         f"Kept: nothing late, and at most {ALLOWANCE:.0%} of the uploads' bytes over it. "
-        f"In steps of {1 - STEP:.0%}; the saving is against {uncontrolled}.",
+        f"In steps of {1 - STEP:.0%}; the saving is against {uncontrolled}."
+        + " None: something is late at any target."
+        * any(None in row.values() for row in found.values()),
     )
 
 

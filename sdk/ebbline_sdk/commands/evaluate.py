@@ -110,9 +110,9 @@ def evaluate(
             planning=planning,
             progress=sys.stderr.isatty(),
         )
-    click.echo(json.dumps(comparison.to_json(), indent=2) if as_json else str(comparison))
-    if report:
-        from ebbline_sdk.report import write_report
+        click.echo(json.dumps(comparison.to_json(), indent=2) if as_json else str(comparison))
+        if report:  # a handset's charts ask the policies again, so the client is still open
+            from ebbline_sdk.report import write_report
 
-        write_report(report, "Ebbline report", [comparison])
-        click.echo(f"Wrote {report}", err=True)
+            write_report(report, "Ebbline report", [comparison])
+            click.echo(f"Wrote {report}", err=True)

@@ -95,7 +95,7 @@ def test_running_in_parts_changes_nothing(site, monkeypatch):
 def test_a_short_trace_judges_only_policies_that_never_saw_it(site):
     scenario, policy = site(blocks=2), load_policy("laxity")
     assert "too short to hold a block back" in str(evaluate(scenario, {"fresh": policy}, seeds=1))
-    policy.info = {"unheld_trace": unheld_digest(scenario)}
+    policy.info = {"trained_on": unheld_digest(scenario)}
     for form in (policy, CellController(policy)):
         with pytest.raises(EvaluationError, match="mine was trained on all of site's trace"):
             evaluate(scenario, {"mine": form})

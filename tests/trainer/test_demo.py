@@ -1,0 +1,39 @@
+import re
+
+import pytest
+from click.testing import CliRunner
+
+from ebbline import Client, EbblineError
+from ebbline.cli import main
+from ebbline_trainer import demo
+
+
+def test_the_demo_trains_serves_and_reports(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(demo, "EFFORT", dict.fromkeys(demo.SCENARIOS, 0.02))
+    monkeypatch.setattr(demo, "SEEDS", dict.fromkeys(demo.SCENARIOS, 1))
+    monkeypatch.setitem(demo.SCENARIOS, "cell", "paper-basic")
+    monkeypatch.setenv("EBBLINE_RECORD", "site.rec")
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/report.html").write_text("from an earlier run")
+
+    result = CliRunner().invoke(main, ["demo"], catch_exceptions=False)
+
+    assert result.exit_code == 0, result.stderr
+    files = {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*.*")}
+    assert files == {"out/paper-basic.onnx", "out/demo-handset.msgpack", "out/report.html"}
+    page = (tmp_path / "out/report.html").read_text()
+    answers = [line for line in result.stdout.splitlines() if line.startswith("On ")]
+    assert len(answers) == 2 and all(answer in page for answer in answers)
+    assert page.count("trained answered over ZeroMQ") == 2
+    endpoint = re.search(r"tcp://\S+", result.stderr)[0]
+    with Client(endpoint, timeout_s=0.1) as client, pytest.raises(EbblineError, match="no reply"):
+        client.ping()
+
+
+def test_a_server_that_cannot_start_says_why(tmp_path):
+    with (
+        pytest.raises(EbblineError, match=r"cannot read .*absent\.onnx"),
+        demo.serving({"cell": tmp_path / "absent.onnx"}),
+    ):
+        pass
