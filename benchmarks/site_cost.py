@@ -125,20 +125,25 @@ def main():
     parser.add_argument("--part", default="evaluate")
     options = parser.parse_args()
     print(f"{'cost ratio (late MB)':20}{'whole, MB':>16}", *(f"{name:>14}" for name in WAYS))
+    ratios = []
     for source in options.scenarios:
         scenario = load_scenario(source)
         drawn = episodes(scenario, options.part, options.draws)
         whole = simulate(drawn, CellController(options.policy)).figures()
         whole_bytes = whole["cost_bytes"].mean()
         cells = [f"{whole_bytes / 1e6:.0f} ({whole['late_bytes'].mean() / 1e6:.0f})"]
+        ratios.append([])
         for way, knows_link in WAYS.values():
             runs = [
                 Site(replace(drawn, each=[one]), options.policy, knows_link).run(way).figures()
                 for one in drawn.each
             ]
             cost, late = (np.mean([run[name] for run in runs]) for name in ("cost_bytes", "late_bytes"))
-            cells.append(f"{cost / max(whole_bytes, 1):.3f} ({late / 1e6:.0f})")
+            ratios[-1].append(max(cost, 1) / max(whole_bytes, 1))
+            cells.append(f"{ratios[-1][-1]:.3f} ({late / 1e6:.0f})")
         print(f"{scenario.name:22}", *(f"{cell:>14}" for cell in cells), flush=True)
+    for name, row in (("geometric mean", np.exp(np.log(ratios).mean(0))), ("worst", np.max(ratios, 0))):
+        print(f"{name:37}", *(f"{ratio:14.3f}" for ratio in row))
 
 
 if __name__ == "__main__":

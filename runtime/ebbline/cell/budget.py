@@ -28,7 +28,7 @@ class Budget:
             upload.finishing = rate_bps * state.slot_s / 8 >= upload.left_bytes - 1
             # A device that will be slow to ask goes on at its old rate, whatever the plan says.
             slow = upload.tardy or upload.period_s > 1.5 * state.slot_s
-            deaf = slow and upload.until_s > start_s + state.slot_s / 4
+            deaf = slow and upload.until_s > start_s + state.slot_s / 2
             upload.charged_bps = (
                 upload.link.uptake * upload.granted_bps if deaf and upload.left_bytes else 0.0
             )

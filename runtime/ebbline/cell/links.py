@@ -23,12 +23,13 @@ class LinkEstimate:
         proven_bps: A rate that the device has been seen to send at. 0 until then.
         limited: It has fallen short of a grant, so that rate is its link, and not just a floor under it.
         uptake: The share of its grants that it uses.
+        stretch: How many times its proven rate to offer it.
     """
 
     proven_bps: float = 0.0
     limited: bool = False
     uptake: float = 1.0
-    _stretch: float = STRETCH[1]
+    stretch: float = STRETCH[1]
     _trial: tuple[float, float, float] = (0.0, 0.0, 0.0)
 
     def learn(self, sent_bytes: float, allowed_bytes: float, elapsed_s: float) -> None:
@@ -42,13 +43,13 @@ class LinkEstimate:
         self._trial = 0.0, 0.0, 0.0
         self.uptake, speed_bps = min(1.0, sent / allowed), 8 * sent / time_s
         if self.uptake < KEPT_UP:
-            self.proven_bps, self.limited, self._stretch = speed_bps, True, STRETCH[0]
+            self.proven_bps, self.limited, self.stretch = speed_bps, True, STRETCH[0]
         elif speed_bps > 1.02 * self.proven_bps:
-            self.proven_bps, self.limited, self._stretch = speed_bps, False, min(self._stretch**2, STRETCH[1])
+            self.proven_bps, self.limited, self.stretch = speed_bps, False, min(self.stretch**2, STRETCH[1])
 
     def offer_bps(self, target_bps: float, probe_bps: float) -> float:
         """The link to plan with. It errs high, or the device could never show that it can do more."""
         least_bps = LEAST_SHARE * target_bps
-        if self._stretch == STRETCH[1]:
+        if self.stretch == STRETCH[1]:
             least_bps = max(FIRST_SHARE * target_bps, min(probe_bps, target_bps))
-        return max(self._stretch * self.proven_bps, least_bps)
+        return max(self.stretch * self.proven_bps, least_bps)

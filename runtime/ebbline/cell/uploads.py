@@ -97,7 +97,10 @@ class Upload:
         pace_bps, proven_bps = even_pace(remaining_bytes, deadline_s), self.link.proven_bps
         if not proven_bps:
             return PROBE * pace_bps
-        return pace_bps if 8 * remaining_bytes > LINK_SHARE * proven_bps * (deadline_s - hold_s) else 0.0
+        if 8 * remaining_bytes <= LINK_SHARE * proven_bps * (deadline_s - hold_s):
+            return 0.0
+        # It has to send, so let it try for more than it has proved: that earns it a longer hold.
+        return pace_bps if self.link.limited else max(pace_bps, self.link.stretch * proven_bps)
 
     def hopeless(self) -> bool:
         """Whether it would be late even with its link to itself."""

@@ -126,7 +126,7 @@ def test_a_reset_is_missing_data_until_it_has_left_the_range(site):
     sound(source)
     site.zero_ms["resets"] = int(time.time() * 1000)
     until("was reset", source)
-    assert sound(source).load_bps == pytest.approx(8e6, rel=0.15)
+    assert sound(source).load_bps == pytest.approx(8e6, rel=0.01)
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,17 @@ class Prometheus:
 
     def read(self, wait_s: float) -> Reading:
         time.sleep(wait_s)
-        kind, result = self._ask(self._query)
+        now_s, _ = self._value()
+        spans = [self._span(*selector, now_s) for selector in self._selectors] or [(max(wait_s, 1e-3), 0.0)]
+        _, load_bps = self._value(time=now_s)  # again: a scrape may have landed since, and been counted
+        self._has_worked = True
+        return Reading(load_bps, max(window_s for window_s, _ in spans), max(age_s for _, age_s in spans))
+
+    def close(self) -> None:
+        pass
+
+    def _value(self, **more: float) -> tuple[float, float]:
+        kind, result = self._ask(self._query, **more)
         if kind == "vector" and len(result) > 1:
             fault = NoReading if self._has_worked else FeedError  # a relabelled series overlaps its old self
             raise fault(f"the query gives {len(result)} series; pick one cell's, or put sum() around it")
@@ -73,12 +83,7 @@ class Prometheus:
         now_s, value = result[0]["value"] if kind == "vector" else result
         if not 0 <= (load_bps := float(value) * self._unit_bps) < math.inf:
             raise NoReading(f"the query gives {value}")
-        spans = [self._span(*selector, now_s) for selector in self._selectors] or [(max(wait_s, 1e-3), 0.0)]
-        self._has_worked = True
-        return Reading(load_bps, max(window_s for window_s, _ in spans), max(age_s for _, age_s in spans))
-
-    def close(self) -> None:
-        pass
+        return now_s, load_bps
 
     def _span(self, selector: str, range_s: float, function: str, now_s: float) -> tuple[float, float]:
         """The window and age of what `selector` adds to the figure, on the Prometheus server's clock."""
@@ -98,8 +103,7 @@ class Prometheus:
                 samples = samples[-2:]
             elif range_s and samples[0][0] - (now_s - range_s) > GAP_SCRAPES * scrape_s:
                 raise NoReading(f"the samples of {selector} do not fill its range yet")
-            counter = range_s and function in ("rate", "irate", "increase")
-            if counter and any(float(new[1]) < float(old[1]) for old, new in pairwise(samples)):
+            if function in ("rate", "irate", "increase") and range_s and _was_reset(samples):
                 raise NoReading(f"the counter {selector} was reset")
             window_s = max(window_s, samples[-1][0] - samples[0][0] if range_s else scrape_s)
         return window_s, age_s
@@ -123,3 +127,9 @@ class Prometheus:
             raise NoReading(f"{server.host} does not answer: {getattr(error, 'reason', error)}") from None
         except (http.client.HTTPException, ValueError, LookupError, TypeError):
             raise NoReading(f"{server.host} does not answer as Prometheus does") from None
+
+
+def _was_reset(samples: list[Any]) -> bool:
+    """Whether a counter falls, or is so near zero that it fell just before: `rate()` runs low then too."""
+    counts = [float(count) for _, count in samples]
+    return any(new < old for old, new in pairwise(counts)) or 0 <= counts[0] < counts[1] - counts[0]
