@@ -1,4 +1,4 @@
-"""The cell paper's policy: a network gives each row a QoS level, and the levels share the bandwidth in turn."""
+"""The cell paper's policy: a network gives each row a QoS level, and levels take bandwidth in turn."""
 
 from typing import NamedTuple
 

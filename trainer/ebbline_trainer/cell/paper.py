@@ -36,7 +36,7 @@ GAMMA, LEARNING_RATE, BETA, LAST_EPSILON = 0.96, 0.01, 1000.0, 0.01
 # What it leaves open.
 ROUNDS = 25
 """Each round runs some fresh episodes, and then learns from the replay."""
-ROUND_SLOTS, MAX_EPISODES = 3000, 8
+ROUND_SLOTS, MAX_EPISODES = 4800, 8
 """A round runs as many episodes as make about this many slots."""
 REPLAY_ROUNDS, UPDATES, BATCH_SIZE = 8, 160, 64
 TARGET_EVERY = 20
