@@ -30,15 +30,19 @@ JOURNAL = "fleet.sqlite"
 @dataclass(frozen=True)
 class Trained:
     cells: dict[str, dict[str, Any]]
-    """By name: the validation `scores`, and the `sha256` of the cell's file, or None if it has none."""
+    """By name: the `method`, the validation `scores`, and the `sha256` of the cell's file or None."""
     skipped: dict[str, str]
 
     def __str__(self) -> str:
         rows = [
-            [name, _ratio(cell["scores"]), policy_file_name(name) if cell["sha256"] else "-"]
+            [
+                name,
+                _ratio(cell["scores"]),
+                *((cell["method"], policy_file_name(name)) if cell["sha256"] else "--"),
+            ]
             for name, cell in self.cells.items()
         ]
-        tables = [Table("Validation", ["cell", "cost ÷ bundled", "its own policy"], rows)]
+        tables = [Table("Validation", ["cell", "cost ÷ bundled", "its own policy", "file"], rows)]
         if self.skipped:
             tables.append(Table("Skipped", ["cell", "why"], [list(item) for item in self.skipped.items()]))
         kept = sum(bool(cell["sha256"]) for cell in self.cells.values())
@@ -60,6 +64,8 @@ def train_each(
     folder = Path(output)
     if folder.is_file() or folder.suffix.lower() == ".onnx":
         raise FleetError(f"with --each the output is a folder of policies, not a file such as {output}")
+    if preset != "default":
+        raise FleetError(f"--each starts from the bundled policy, so it cannot go with --preset {preset}")
     fleet = split(scenario, each)
     settings = {"seed": seed, "preset": preset, "effort": effort}
     start = _digest(BUNDLED / "cell.onnx")
@@ -90,26 +96,26 @@ def train_each(
     return trained
 
 
-def _train(cell: CellScenario, settings: dict[str, Any]) -> tuple[bytes, dict[str, float]]:
-    """On a worker: the policy's bytes and its validation scores."""
+def _train(cell: CellScenario, settings: dict[str, Any]) -> tuple[bytes, dict[str, Any]]:
+    """On a worker: the policy's bytes, and what it is and scored."""
     if set(blocks(cell, "fit")) & set(blocks(cell, "validate")):
         raise TrainingError("its trace is too short to set a block aside for validation")
     with TemporaryDirectory() as scratch:
         file = Path(scratch) / "cell.onnx"
         info = train(cell, file, **settings)
-        return file.read_bytes(), info["scores"]
+        return file.read_bytes(), {key: info[key] for key in ("method", "scores")}
 
 
 def _keep(
-    path: Path, data: bytes, scores: dict[str, float], earlier: tuple[str, dict[str, Any]] | None
+    path: Path, data: bytes, info: dict[str, Any], earlier: tuple[str, dict[str, Any]] | None
 ) -> dict[str, Any]:
     """Write a policy that won. One that lost takes away the file of an earlier run, but no one else's."""
-    if scores["policy"] < scores["bundled"]:
+    if info["scores"]["policy"] < info["scores"]["bundled"]:
         write_atomically(path, data)
-        return {"scores": scores, "sha256": sha256(data).hexdigest()}
+        return info | {"sha256": sha256(data).hexdigest()}
     if earlier and earlier[1]["sha256"] and earlier[1]["sha256"] == _digest(path):
         path.unlink()
-    return {"scores": scores, "sha256": None}
+    return info | {"sha256": None}
 
 
 def _digest(path: Path) -> str | None:

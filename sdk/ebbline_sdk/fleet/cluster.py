@@ -5,9 +5,11 @@ import os
 import secrets
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from ipaddress import ip_address
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
@@ -46,7 +48,8 @@ def session(address: str | None) -> Iterator[None]:
     """Ray for as long as the block runs: the cluster at `address`, or else a new one on this machine."""
     with ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, _QUIET))
-        if address is None or _reachable(address).startswith("127."):
+        stack.enter_context(redirect_stdout(sys.stderr))  # where Ray prints that a worker died
+        if address is None or ip_address(_reachable(address)).is_loopback:
             stack.enter_context(on_loopback())
         import ray
 

@@ -35,7 +35,7 @@ def run_each(
     ):
         import ray
 
-        task = ray.remote(_attempt)
+        task = ray.remote(attempt)
         waiting = iter(arguments.items())
         running: dict[Any, str] = {}
         while True:
@@ -53,7 +53,8 @@ def run_each(
             bar.update()
 
 
-def _attempt(work: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+def attempt(work: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    """The work's result, or the message of a refusal, which concerns this cell alone."""
     try:
         return work(*arguments)
     except EbblineError as error:

@@ -1,0 +1,135 @@
+"""The fleet's own logic, with the tasks run in this process. `test_cluster` has the real Ray."""
+
+import pickle
+import shutil
+import sqlite3
+
+import pytest
+from click.testing import CliRunner
+
+from ebbline import EbblineError
+from ebbline.cli import main
+from ebbline.files import BUNDLED
+from ebbline.wire.folder import policy_file_name
+from ebbline_sdk.evaluation import evaluate
+from ebbline_sdk.fleet import evaluation, tasks
+from ebbline_sdk.fleet.cells import split
+from ebbline_sdk.fleet.journal import Journal
+from ebbline_sdk.fleet.policies import Choice
+from ebbline_sdk.fleet.ranking import Ranking
+
+
+@pytest.fixture
+def ran(monkeypatch):
+    """The cells that were run. A `None` put in the list beforehand interrupts the run at its second cell."""
+    names = []
+
+    def run_each(work, arguments, **_):
+        for name, make in arguments.items():
+            if None in names and len(names) == 2:
+                names.clear()
+                raise KeyboardInterrupt
+            names.append(name)
+            yield name, tasks.attempt(work, pickle.loads(pickle.dumps(make())))
+
+    monkeypatch.setattr(evaluation, "run_each", run_each)
+    return names
+
+
+def judged(seeds=2):
+    return evaluation.evaluate_fleet("fleet.toml", ["cell"], {"rule": "laxity"}, seeds=seeds)
+
+
+def test_a_cell_fares_as_it_does_alone_and_unusable_ones_are_skipped(site, ran):
+    ranking = judged()
+    text = (
+        (site / "fleet.toml").read_text().replace("[background]", '[background]\nwhere = { cell = "south" }')
+    )
+    (site / "south.toml").write_text(text)
+    alone = evaluate("south.toml", {"rule": "laxity"}, seeds=2)
+    costs = {name: result["cost_bytes"] for name, result in ranking.cells["south"]["results"].items()}
+    assert costs == {name: alone.mean(name).mean for name in alone.results}
+    assert list(ranking.cells) == ["north", "../<b>x", "south"]
+    assert "'5x'" in ranking.skipped["garbled"]
+    assert "4% of its time" in ranking.skipped["sparse"]
+    assert "zero" in ranking.skipped["idle"]
+
+
+def test_an_interrupted_run_resumes_and_leaves_nothing_behind(site, ran):
+    whole = judged().to_json()
+    ran[:] = [None]
+    with pytest.raises(KeyboardInterrupt):
+        judged()
+    assert judged().to_json() == whole
+    assert ran == ["../<b>x", "south", "idle"]
+    assert not list((site / "cache" / "ebbline").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"), [("fleet.toml", "0.2\n", "0.3\n"), ("cells.csv", "north,9.", "north,8.")]
+)
+def test_nothing_is_resumed_once_its_inputs_change(site, ran, file, old, new):
+    ran.append(None)
+    with pytest.raises(KeyboardInterrupt):
+        judged(1)
+    (site / file).write_text((site / file).read_text().replace(old, new))
+    judged(1)
+    assert ran[0] == "north"
+
+
+def test_the_report_ranks_cells_and_keeps_their_names_as_text(site, ran):
+    options = ["--each", "cell", "--seeds", "1", "--report", "fleet.html"]
+    result = CliRunner().invoke(main, ["evaluate", "fleet.toml", *options], catch_exceptions=False)
+    assert "Over the 3 cells of fleet, bundled costs" in result.stdout
+    page = (site / "fleet.html").read_text()
+    assert "../&lt;b&gt;x" in page and "<b>" not in page and "garbled" in page
+
+
+def test_wins_and_gains_by_hand():
+    def cell(episode_s, none, ours, rule):
+        costs = {"ours": ("policy", ours), "none": ("baseline", none), "rule": ("baseline", rule)}
+        results = {name: {"role": role, "cost_bytes": 1e6 * cost} for name, (role, cost) in costs.items()}
+        same = {"target_bps": 1, "mean_load_bps": 1, "held_out": True, "uncontrolled": "none"}
+        return same | {"episode_s": episode_s, "results": results}
+
+    cells = {"a": cell(86400, 10, 4, 5), "b": cell(43200, 5, 1, 1.0001), "c": cell(86400, 2, 3, 0)}
+    found = Ranking("s", cells, {}).to_json()
+    gains = [(cell["cell"], cell["gain_bytes_per_day"]) for cell in found["cells"]]
+    assert gains == [("b", 8e6), ("a", 6e6), ("c", -1e6)]
+    assert found["records"]["ours"]["rule"] == {"won": 1, "tied": 1, "lost": 1}
+    assert "costs 9 MB a day, against 22 MB" in found["answer"]
+
+
+def test_a_folder_gives_a_cell_its_own_policy_or_the_bundled_one(tmp_path):
+    shutil.copy(BUNDLED / "cell.onnx", own := tmp_path / policy_file_name("a/b"))
+    choice = Choice(str(tmp_path))
+    assert (choice.of("a/b").unpack().name, choice.of("other").unpack().name) == (str(own), "bundled")
+
+
+def test_names_that_join_alike_are_not_mistaken_for_each_other(site):
+    rows = [f"{time},{key},1" for key in ("a/b,c", "a,b/c", "a,d") for time in (0, 1)]
+    (site / "cells.csv").write_text("\n".join(["time,site,sector,load_mbps", *rows]))
+    fleet = split("fleet.toml", ["site", "sector"])
+    assert (list(fleet.cells), list(fleet.skipped)) == (["a/d"], ["a/b/c"])
+
+
+@pytest.mark.parametrize(
+    ("scenario", "each", "policy", "message"),
+    [
+        ("paper-basic", "cell", None, r"needs a cell scenario with a \[background\]"),
+        ("fleet.toml", "site", None, "the columns are 'time', 'cell'"),
+        ("fleet.toml", "cell", "absent.onnx", "cannot read absent.onnx"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_cell_runs(site, ran, scenario, each, policy, message):
+    with pytest.raises(EbblineError, match=message):
+        evaluation.evaluate_fleet(scenario, [each], {"mine": policy})
+    assert not ran
+
+
+def test_a_newer_journal_is_refused(tmp_path):
+    store = sqlite3.connect(tmp_path / "fleet.sqlite")
+    store.execute("PRAGMA user_version = 2")
+    store.close()
+    with pytest.raises(EbblineError, match="has format 2; this version reads 1"):
+        Journal(tmp_path / "fleet.sqlite")
