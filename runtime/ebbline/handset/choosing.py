@@ -95,7 +95,10 @@ def _weigh(
     step_s = memory.lag_s if memory is not None and memory.lag_s > slot_s else slot_s
     first_s = demands[0][1]
     send_s = first_s / 32
-    send_s = slot_s if send_s < slot_s else min(send_s, max(MAX_SEND_S, slot_s))
+    if send_s > MAX_SEND_S:
+        send_s = MAX_SEND_S
+    if send_s < slot_s:
+        send_s = slot_s
 
     # What each link is counted on for, and which to take when there is no time to spare.
     sure_paid_bps = paid_bps if paid is not None else CAUTIOUS_SHARE * paid_bps
@@ -137,7 +140,9 @@ def _weigh(
         return _FREE, reason, send_s if send_s < allowed_s else allowed_s
 
     # Sleep for as long as the guard allows and the table, read that far ahead, still holds back.
-    sleep_s = min(allowed_s, first_s / 2, MAX_SLEEP_S)
+    sleep_s = first_s / 2 if first_s < 2 * MAX_SLEEP_S else MAX_SLEEP_S
+    if allowed_s < sleep_s:
+        sleep_s = allowed_s
     if link is not None and spends is not None:
         while sleep_s > slot_s and _spends(table, link, demands, step_s - slot_s + sleep_s):
             sleep_s /= 3

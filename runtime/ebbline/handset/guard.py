@@ -23,6 +23,8 @@ def slack_s(demands: list[Demand], counted_bps: float, step_s: float) -> float:
 
     Each change from one transfer to the next may waste the rest of a step.
     """
+    if not counted_bps:
+        return -inf
     least_s, changes_s = inf, 0.0
     for size_bytes, deadline_s in demands:
         spare_s = deadline_s - changes_s - 8 * size_bytes / counted_bps

@@ -19,7 +19,7 @@ from ebbline.handset.policy import HandsetPolicy
 from ebbline.handset.state import HandsetState
 from ebbline.handset.table import HOLD, SPEND, Table, updated
 
-SHIPPED_WEIGHT = 8.0
+SHIPPED_WEIGHT = 16.0
 """How many of the device's samples a shipped value is worth."""
 
 FIRST_SWEEP = 200

@@ -5,7 +5,7 @@ from math import inf
 from ebbline.handset.state import HandsetChoice, HandsetState
 
 TRIAL_S = 10.0
-"""A link is judged on this much use, over two choices or more: one slot may be lost to a handshake."""
+"""A link is judged on this much use over two choices, or twice as much in one: a handshake takes time."""
 
 HONEST = 0.5
 """A link that moves this share of what it reports is taken at its word; margins allow for the rest."""
@@ -16,8 +16,8 @@ STALLED = 0.02
 REST_S = 60.0
 """Stalled Wi-Fi is left alone this long, and then tried again when the device would otherwise idle."""
 
-DISTRUST_S = 300.0
-"""A verdict on a link lapses after this long, or when the link drops."""
+DISTRUST_S = 120.0
+"""A verdict stands until the link does better or drops. Only if a transfer is lost otherwise does one this old lapse."""
 
 FRESH_S = 120.0
 """A measured rate stands in for an unmeasured one this long."""
@@ -52,8 +52,6 @@ class Link:
         if reported_bps is None:
             return self.rate_bps if now_s - self.measured_s <= FRESH_S else None
         if reported_bps:
-            if now_s - self.judged_s > DISTRUST_S:
-                self.trust = 1.0
             self.rate_bps = rate_bps = reported_bps * self.trust
             self.measured_s = now_s
             return rate_bps
@@ -63,18 +61,20 @@ class Link:
 
     def credit(self, now_s: float, moved_bytes: float, used_s: float) -> None:
         """Count `moved_bytes` over `used_s` seconds against what was reported before them."""
-        if self.reported_bps is None:
-            self.rate_bps, self.measured_s = max(8 * moved_bytes / used_s, 1.0), now_s
-            return
-        first = not self.tried_s
+        proven = self.tried_s + used_s >= (TRIAL_S if self.tried_s else 2 * TRIAL_S)
         self.tried_s += used_s
-        self.moved_bytes += moved_bytes
-        self.claimed_bytes += self.reported_bps * used_s / 8
-        if self.tried_s >= TRIAL_S and not first:
-            # A link too slow to move a whole byte has not failed to.
-            share = (self.moved_bytes + 1) / (self.claimed_bytes + 1)
+        if self.reported_bps is None:
+            if not (moved_bytes or proven):
+                return
+            self.rate_bps, self.measured_s = max(8 * moved_bytes / used_s, 1.0), now_s
+        else:
+            self.moved_bytes += moved_bytes
+            self.claimed_bytes += self.reported_bps * used_s / 8
+            if not proven:
+                return
+            share = (self.moved_bytes + 1) / (self.claimed_bytes + 1)  # under a byte is no failure
             self.trust, self.judged_s = 1.0 if share >= HONEST else share, now_s
-            self.claimed_bytes = self.moved_bytes = self.tried_s = 0.0
+        self.claimed_bytes = self.moved_bytes = self.tried_s = 0.0
 
     def resting(self, now_s: float) -> bool:
         return self.trust < STALLED and now_s - self.judged_s < REST_S
@@ -123,6 +123,10 @@ class Memory:
         self._choice = (choice.action, choice.transfer, choice.recheck_s)
         row, sizes = choice.transfer or 0, state._sizes
         self._transfer = (row, sizes[row], state._deadlines[row]) if sizes else None
+        if True in choice.at_risk:
+            for link in (self.cellular, self.wifi):
+                if self.time_s - link.judged_s > DISTRUST_S:
+                    link.trust = 1.0
 
     def _follow(
         self, now_s: float, elapsed_s: float, state: HandsetState, row: int, size: float, deadline_s: float
@@ -146,9 +150,7 @@ class Memory:
         action, _, recheck_s = self._choice
         if elapsed_s > 1.2 * recheck_s or (
             elapsed_s < 0.9 * recheck_s and abs(elapsed_s - self._elapsed_s) < 0.1 * elapsed_s
-        ):
-            self.lag_s = elapsed_s
-        elif elapsed_s < self.lag_s:
+        ) or elapsed_s < self.lag_s:
             self.lag_s = elapsed_s
         self._elapsed_s = elapsed_s
         if action != "idle" and sizes[row]:

@@ -5,6 +5,7 @@ import json
 import math
 import sys
 from array import array
+from collections.abc import Sized
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -20,7 +21,10 @@ from ebbline.handset.table import Axes, Costs, Table
 FORMAT = 1
 
 MAX_AXIS = 4096
-"""Entries in any list of a file. With few lists and maps, a small file cannot ask for much memory."""
+"""Entries in any list of a file."""
+
+MAX_VALUES = 2_000_000
+"""Entries in all its lists and maps together. Each may take a hundred times its size in the file."""
 
 _AXES = ("deadlines_s", "sizes_bytes", "cellular_bps", "wifi_bps")
 _DIGEST_BYTES = 32
@@ -102,9 +106,26 @@ def parse_policy(data: bytes, name: str) -> HandsetPolicy:
     """The policy in a file's bytes, wholly checked: one that loads can answer any state."""
     if policy_kind(data) == "cell":
         raise PolicyError(f"{name} is a cell policy (ONNX), not a handset policy")
+    values = 0
+
+    def counted(container: Sized) -> Sized:
+        nonlocal values
+        if (values := values + len(container)) > MAX_VALUES:
+            raise PolicyError(
+                f"{name} holds more than {MAX_VALUES:,} values beside its table, which is the limit"
+            )
+        return container
+
     try:
-        content = msgpack.unpackb(data, max_array_len=MAX_AXIS, max_map_len=256, max_ext_len=0)
-    except (ValueError, TypeError, msgpack.UnpackException):
+        content = msgpack.unpackb(
+            data,
+            list_hook=counted,
+            object_hook=counted,
+            max_array_len=MAX_AXIS,
+            max_map_len=256,
+            max_ext_len=0,
+        )
+    except (ValueError, TypeError, RecursionError, msgpack.UnpackException):
         raise PolicyError(f"{name} is not a handset policy, or is cut short") from None
     if not isinstance(content, dict) or content.get("kind") != "handset":
         raise PolicyError(f"{name} is not a handset policy")
@@ -116,7 +137,7 @@ def parse_policy(data: bytes, name: str) -> HandsetPolicy:
         raise PolicyError(f"{name} is damaged: its checksum does not match")
     try:
         about = dict(json.loads(json.dumps(content["about"], allow_nan=False)))
-        costs = Costs(*(_number(key, content["costs"][key], 0.0, math.inf) for key in Costs._fields))
+        costs = Costs(*(_number(key, content["costs"][key], 0.0) for key in Costs._fields))
         table = _table(content["axes"], content["q"])
         margins = Margins(*(_number(key, content["guard"][key], 1e-6) for key in Margins._fields))
         _number("share", margins.share, 1e-6, 1.0)
@@ -147,7 +168,7 @@ def _table(edges: Any, values: Any) -> Table:
 
 
 def _number(key: str, value: Any, least: float, most: float = LARGEST) -> float:
-    if type(value) not in (int, float) or not (least <= value <= most and math.isfinite(value)):
+    if type(value) not in (int, float) or not least <= value <= most:
         raise ValueError(f"{key} holds {shown(value)}; it must be a number from {least:g} to {most:g}")
     return float(value)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ebbline import checks
 from ebbline.errors import LimitError, StateError
-from ebbline.limits import MAX_ROWS
+from ebbline.limits import MAX_NAME_CHARS, MAX_ROWS
 
 LARGEST = 1e18
 """Any size, deadline or rate above this counts as this, so that no sum or product of them overflows."""
@@ -60,10 +60,11 @@ class HandsetState:
             self.cellular_bps = _bounded("cellular_bps", cellular)
         if not (type(wifi) is float and 0.0 <= wifi < LARGEST) and wifi is not None:
             self.wifi_bps = _bounded("wifi_bps", wifi)
-        if self.device is not None:
-            self.device = checks.name("device", self.device)
-        if self.time_s is not None:
-            self.time_s = checks.number("time_s", self.time_s)
+        device, time_s = self.device, self.time_s
+        if device is not None and not (type(device) is str and len(device) <= MAX_NAME_CHARS):
+            self.device = checks.name("device", device)
+        if time_s is not None and not (type(time_s) is float and 0.0 <= time_s < inf):
+            self.time_s = checks.number("time_s", time_s)
         if self.cellular_budget_bytes is not None:
             self.cellular_budget_bytes = _bounded("cellular_budget_bytes", self.cellular_budget_bytes)
         if self.wifi_metered is not False:

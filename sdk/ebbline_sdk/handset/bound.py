@@ -24,9 +24,7 @@ def hindsight(scenario: HandsetScenario, links: Links, trips: Sequence[Journey])
             )
             rows.append(_cheapest(cellular, wifi, size_bytes, scenario.costs))
     means = np.array(rows).reshape(len(trips), scenario.transfers, -1).mean(axis=1)
-    return dict(
-        zip(("cost", "cellular_bytes", "in_time_share", "late_bytes"), means.T, strict=True)
-    )
+    return dict(zip(("cost", "cellular_bytes", "in_time_share", "late_bytes"), means.T, strict=True))
 
 
 def _cheapest(cellular: Floats, wifi: Floats, size_bytes: float, costs: Costs) -> tuple[float, ...]:

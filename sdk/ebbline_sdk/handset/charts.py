@@ -66,9 +66,9 @@ def _journey(comparison: Comparison, name: str) -> Chart:
     ours, theirs = (
         comparison.results[each].episodes["cellular_bytes"] for each in (name, comparison.reference)
     )
-    # Of the journeys on which it paid for anything, the one with the median saving.
-    paying = np.flatnonzero(ours > 0) if ours.any() else np.arange(len(ours))
-    trip = detail.trips[paying[np.argsort((theirs - ours)[paying])[len(paying) // 2]]]
+    mixed = np.flatnonzero((ours > 0) & (ours < 0.99 * theirs))
+    among = mixed if len(mixed) else np.arange(len(ours))
+    trip = detail.trips[among[np.argsort((theirs - ours)[among])[len(among) // 2]]]
     slots = np.arange(max(transfer.due for transfer in trip.transfers))
     cellular, wifi = (
         rates[(trip.start + slots) % len(detail.links)]
@@ -80,9 +80,8 @@ def _journey(comparison: Comparison, name: str) -> Chart:
     edges = np.arange(len(slots) + 1) * detail.scenario.slot_s / time_scale
     names, colour = list(dict.fromkeys((name, comparison.reference))), colours(comparison.results)
 
-    caption = (
-        f"Of the journeys on which {name} used cellular, the one with the median saving. Dots mark deadlines."
-    )
+    kind = "journeys on which it saved some cellular bytes but not all" if len(mixed) else "journeys"
+    caption = f"The median saving of {name}, among the {kind}. A dotted line is a deadline."
     with drawing(
         "One journey", caption, rows=3, height_in=5.4, sharex=True, height_ratios=[3, 1, 3]
     ) as chart:

@@ -14,7 +14,7 @@ from ebbline.units import format_duration, format_size
 from ebbline_sdk.comparison import Comparison, Figure, Options, Result
 from ebbline_sdk.handset.baselines import baselines, optimum
 from ebbline_sdk.handset.bound import hindsight
-from ebbline_sdk.handset.links import Journey, Links, affordable, holds_back, journeys, links_of
+from ebbline_sdk.handset.links import Journey, Links, affordable, journeys, split
 from ebbline_sdk.handset.optimum import Chain, expect, listed, tabulate, zone_chain
 from ebbline_sdk.handset.scenario import HandsetScenario
 from ebbline_sdk.handset.simulator import Policy, simulate
@@ -36,7 +36,7 @@ FIGURES = (
 )
 
 
-class _Unguarded(HandsetAgent):
+class Unguarded(HandsetAgent):
     """Follows the table whatever the deadline."""
 
     _guarded = False
@@ -57,17 +57,16 @@ def evaluate(scenario: HandsetScenario, policies: Mapping[str, Any], options: Op
         """A baseline gives way to a judged policy of the same name."""
         return own(f"{name} (baseline)") if name in policies else name
 
-    held = holds_back(scenario)
-    links = links_of(scenario, "evaluate" if held else "whole", options.seed)
+    training, links = split(scenario, options.seed)
     count = affordable(scenario, JOURNEYS) * (options.seeds or SEEDS)
     trips = journeys(scenario, links, count, np.random.default_rng(options.seed))
 
     files = [
         name for name, policy in policies.items() if isinstance(policy, str | PathLike | HandsetPolicy | None)
     ]
-    agent = HandsetAgent if options.guard else _Unguarded
+    agent = HandsetAgent if options.guard else Unguarded
     everyone = {name: agent(policy) if name in files else policy for name, policy in policies.items()}
-    rules = baselines(scenario, links_of(scenario, "train") if held else links)
+    rules = baselines(scenario, training)
     everyone |= {own(name): make(links) for name, make in rules.items()}
     if chain := zone_chain(scenario):
         everyone[own("optimum")] = optimum(chain)
@@ -84,7 +83,7 @@ def evaluate(scenario: HandsetScenario, policies: Mapping[str, Any], options: Op
     if options.bound:
         results[own("bound")] = Result("bound", hindsight(scenario, links, trips))
 
-    notes = _notes(scenario, links, count, options)
+    notes = _notes(scenario, links, training is not links, count, options)
     if files and not options.guard:
         notes.append(f"The guards are off for {', '.join(files)}.")
     gaps = _gaps(scenario, chain, {name: everyone[name] for name in files}) if chain and files else {}
@@ -120,7 +119,7 @@ def _gaps_table(gaps: Mapping[str, Mapping[str, float]]) -> Table:
     return Table("Cost above the optimum", ["", "mean", "worst"], rows, caption)
 
 
-def _notes(scenario: HandsetScenario, links: Links, count: int, options: Options) -> list[str]:
+def _notes(scenario: HandsetScenario, links: Links, held: bool, count: int, options: Options) -> list[str]:
     price, unit = scenario.price, format_size(scenario.data_unit_bytes)
     notes = [
         f"Cost = payment + the penalty for missed deadlines. {unit} costs {price.cellular:g} on cellular and "
@@ -129,7 +128,7 @@ def _notes(scenario: HandsetScenario, links: Links, count: int, options: Options
     length = format_duration(len(links) * scenario.slot_s)
     if scenario.cellular is None:
         notes.append(f"Journeys: {count:,}, on {length} of links drawn from the model for evaluation alone.")
-    elif holds_back(scenario):
+    elif held:
         notes.append(
             f"Journeys: {count:,}, on the trace's held-out blocks, {length} joined end to end. Intervals cover "
             "the draw of the journeys, not other days."

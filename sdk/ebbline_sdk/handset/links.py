@@ -10,14 +10,13 @@ from ebbline.units import format_duration
 from ebbline_sdk.handset.scenario import HandsetScenario
 from ebbline_sdk.handset.zones import Floats
 from ebbline_sdk.schema import ScenarioError
-from ebbline_sdk.traces import Slots
 
-Part = Literal["train", "validate", "evaluate", "whole"]
+Part = Literal["train", "validate", "evaluate"]
 
 BLOCKS = 4
 """A trace is cut into blocks as long as the longest deadline, and one in this many is held back."""
 
-_STREAMS = {"train": 0, "validate": 1, "evaluate": 2, "whole": 3}
+_STREAMS = {"train": 0, "validate": 1, "evaluate": 2}
 
 
 @dataclass(frozen=True)
@@ -60,28 +59,34 @@ class Journey(NamedTuple):
     transfers: list[Transfer]
 
 
-def paired(cellular: Slots, wifi: Slots, slot_s: float) -> tuple[Floats, Floats]:
-    """Two traces over the time that they share."""
-    lead = round((wifi.start_s - cellular.start_s) / slot_s)
+def recording(scenario: HandsetScenario) -> Links:
+    """A scenario's two traces, over the time that they share."""
+    assert scenario.cellular and scenario.wifi
+    cellular, wifi = (source.read().slots(scenario.slot_s) for source in (scenario.cellular, scenario.wifi))
+    lead = round((wifi.start_s - cellular.start_s) / scenario.slot_s)
     first, second = cellular.rate_bps[max(lead, 0) :], wifi.rate_bps[max(-lead, 0) :]
     shared = min(len(first), len(second))
     if shared < 2:
         raise ScenarioError("the cellular and Wi-Fi traces share less than two slots of time")
-    return first[:shared], second[:shared]
+    return Links(first[:shared], second[:shared])
 
 
-def holds_back(scenario: HandsetScenario) -> bool:
-    """Whether there are links to evaluate on that training never sees."""
-    block = scenario.slots(max(scenario.deadlines_s))
-    return scenario.cellular is None or len(scenario.recording[0]) >= BLOCKS * block
+def split(scenario: HandsetScenario, seed: int = 0) -> tuple[Links, Links]:
+    """The links to train on and those to evaluate on. A trace too short to hold a block back is both.
+
+    Each part's blocks are joined end to end, so that no transfer runs from one kind of block into the other.
+    """
+    if scenario.cellular is None:
+        return links_of(scenario, "train"), links_of(scenario, "evaluate", seed)
+    whole, block = recording(scenario), scenario.slots(max(scenario.deadlines_s))
+    if len(whole) < BLOCKS * block:
+        return whole, whole
+    held = np.arange(len(whole)) // block % BLOCKS == BLOCKS - 1
+    return whole.only(~held), whole.only(held)
 
 
 def links_of(scenario: HandsetScenario, part: Part, seed: int = 0) -> Links:
-    """The links for one purpose. A model gives each purpose and seed a draw of its own.
-
-    A trace gives its held-back blocks to `evaluate` and the others to `train` and `validate`, so that no
-    transfer runs from one kind of block into the other.
-    """
+    """The links for one purpose. A model gives each purpose and seed its own draw; a trace gives its blocks."""
     rng = np.random.default_rng([seed, _STREAMS[part]])
     slots = min(max(12 * scenario.slots(scenario.longest_s), 100_000), 1_000_000)
     if scenario.zones:
@@ -90,18 +95,14 @@ def links_of(scenario: HandsetScenario, part: Part, seed: int = 0) -> Links:
         return Links(cellular[walk], wifi[walk], foresight=True)
     if scenario.synthetic:
         return Links(*scenario.synthetic.draw(slots, scenario.slot_s, rng))
-    cellular, wifi = scenario.recording
-    longest_s = max(scenario.deadlines_s)
-    blocks = np.arange(len(wifi)) // scenario.slots(longest_s)
-    whole = Links(cellular, wifi)
-    if part == "whole":
-        return whole
-    if not holds_back(scenario):
+    training, held = split(scenario)
+    if training is held:
         raise ScenarioError(
-            f"the traces last {format_duration(len(wifi) * scenario.slot_s)}; training needs four times the "
-            f"longest deadline, {format_duration(4 * longest_s)}, so that a block can be held back"
+            f"the traces last {format_duration(len(held) * scenario.slot_s)}; training needs "
+            f"{format_duration(BLOCKS * max(scenario.deadlines_s))}, which is {BLOCKS} times the longest "
+            "deadline, so that a block can be held back"
         )
-    return whole.only((blocks % BLOCKS == BLOCKS - 1) == (part == "evaluate"))
+    return held if part == "evaluate" else training
 
 
 def affordable(scenario: HandsetScenario, count: int) -> int:

@@ -18,6 +18,7 @@ from ebbline_sdk.handset.simulator import ACTIONS, Policy
 from ebbline_sdk.handset.zones import Floats
 
 Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 
 MAX_STATES = 4_000_000
 """Slots × locations × sizes. Their Q-values take 100 MB."""
@@ -60,7 +61,7 @@ class Chain:
         prices = np.array([0.0, self.costs.cellular, self.costs.wifi]) * self.unit_bytes
         return left, prices[:, None, None] * (sizes - left)
 
-    def permitted(self) -> NDArray[np.bool_]:
+    def permitted(self) -> Flags:
         """[action, location]: the paper's actions. Wi-Fi if there is any, else idle; and cellular if it is faster."""
         return np.array([self.wifi_bps == 0, self.cellular_bps > self.wifi_bps, self.wifi_bps > 0])
 
@@ -103,26 +104,31 @@ def fitted_chain(
     return Chain(cellular, wifi, chances, transitions, links.foresight, *grid, scenario.costs)
 
 
-def solve(chain: Chain, *, discount: float = 1.0, allowed: NDArray[np.bool_] | None = None) -> Floats:
+def solve(
+    chain: Chain, *, discount: float = 1.0, allowed: Flags | None = None, forced: Flags | None = None
+) -> Floats:
     """The optimal Q-values: Q(d, a, l, k) = cost + γ·E[min over a′ of Q(d − 1, a′, l′, k′)].
 
-    `allowed` is [action, location], for a chain with foresight. An action that is not allowed has Q = ∞.
+    Args:
+        allowed: [action, location], for a chain with foresight. An action that is not allowed has Q = ∞.
+        forced: [slots left − 1, location, size]: where a guard will take cellular, whatever the Q-values.
     """
     left, cost = chain.moves()
     locations, width = left.shape[1:]
     left += width * np.arange(locations)[:, None]
-    q = np.empty((chain.slots, *left.shape))
     if allowed is not None:
         cost[~allowed] = np.inf
+    q = np.empty((chain.slots, *left.shape))
     value = np.tile(chain.costs.penalty(chain.sizes_bytes), (locations, 1))
     ahead = discount * chain.transitions
-    for out in q:
+    for row, (out, idle, cellular, wifi) in enumerate(zip(q, *q.swapaxes(0, 1), strict=True)):
         if chain.foresight:
-            ahead.dot(value).take(left, out=out, mode="wrap")
-            out += cost
+            np.add(ahead.dot(value).take(left, None, out, "clip"), cost, out)
         else:
-            np.matmul(chain.transitions, cost + discount * value.take(left), out=out)
-        np.minimum(np.minimum(out[0], out[1]), out[2], out=value)
+            np.matmul(chain.transitions, cost + discount * value.take(left), out)
+        np.minimum(np.minimum(idle, cellular, out=value), wifi, out=value)
+        if forced is not None:
+            np.copyto(value, cellular, where=forced[row])
     return q
 
 

@@ -1,6 +1,5 @@
 """A handset scenario: the transfers, what they cost, and where the links come from."""
 
-from functools import cached_property
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -8,7 +7,7 @@ from pydantic import Field, model_validator
 from ebbline.handset.table import Costs
 from ebbline.units import format_duration
 from ebbline_sdk.handset.synthetic import Synthetic
-from ebbline_sdk.handset.zones import Floats, Zones
+from ebbline_sdk.handset.zones import Zones
 from ebbline_sdk.schema import Duration, Section, Size
 from ebbline_sdk.traces import TraceSource
 
@@ -106,14 +105,4 @@ class HandsetScenario(Section):
             penalty.miss,
             penalty.linear / unit,
             penalty.quadratic / unit**2,
-        )
-
-    @cached_property
-    def recording(self) -> tuple[Floats, Floats]:
-        """The two traces' rates in each slot of the time that both cover. The files are read once."""
-        from ebbline_sdk.handset.links import paired
-
-        assert self.cellular and self.wifi
-        return paired(
-            self.cellular.read().slots(self.slot_s), self.wifi.read().slots(self.slot_s), self.slot_s
         )

@@ -32,9 +32,6 @@ SIZE_OCTAVES = 9
 PRIOR_PATHS = 20.0
 """A state with few paths leans on its neighbours, whose mean counts as this many."""
 
-BLIND = 0.15
-"""The share of paths on which cellular is never measured."""
-
 
 @dataclass(frozen=True)
 class Recipe:
@@ -44,11 +41,13 @@ class Recipe:
         paths: How many paths are walked.
         trace_decay: λ.
         variants: How many altered copies of a recorded log are added to it.
+        blind: The share of paths on which cellular is never measured.
     """
 
     paths: int = 16_000
     trace_decay: float = 0.8
     variants: int = 11
+    blind: float = 0.15
 
 
 def fit(scenario: HandsetScenario, links: Links, recipe: Recipe, rng: np.random.Generator) -> Table:
@@ -59,7 +58,7 @@ def fit(scenario: HandsetScenario, links: Links, recipe: Recipe, rng: np.random.
     states = link_states(links, axes)
     totals = _totals(links, axes, scenario.slot_s)
 
-    blind = rng.random(recipe.paths) < BLIND
+    blind = rng.random(recipe.paths) < recipe.blind
     ends = rng.permutation(np.linspace(0, len(links), recipe.paths, endpoint=False).astype(np.int64))
     q = np.empty(axes.shape, np.float32)
     returns, done, bands = None, 0, len(axes.wifi_bps)
@@ -117,7 +116,7 @@ def band_edges(rates_bps: Floats, bands: int) -> list[float]:
     up = rates_bps[rates_bps >= 1]
     low, high = np.quantile(up, [0.06, 0.88]) if len(up) else (1e6, 1e6)
     inner = np.geomspace(min(low, high / 2), high, bands - 1).tolist()
-    return [inner[0] / 8, *inner, inner[-1] * 8]
+    return [inner[0] / 8, *inner, float(high) * 8]
 
 
 def link_states(links: Links, axes: Axes) -> Ints:

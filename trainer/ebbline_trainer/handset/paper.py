@@ -10,6 +10,8 @@ from ebbline_sdk.handset.optimum import Chain, Ints
 from ebbline_sdk.handset.scenario import HandsetScenario
 from ebbline_sdk.handset.zones import Floats
 
+METHOD = "Q-learning, as in the handset paper"
+
 DISCOUNT = 0.99
 
 EPISODES = 200_000

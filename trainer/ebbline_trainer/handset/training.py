@@ -14,14 +14,15 @@ import numpy as np
 from tqdm import tqdm
 
 from ebbline.files import write_atomically
+from ebbline.handset.agent import HandsetAgent
 from ebbline.handset.policy import HandsetPolicy, Margins, load_policy, pack_policy
 from ebbline.handset.state import HandsetState
 from ebbline.handset.table import Axes, Table
 from ebbline_sdk.handset.baselines import baselines, usual_rates
 from ebbline_sdk.handset.links import Links, links_of
-from ebbline_sdk.handset.optimum import solve, zone_chain
+from ebbline_sdk.handset.optimum import solve, tabulate, zone_chain
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.simulator import Policy
+from ebbline_sdk.handset.simulator import ACTIONS, Policy
 from ebbline_trainer.handset import paper
 from ebbline_trainer.handset.chains import chain_for, table_of
 from ebbline_trainer.handset.export import CHECKPOINT
@@ -51,14 +52,16 @@ def train(
         margins = Margins(share, scenario.slot_s, *usual_rates(links))
         return [HandsetPolicy(table, margins, scenario.costs, {}) for table in tables]
 
-    with tqdm(desc="training", unit="step", disable=not progress, leave=False) as bar:
+    with tqdm(
+        desc="training", bar_format="{desc}: {n:,} steps [{elapsed}]", disable=not progress, leave=False
+    ) as bar:
         curve: dict[int, Score] = {}
         for stage in zip(*(learner(fold.taught) for fold in validation.folds), strict=True):
             tables = [table for _, table in stage]
             curve[stage[0][0]] = score = validation.of_tables(policies(tables, SHARES[0]))
             bar.update(stage[0][0] - bar.n)
 
-        bar.set_description("validating")
+        bar.set_description_str("validating")
         by_share = {SHARES[0]: score} | {
             each: validation.of_tables(policies(tables, each)) for each in SHARES[1:]
         }
@@ -122,7 +125,13 @@ def _learner(
 
     def exactly(links: Links) -> Stages:
         chain, axes = chain_for(scenario, links)
-        yield 1, table_of(chain, axes, solve(chain))
+        # Where an agent whose table never spends still takes cellular, that is its guard.
+        thrifty = table_of(chain, axes, np.zeros((chain.slots, 3, len(chain.chances), chain.units + 1)))
+        agent = HandsetAgent(HandsetPolicy(thrifty, Margins(1.0, chain.slot_s, 1.0, 1.0), chain.costs, {}))
+        yield (
+            1,
+            table_of(chain, axes, solve(chain, forced=tabulate(chain, agent) == ACTIONS.index("cellular"))),
+        )
 
     def by_paths(links: Links) -> Stages:
         # A table that spans more than the scenario's own transfers is meant for more kinds of links, too.
@@ -132,7 +141,7 @@ def _learner(
             yield paths, fit(scenario, links, Recipe(paths=paths), np.random.default_rng(seed))
 
     if preset == "paper":
-        return "Q-learning, as in the handset paper", by_episodes
+        return paper.METHOD, by_episodes
     if zone_chain(scenario):
         return "backward induction on the zone model", exactly
     return f"fitted Q(λ) on {'recorded' if scenario.cellular else 'simulated'} links", by_paths

@@ -1,0 +1,183 @@
+"""The tables of docs/results-handset.md.
+
+    python benchmarks/handset_results.py DATA [commute] [ablation] [walks] [learning]
+
+DATA is a folder with scenarios/commute.toml and traces/walks/. `learning` needs nothing from it.
+"""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+import ebbline
+import ebbline_trainer
+from ebbline.handset.policy import HandsetPolicy, Margins
+from ebbline_sdk import evaluate, load_scenario
+from ebbline_sdk.handset.baselines import baselines, usual_rates
+from ebbline_sdk.handset.bound import hindsight
+from ebbline_sdk.handset.evaluation import Unguarded
+from ebbline_sdk.handset.links import BLOCKS, journeys, links_of, recording
+from ebbline_sdk.handset.scenario import Penalty
+from ebbline_sdk.handset.simulator import simulate
+from ebbline_sdk.intervals import mean_of
+from ebbline_trainer.handset.fitting import Recipe, fit
+from ebbline_trainer.handset.validation import Validation
+
+SEEDS = 12
+
+WALKS = """
+kind = "handset"
+slot = "1 s"
+data_unit = "1 MB"
+sizes = ["50 MB", "100 MB", "200 MB"]
+deadlines = ["30 s", "60 s", "100 s"]
+price = { cellular = 1, wifi = 0 }
+penalty = { miss = 2500, linear = 10 }
+cellular = { trace = "walks.csv", column = "cellular", step = "1 s", unit = "B/s" }
+wifi = { trace = "walks.csv", column = "wifi", step = "1 s", unit = "B/s" }
+"""
+
+
+def show(title, runs, reference="on-the-spot"):
+    print(f"\n{title}\n\n| | Cost | MB over cellular | ÷ {reference} | In time |\n|---|--:|--:|--:|--:|")
+    for name, run in runs.items():
+        sent, met = run["cellular_bytes"].mean(), run["in_time_share"].mean()
+        ratio = sent / runs[reference]["cellular_bytes"].mean()
+        print(
+            f"| {name} | {run['cost'].mean():.1f} | {sent / 1e6:.1f} | {ratio:.2f} | {met:.2%} |", flush=True
+        )
+
+
+def judged(scenario, policies):
+    return {
+        name: result.episodes for name, result in evaluate(scenario, policies, seeds=SEEDS).results.items()
+    }
+
+
+def trained(scenario, path, seed=0):
+    print(ebbline_trainer.train(scenario, path, seed=seed)["verdict"])
+    return path
+
+
+def commute(data, folder):
+    scenario = load_scenario(data / "scenarios/commute.toml")
+    policies = {
+        f"trained, seed {seed}": trained(scenario, folder / f"{seed}.msgpack", seed) for seed in range(3)
+    }
+    lenient = scenario.model_copy(update={"penalty": Penalty(miss=500, linear=2)})
+    policies |= {
+        "trained on a fifth of the penalty": trained(lenient, folder / "lenient.msgpack"),
+        "bundled": None,
+    }
+    show("Held-out blocks", judged(scenario, policies))
+    two = {"trained": policies["trained, seed 0"], "bundled": None}
+    show("The unused link's rate hidden", judged(scenario.model_copy(update={"hide_unused": True}), two))
+
+    whole, block = recording(scenario), scenario.slots(max(scenario.deadlines_s))
+    drawn = journeys(scenario, whole, 24_000, np.random.default_rng(0))
+    trips = [trip for trip in drawn if trip.start // block % BLOCKS == BLOCKS - 1]
+    rules = baselines(scenario, links_of(scenario, "train"))
+    everyone = {name: ebbline.HandsetAgent(policy) for name, policy in policies.items()}
+    everyone |= {name: rules[name](whole) for name in ("on-the-spot", "fitted-chain")}
+    runs = {name: simulate(scenario, whole, trips, policy) for name, policy in everyone.items()}
+    show("Starting in a held-out block and running on", runs | {"bound": hindsight(scenario, whole, trips)})
+
+
+def ablation(data, _):
+    """On the validation folds of the training blocks, with the guard's share at 1."""
+    scenario = load_scenario(data / "scenarios/commute.toml")
+    hidden = scenario.model_copy(update={"hide_unused": True})
+    folds = Validation(scenario, links_of(scenario, "train"), 0, 2.0).folds
+
+    def run(recipe, agent=ebbline.HandsetAgent, seen=scenario):
+        parts = []
+        for taught, links, trips in folds:
+            table = fit(scenario, taught, recipe, np.random.default_rng(0))
+            policy = HandsetPolicy(
+                table, Margins(1.0, scenario.slot_s, *usual_rates(taught)), scenario.costs, {}
+            )
+            parts.append(simulate(seen, links, trips, agent(policy)))
+        return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+
+    full = Recipe()
+    runs = {
+        "all": run(full),
+        "λ = 0": run(replace(full, trace_decay=0.0)),
+        "λ = 1": run(replace(full, trace_decay=1.0)),
+        "no altered copies of the log": run(replace(full, variants=0)),
+        "no guard": run(full, Unguarded),
+        "rates hidden": run(full, seen=hidden),
+        "rates hidden, no blind paths": run(replace(full, blind=0.0), seen=hidden),
+    }
+    show("Ablation", runs, "all")
+
+
+def walks(data, folder):
+    pairs = []
+    for path in sorted((data / "traces/walks").glob("*_cellular.csv")):
+        both = [
+            np.loadtxt(str(path).replace("_cellular.", f"_{link}."), delimiter=",")
+            for link in ("cellular", "wifi")
+        ]
+        seconds = np.arange(1, min(rows[-1, 0] for rows in both) + 1)
+        pairs.append(np.transpose([np.interp(seconds, *rows.T) for rows in both]))
+    np.savetxt(folder / "walks.csv", np.concatenate(pairs), "%d", ",", header="cellular,wifi", comments="")
+    (folder / "walks.toml").write_text(WALKS)
+    policies = {"trained": trained(folder / "walks.toml", folder / "walks.msgpack"), "bundled": None}
+    show(f"{len(pairs)} walks, {sum(map(len, pairs)):,} s", judged(folder / "walks.toml", policies))
+
+
+def learning(_, folder):
+    """A device learns over 300 transfers and saves. Both tables are then judged on links drawn afresh."""
+    demo, zones = load_scenario("demo-handset"), load_scenario("paper-zones")
+    tables = {"demo-handset": trained(demo, folder / "demo.msgpack"), "bundled": None}
+    tables["paper-zones"] = trained(zones, folder / "zones.msgpack")
+    zones = zones.model_copy(update={"sizes_bytes": [25e6, 50e6], "deadlines_s": [360.0, 480.0, 600.0]})
+
+    def spells(gap_s, rate_bps):
+        wifi = {"wifi_gap": (gap_s, gap_s), "wifi_rate": (rate_bps, rate_bps)}
+        return demo.model_copy(update={"synthetic": demo.synthetic.model_copy(update=wifi)})
+
+    def band(mhz):
+        wifi = zones.zones.wifi.model_copy(update={"bandwidth_mhz": mhz})
+        return zones.model_copy(update={"zones": zones.zones.model_copy(update={"wifi": wifi})})
+
+    better, worse = spells(20.0, 30e6), spells(2000.0, 3e6)
+    worlds = {
+        "demo-handset": {"as assumed": demo, "much better": better, "much worse": worse},
+        "paper-zones": {"as assumed": zones, "much better": band(40), "much worse": band(1)},
+        "bundled": {"the demo's": demo, "much better": better, "much worse": worse},
+    }
+    print("\n| Table | Wi-Fi | Cost as shipped | After learning | Change |\n|---|---|--:|--:|--:|")
+    for table, named in worlds.items():
+        for name, world in named.items():
+            agent, life = ebbline.HandsetAgent(tables[table], learn=True), links_of(world, "train", 1)
+            simulate(world, life, journeys(world, life, 300, np.random.default_rng(1)), agent)
+            agent.save(folder / "learned.msgpack")
+            links = links_of(world, "evaluate")
+            trips = journeys(world, links, 6000, np.random.default_rng(0))
+            before, after = (
+                simulate(world, links, trips, ebbline.HandsetAgent(policy))["cost"]
+                for policy in (tables[table], folder / "learned.msgpack")
+            )
+            change = mean_of((after - before) / before.mean())
+            cells = f"{before.mean():.2f} | {after.mean():.2f} | {change.mean:+.1%} ± {change.high - change.mean:.1%}"
+            print(f"| {table} | {name} | {cells} |", flush=True)
+
+
+def main():
+    parts = {part.__name__: part for part in (commute, ablation, walks, learning)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="*", metavar="PART", choices=[[], *parts])
+    options = parser.parse_args()
+    with TemporaryDirectory() as folder:
+        for name in options.parts or parts:
+            parts[name](options.data, Path(folder))
+
+
+if __name__ == "__main__":
+    main()
