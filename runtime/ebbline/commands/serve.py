@@ -1,6 +1,8 @@
 """`ebbline serve`."""
 
+import sys
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -62,6 +64,7 @@ def serve(log_level: str, record_limit: float, **settings: Any) -> None:
     import signal
 
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core, all idle
+    _import_structlog_without_rich()
     from ebbline.wire.server import Server
 
     _allow_many_connections()
@@ -73,6 +76,14 @@ def serve(log_level: str, record_limit: float, **settings: Any) -> None:
         click.echo(server.endpoint)
         server.run()
     logger.info("stopped")
+
+
+def _import_structlog_without_rich() -> None:
+    """Where rich is installed, structlog imports it for its console: 50 ms and 5 MB that JSON never uses."""
+    if "rich" not in sys.modules:
+        sys.modules["rich"] = None  # type: ignore[assignment]
+        import_module("structlog")
+        del sys.modules["rich"]
 
 
 def _allow_many_connections() -> None:
