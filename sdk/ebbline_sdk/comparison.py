@@ -39,7 +39,7 @@ class Options:
         seed: Chooses those draws.
         guard: Whether the judged policies keep their guards. The baselines are the same either way.
         bound: Whether to work out the bound.
-        planning: Whether to search for the lowest target that a cell could keep. None: if that is quick.
+        planning: Whether to search for the lowest target that a cell could keep. None: where it is quick.
         progress: Whether to show progress on standard error.
     """
 
@@ -232,11 +232,12 @@ class Comparison:
             spread = cost.text(float(f"{mean.high - mean.mean:.2g}"))
             rows.append([name, cost.text(mean.mean), spread, *self._cells(name, parts), *ratios])
         columns = ["", cost.label, "±", *(f.label for f in parts), *(f"cost ÷ {other}" for other in others)]
-        caption = "± is the 95% interval. A ratio's is paired: every row met the same episodes."
+        caption = "Intervals are 95%. Those of ratios are paired: every row met the same episodes."
         return Table(f"Mean {self.episode}", columns, rows, caption)
 
 
 def _ratio_text(ratio: Estimate) -> str:
     if math.isnan(ratio.mean):
         return "-"
-    return f"{ratio.mean:.3f}" + ("" if math.isnan(ratio.high) else f" ± {ratio.high - ratio.mean:.3f}")
+    low, high = (f"{max(0.0, end):.2f}" for end in (ratio.low, ratio.high))
+    return f"{ratio.mean:.2f}" + (f" ({low} to {high})" if low != high else "")

@@ -72,6 +72,8 @@ def _ready(name: str, policy: Any, kind: str, guard: bool) -> Any:
         policy = imported(*match.groups())
     if policy is None or isinstance(policy, (str, PathLike, *_OWN[kind])):
         return policy
+    if any(isinstance(policy, classes) for classes in _OWN.values()):
+        raise EvaluationError(f"{name} is a {type(policy).__name__}, and the scenario is a {kind}'s")
     if isinstance(policy, Client):
         if not guard:
             raise EvaluationError(

@@ -26,28 +26,32 @@ UNKNOWN = Estimate(math.nan, math.nan, math.nan)
 def mean_of(samples: Floats) -> Estimate:
     """Student's interval: mean ± t(0.975, n − 1) · s / √n. A NaN is a sample that is missing."""
     samples = samples[~np.isnan(samples)]
-    if not len(samples):
-        return UNKNOWN
-    mean, half = float(samples.mean()), _half_width(samples)
+    if len(samples) < 2:
+        return UNKNOWN._replace(mean=float(samples[0])) if len(samples) else UNKNOWN
+    mean, half = float(samples.mean()), _reach(len(samples)) * float(samples.std(ddof=1))
     return Estimate(mean, mean - half, mean + half)
 
 
 def ratio_of(samples: Floats, reference: Floats) -> Estimate:
-    """r = mean(samples) / mean(reference), for samples taken in pairs.
+    """mean(samples) / mean(reference), for samples taken in pairs.
 
-    By the delta method, r varies as the mean of (samples − r · reference) / mean(reference) does (Cochran,
-    Sampling Techniques, chapter 6). Luck that both sides of a pair share cancels there.
+    Fieller's interval: every r for which Student's interval of samples − r · reference holds 0. So it leaves
+    out 1 just when the paired difference is clear, and has no ends unless the reference is clearly above 0.
     """
     scale = float(reference.mean())
     if not scale > 0:
         return UNKNOWN
     ratio = float(samples.mean()) / scale
-    half = _half_width((samples - ratio * reference) / scale)
-    return Estimate(ratio, ratio - half, ratio + half)
+    if len(samples) < 2:
+        return UNKNOWN._replace(mean=ratio)
+    # With r = ratio + d, the ends are the roots of d² = ee − 2·eb·d + bb·d².
+    (ee, eb), (_, bb) = np.cov(samples - ratio * reference, reference) * (_reach(len(samples)) / scale) ** 2
+    if bb >= 1:
+        return UNKNOWN._replace(mean=ratio)
+    root = math.sqrt(eb**2 + (1 - bb) * ee)
+    return Estimate(ratio, ratio + float((-eb - root) / (1 - bb)), ratio + float((-eb + root) / (1 - bb)))
 
 
-def _half_width(samples: Floats) -> float:
-    count = len(samples)
-    return (
-        float(stdtrit(count - 1, 0.975) * samples.std(ddof=1)) / math.sqrt(count) if count > 1 else math.nan
-    )
+def _reach(count: int) -> float:
+    """Half the interval of a mean, in standard deviations of one sample."""
+    return float(stdtrit(count - 1, 0.975)) / math.sqrt(count)

@@ -38,6 +38,18 @@ def test_a_ratio_covers_the_truth_about_95_times_in_100():
     assert np.mean([ratio.high - ratio.low for ratio in found]) < 0.12  # 0.28 if the pairs were ignored
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_at_a_ratios_ends_the_paired_t_test_is_on_the_edge(seed):
+    ours, old = np.random.default_rng(seed).gamma(3, size=(2, 8))
+    for end in ratio_of(ours, old)[1:]:
+        assert stats.ttest_rel(ours, end * old).pvalue == pytest.approx(0.05)
+
+
+def test_a_ratio_to_what_may_be_zero_has_no_interval():
+    mean, *ends = ratio_of(np.array([1.0, 1.0, 1.0]), np.array([0.0, 0.0, 6.0]))
+    assert mean == 0.5 and np.isnan(ends).all()
+
+
 def test_episodes_of_one_draw_are_one_sample():
     found = compare({"old": [1, 101, 3, 103]}, draws=np.array([0, 0, 1, 1])).mean("old")
     assert found == pytest.approx(mean_of(np.array([51.0, 53.0])))

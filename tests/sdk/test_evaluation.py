@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 
-from ebbline import CellController, Client, EbblineError, Server
+from ebbline import CellController, Client, EbblineError, HandsetAgent, Server
 from ebbline.cell.rules import Laxity
 from ebbline.cli import main
 from ebbline_sdk import evaluate, load_scenario
@@ -20,6 +20,16 @@ capacity = "20 Mbit/s"
 target = "5 Mbit/s"
 synthetic = { mean = "3 Mbit/s" }
 traffic = [{ name = "a", ues = 5, size = "25 MB", every = "8 min", tolerance = "8 min", link = "1 Mbit/s" }]
+"""
+HANDSET = """
+kind = "handset"
+slot = "10 s"
+data_unit = "1 MB"
+sizes = ["10 MB"]
+deadlines = ["40 s"]
+price = { cellular = 1, wifi = 0 }
+penalty = { miss = 100, linear = 1 }
+synthetic = { cellular_rate = "6 Mbit/s", wifi_rate = "12 Mbit/s", wifi_spell = "40 s", wifi_gap = "100 s" }
 """
 RULES = """
 from types import SimpleNamespace
@@ -40,6 +50,7 @@ make = lambda: Flat()
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     (tmp_path / "site.toml").write_text(CELL)
+    (tmp_path / "phone.toml").write_text(HANDSET)
     (tmp_path / "my_rules.py").write_text(RULES)
     monkeypatch.chdir(tmp_path)
     yield tmp_path
@@ -70,7 +81,7 @@ def assert_same(comparison, names):
             assert other[key] == pytest.approx(values, rel=1e-6, nan_ok=True), key
 
 
-@pytest.mark.parametrize(("scenario", "seeds"), [("site.toml", 3), ("demo-handset", 1)])
+@pytest.mark.parametrize(("scenario", "seeds"), [("site.toml", 3), ("phone.toml", 1)])
 def test_a_server_judged_twice_gives_the_figures_of_its_policy_in_process(scenario, seeds):
     with serving() as server, Client(server.endpoint, timeout_s=30) as client:
         comparison = evaluate(
@@ -160,14 +171,26 @@ def test_the_command_prints_json_alone_and_writes_the_report(folder):
     assert found["answer"] in (folder / "new/report.html").read_text()
 
 
+def test_a_served_handset_policy_gets_its_charts(folder):
+    with serving() as server:
+        result = run("phone.toml", "--endpoint", server.endpoint, "--seeds", "1", "--report", "report.html")
+    assert result.exit_code == 0, result.stderr
+    assert '<img alt="One journey"' in (folder / "report.html").read_text()
+
+
+def test_a_policy_of_the_other_kind_is_refused():
+    for scenario, policy in (("phone.toml", CellController("laxity")), ("site.toml", HandsetAgent())):
+        with pytest.raises(EbblineError, match=f"other is a {type(policy).__name__}, and the scenario"):
+            evaluate(scenario, {"other": policy}, seeds=1)
+
+
 def test_the_command_judges_a_server_beside_other_policies():
     with serving(cell_policy="mdop") as server:
-        result = run(
-            "site.toml", "--endpoint", server.endpoint, "--policy", "mdop", "--seeds", "2", "--no-planning"
-        )
+        result = run("site.toml", "--endpoint", server.endpoint, "--policy", "mdop", "--seeds", "2")
         refused = run("site.toml", "--endpoint", server.endpoint, "--no-guard")
     rule, served = (line.split() for line in result.stdout.splitlines()[5:7])
     assert (rule[0], served[0], rule[1:]) == ("mdop", server.endpoint, served[1:])
+    assert f"Planning is slow for {server.endpoint}" in result.stdout
     assert "guards cannot be switched off" in refused.stderr
 
 

@@ -17,8 +17,8 @@ from ebbline_trainer.runs import SUFFIXES, train
 
 SCENARIOS = {"cell": "demo-cell", "handset": "demo-handset"}
 EFFORT = {"cell": 0.5, "handset": 1.0}
-SEEDS = {"cell": 10, "handset": 1}
-"""Every decision crosses a socket, so there are fewer draws than `evaluate` would take."""
+SEEDS = {"cell": 20, "handset": 2}
+"""Every decision crosses a socket, so there are few draws."""
 
 
 class DemoError(EbblineError):

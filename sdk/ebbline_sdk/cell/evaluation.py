@@ -83,13 +83,19 @@ def evaluate(scenario: CellScenario, policies: Mapping[str, Any], options: Optio
     if options.bound:
         results[own("bound")], note = _bound(trials)
         notes.append(note)
-    if options.planning or (options.planning is None and quick):
+    planned = {
+        name: policy
+        for name, policy in everyone.items()
+        if options.planning or (options.planning is None and quick and isinstance(policy, CellPolicy))
+    }
+    if planned:
         planner = Planner(episodes(scenario, "evaluate", math.ceil(PLANNING_EPISODES / held), options.seed))
-        for name, policy in tqdm(everyone.items(), "planning", disable=not options.progress, leave=False):
+        for name, policy in tqdm(planned.items(), "planning", disable=not options.progress, leave=False):
             lowest[name] = planner.lowest(policy)
         lowest[own("bound")] = planner.bound
-    elif options.planning is None:
-        notes.append(f"Planning is slow on episodes of over {QUICK_SLOTS:,} slots; --planning asks for it.")
+    if options.planning is None and len(planned) < len(everyone):
+        slow = ", ".join(name for name in everyone if name not in planned) if quick else "episodes this long"
+        notes.append(f"Planning is slow for {slow}; --planning asks for it.")
     if bare := [
         name for name, policy in judged.items() if isinstance(policy, CellPolicy) and not policy.guarded
     ]:

@@ -20,7 +20,7 @@ def learning_curves(comparison: Comparison) -> Iterator[Chart]:
         caption = f"From its training on {result.info.get('scenario')}. {result.info.get('verdict', '')}"
         columns = 2 if len(metrics) == 4 else min(len(metrics), 3)
         rows = math.ceil(len(metrics) / columns)
-        with drawing(f"How {name} learned", caption, rows=rows, columns=columns) as chart:
+        with drawing(f"Learning curves: {name}", caption, rows=rows, columns=columns) as chart:
             for axes, metric in zip(chart.axes, metrics, strict=False):
                 axes.plot(*zip(*curves[metric], strict=True), color=colour[name])
                 axes.set(xlabel="training step", ylabel=short(metric.replace("_", " ")))

@@ -106,7 +106,12 @@ def test_the_report_has_every_chart_and_keeps_names_as_text(site, tmp_path):
     policy.info = {"curves": {"loss": [[0, 2.0], [10, 1.0]]}}
     write_report(tmp_path / "report.html", "Report", [evaluate(site(), {"_$\\y$<u>": policy}, seeds=1)])
     page = (tmp_path / "report.html").read_text()
-    for title in ("Load against the target", "Backlog and QoS levels", "Lateness by class", "How _$"):
+    for title in (
+        "Load against the target",
+        "Backlog and QoS levels",
+        "Lateness by class",
+        "Learning curves: _$",
+    ):
         assert f'<img alt="{title}' in page
     assert "<i>" not in page and "<u>" not in page
     assert "&lt;i&gt;$\\x$" in page
