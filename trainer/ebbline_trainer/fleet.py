@@ -38,7 +38,7 @@ class Trained:
             [
                 name,
                 _ratio(cell["scores"]),
-                *((cell["method"], policy_file_name(name)) if cell["sha256"] else "--"),
+                *((cell["method"], policy_file_name(name)) if cell["sha256"] else ("-", "-")),
             ]
             for name, cell in self.cells.items()
         ]

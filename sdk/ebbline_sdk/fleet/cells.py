@@ -8,13 +8,10 @@ from hashlib import sha256
 from ebbline import __version__
 from ebbline.errors import EbblineError
 from ebbline.files import StrPath
-from ebbline.limits import MAX_NAME_CHARS, MAX_REMEMBERED
+from ebbline.limits import MAX_NAME_CHARS
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_sdk.scenario import Scenario, load_scenario
 from ebbline_sdk.traces import Trace
-
-MAX_CELLS = MAX_REMEMBERED
-"""As many as one server remembers."""
 
 _LEAST_MEASURED = 0.5  # below this share of its time, a trace is more interpolation than measurement
 
@@ -42,8 +39,6 @@ def split(scenario: "StrPath | Scenario", each: Sequence[str]) -> Fleet:
     if not each or isinstance(each, str):
         raise FleetError('each is a list of the columns that name a cell, such as ["site", "sector"]')
     traces = whole.background.read_each(each)
-    if len(traces) > MAX_CELLS:
-        raise FleetError(f"{' and '.join(each)} name {len(traces):,} cells; the limit is {MAX_CELLS:,}")
 
     fleet = Fleet(whole.name, {}, {})
     uses = Counter("/".join(key) for key in traces)

@@ -37,6 +37,7 @@ _ZONE_HOURS = {
 }
 _ZONE_HOURS |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "JST": 9, "KST": 9}
 _ZONE = re.compile(r"(?<![A-Za-z%])(?:Z|UTC|[A-Z]{2,4}T)(?![A-Za-z])")
+_END_OF_DAY = r"([ T])24:00"
 _DIRECTIVE = re.compile(r"%[.\d]*.")
 _FIELDS = [
     (r"(?<!\d)\d{4}([-/.])\d\d?\1\d\d?(?!\d)", r"%Y\1%m\1%d"),
@@ -121,6 +122,7 @@ def _parse(cells: pl.Series, order: str) -> Floats:
     """Read the cells that are spelt like the first, then those like the first that is left, and so on."""
     time_s = np.full(len(cells), np.nan)
     left: NDArray[np.intp] | slice = slice(None)
+    next_day_s: Floats | float = 0.0
     rest, tried, zones = cells, set[str | None](), set[str]()
     for _ in range(_MAX_SPELLINGS):
         patterns = (_pattern(text, order) for text in _examples(rest))
@@ -132,11 +134,13 @@ def _parse(cells: pl.Series, order: str) -> Floats:
         if "%#z" not in pattern and (zone := _ZONE.search(_DIRECTIVE.sub(" ", pattern))):
             seconds -= 3600 * _ZONE_HOURS.get(zone[0], 0)
             zones.add(zone[0])
-        time_s[left] = seconds
+        time_s[left] = seconds + next_day_s
         if rest is not cells:  # the first pass is on cells as they are; few need trimming
             tried.add(pattern)
         left = np.flatnonzero(np.isnan(time_s))
         rest = cells[left].str.strip_chars(PADDING)
+        next_day_s = DAY_S * rest.str.contains(_END_OF_DAY).fill_null(False).to_numpy()
+        rest = rest.str.replace(_END_OF_DAY, "${1}00:00")
     if len(zones) > 1 and (unknown := zones - _ZONE_HOURS.keys()):
         raise TraceError(f"the zone changes, and {min(unknown)} is ambiguous; write offsets such as +01:00")
     return time_s

@@ -109,14 +109,17 @@ def _separator(lines: list[str]) -> str:
     if _is_one_column(lines):
         return NO_SEPARATOR
 
-    def agreement(separator: str) -> int:
-        widths = Counter(len(_split(line, separator)) for line in lines)
-        return max((count for width, count in widths.items() if width > 1), default=0)
+    def agreement(separator: str) -> tuple[int, int]:
+        """How many lines have the usual number of fields: first below any titles, then in all."""
+        widths = [len(_split(line, separator)) for line in lines]
+        lower = Counter(width for width in widths[len(widths) // 2 :] if width > 1)
+        usual, count = lower.most_common(1)[0] if lower else (0, 0)
+        return count, widths.count(usual)
 
     others = "".join(lines[len(lines) // 2 :])
     spaced = not re.search(r"[;|]|,\s|[^\d],|,[^\d]|\.\d+,", others)
     best = max(["\t", ";", "|", ",", *[SPACES] * spaced], key=agreement)
-    return best if agreement(best) else NO_SEPARATOR
+    return best if any(agreement(best)) else NO_SEPARATOR
 
 
 def _is_one_column(lines: list[str]) -> bool:

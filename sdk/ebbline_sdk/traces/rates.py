@@ -27,6 +27,8 @@ def make_trace(
     notes = list(notes)
     rows = len(values)
     time_s, values, in_order = _ordered(time_s, values, notes)
+    if not in_order:
+        _check_one_clock(time_s, values)
     if step_s is None:
         time_s, step_s = _stepped(time_s, in_order, notes)
     if negative := int((values < 0).sum()):
@@ -67,6 +69,16 @@ def _ordered(time_s: Floats, values: Floats, notes: list[str]) -> tuple[Floats, 
     return time_s, values, forward or backward
 
 
+def _check_one_clock(time_s: Floats, values: Floats) -> None:
+    """Refuse to blend two runs or two series. Rows that were merely exported twice agree, and pass."""
+    clashes = (np.diff(time_s) == 0) & (np.abs(np.diff(values)) > 0)
+    if 3 * clashes.sum() > len(time_s):
+        raise TraceError(
+            "the times start again with other values, so the file holds several runs or series; "
+            "choose one with --where, or join them end to end with --step"
+        )
+
+
 def _stepped(time_s: Floats, in_order: bool, notes: list[str]) -> tuple[Floats, float]:
     """The usual step. Where most times repeat they were rounded, and rows are spread over each one's span."""
     gaps = np.diff(time_s)
@@ -74,8 +86,9 @@ def _stepped(time_s: Floats, in_order: bool, notes: list[str]) -> tuple[Floats, 
         raise TraceError("the rows have fewer than two different times, so they give no step")
     gaps = gaps if moves.all() else gaps[moves]
     resolution = max(float(np.spacing(np.abs(time_s[[0, -1]]).max())), 1e-9)
-    gap_s = round(float(np.quantile(gaps, 0.5, method="lower")), int(-np.log10(4 * resolution)))
-    gap_s = gap_s or float(gaps.max())
+    low, median, high = np.quantile(gaps, [0.25, 0.5, 0.75], method="lower")
+    even = float(f"{median:.2g}")  # what a clock that jitters was set to
+    gap_s = even if low <= even <= high else round(float(median), int(-np.log10(4 * resolution))) or even
     if moves.all():
         return time_s, gap_s
     first = np.flatnonzero(np.append(True, moves))

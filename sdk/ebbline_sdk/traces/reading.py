@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ebbline.limits import MAX_REMEMBERED
 from ebbline_sdk.traces.numbers import garbled_cell, parse_quantities, unit_column
 from ebbline_sdk.traces.rates import make_trace
 from ebbline_sdk.traces.series import check_one_series
@@ -13,6 +14,9 @@ from ebbline_sdk.traces.source import TraceSource
 from ebbline_sdk.traces.table import Table, open_table
 from ebbline_sdk.traces.times import Times, parse_times, time_columns
 from ebbline_sdk.traces.trace import Trace, TraceError, setting
+
+MAX_SERIES = MAX_REMEMBERED
+"""In one fleet: as many cells as a server remembers."""
 
 _KINDS = ("rate", "size")
 _UNIT_REMEDY = (
@@ -62,16 +66,12 @@ class Reading:
             self._mistimed = self._times.garbled & ~np.isnan(self._values.values)
             check_one_series(table, rows, self._times.time_s, self._each, used)
 
-    @property
-    def columns(self) -> tuple[str, str | None]:
-        """The names, or else positions, of the columns of values and of times."""
-        value, *times = (self._table.names[at] or str(at + 1) for at in (self._value_at, *self._time_at))
-        return value, next(iter(times), None)
-
     def series(self) -> dict[tuple[str, ...], NDArray[np.intp]]:
         """The rows of each series, by its values in the columns of `each`."""
         keys = self._rows.select(self._table.text(at).fill_null("") for at in dict.fromkeys(self._each))
         groups = keys.with_row_index("rows").group_by(keys.columns, maintain_order=True).agg("rows")
+        if len(groups) > MAX_SERIES:
+            raise TraceError(f"the columns of --each name {len(groups):,} cells; the limit is {MAX_SERIES:,}")
         names = groups.drop("rows").iter_rows()
         return {
             name: rows.to_numpy().astype(np.intp)

@@ -76,8 +76,9 @@ class TraceSource(TableSource):
 
         with about(self.trace):
             reading = Reading(self, columns)
+            series = reading.series()
         traces: dict[tuple[str, ...], Trace | TraceError] = {}
-        for key, rows in reading.series().items():
+        for key, rows in series.items():
             try:
                 traces[key] = reading.trace(rows)
             except TraceError as error:

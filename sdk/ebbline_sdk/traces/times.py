@@ -65,10 +65,11 @@ def parse_times(table: Table, rows: pl.DataFrame, columns: list[int], source: Ta
         micros = column.dt.total_microseconds() if column.dtype == pl.Duration else column.dt.epoch("us")
         return Times(micros.cast(pl.Float64).to_numpy() / 1e6, np.zeros(len(rows), bool))
     first = _first(table, rows, index)
-    compact = unit is None and re.fullmatch(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?", first)
+    compact = unit is None and re.fullmatch(r"20\d\d[01]\d[0-3]\d(?:\d\d){0,3}", first)
     if column.dtype.is_numeric() and not compact:
         values = parse_numbers(table, rows, index, decimal).values
-        return Times(_seconds(table, index, values, unit), np.zeros(len(rows), bool))
+        time_s, note = _seconds(table, index, values, unit)
+        return Times(time_s, np.zeros(len(rows), bool), note)
 
     cells = column.cast(pl.String)
     if len(columns) > 1:
@@ -76,6 +77,8 @@ def parse_times(table: Table, rows: pl.DataFrame, columns: list[int], source: Ta
     if re.match(CLOCK, first):
         time_s = parse_clock(cells.str.strip_chars(PADDING))
     elif compact or (is_date(first) and not first.isdigit()):
+        if compact and len(first) == 10:  # to the hour; as an epoch it would be past 2030
+            cells = cells + "00"
         dates = parse_dates(cells, source.date_order)
         time_s, note = dates.time_s, dates.note
     else:
@@ -87,7 +90,7 @@ def parse_times(table: Table, rows: pl.DataFrame, columns: list[int], source: Ta
                 f"{table.title(index)} holds {shown(first) if first else 'nothing'}, which is neither "
                 "a number nor a date with its year, such as 2024-01-31 14:05:00"
             )
-        time_s = _seconds(table, index, numbers.values, spellings[0] if spellings else unit)
+        time_s, note = _seconds(table, index, numbers.values, spellings[0] if spellings else unit)
     unread = np.isnan(time_s)
     garbled = unread.copy()
     garbled[unread] = cells.filter(pl.Series(unread)).str.contains(HAS_DIGITS).fill_null(False).to_numpy()
@@ -100,7 +103,8 @@ def _first(table: Table, rows: pl.DataFrame, index: int) -> str:
     return str(cells.filter(cells.str.contains(HAS_DIGITS)).first() or cells.drop_nulls().first() or "")
 
 
-def _seconds(table: Table, index: int, values: Floats, unit: str | None) -> Floats:
+def _seconds(table: Table, index: int, values: Floats, unit: str | None) -> tuple[Floats, str]:
+    """Plain numbers as seconds, and a note if nothing said what they count."""
     known = values[~np.isnan(values)] if np.isnan(values).any() else values
     if not len(known):
         raise TraceError(f"{table.title(index)} holds no times")
@@ -111,11 +115,13 @@ def _seconds(table: Table, index: int, values: Floats, unit: str | None) -> Floa
     if unit is None and (scale or 1) >= 1 and typical >= EARLIEST_EPOCH_S:
         # As dates, epochs in seconds, milliseconds, microseconds and nanoseconds do not overlap.
         per_second = next((per for per in (1, 1e3, 1e6) if typical / per < 1000 * EARLIEST_EPOCH_S), 1e9)
-        return values / per_second
+        return values / per_second, ""
     in_serials = _SERIAL_DAYS[0] < known.min() and known.max() < _SERIAL_DAYS[1]
     if in_serials and (scale == DAY_S or (scale is None and _are_serials(table, index, known))):
-        return np.round((values - _SERIAL_OF_1970) * DAY_S, 3)
-    return values * (scale or 1)
+        return np.round((values - _SERIAL_OF_1970) * DAY_S, 3), ""
+    return values * (
+        scale or 1
+    ), "" if scale else "Times are taken as seconds; --time-unit names another unit."
 
 
 def _are_serials(table: Table, index: int, known: Floats) -> bool:

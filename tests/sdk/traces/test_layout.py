@@ -17,6 +17,7 @@ SAME_TABLE = {
     "windows": "\ufeff" + PLAIN.replace("\n", "\r\n"),
     "old mac": PLAIN.replace("\n", "\r"),
     "titles": 'Uplink report\n\nSite: "North, hall 2\nInterval,10\n' + PLAIN,
+    "titles with another separator": "Report; all cells\nmade; today\nby; me\nfor; you\nat; home\n" + PLAIN,
     "padded titles": "Uplink report,,\nExported,2024-01-31,\n,,\n" + PLAIN,
     "a title with a number in the last column": "Site,North,12\n" + PLAIN,
     "separator line": "sep=;\n" + PLAIN.replace(",", ";"),

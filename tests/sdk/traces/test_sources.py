@@ -2,11 +2,13 @@
 
 import json
 import random
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
 import pytest
 
+from ebbline import CellState, Client, Server
 from ebbline_sdk.traces import Trace, TraceError, TraceSource
 
 ROWS = [
@@ -49,6 +51,14 @@ def test_each_series_stands_or_falls_alone(saved):
     assert "line 26 has '5x'" in str(traces["3", "7"])
     assert "no row has a value" in str(traces["4", "7"])
     with pytest.raises(TraceError, match="add --each sector"):
+        source.read_each(["site"])
+
+
+def test_too_many_series_are_refused_before_any_is_read(saved):
+    source = TraceSource(
+        trace=saved(long_table((0, site, 1, 5) for site in range(100_001))), column="rate_bps"
+    )
+    with pytest.raises(TraceError, match="100,001 cells; the limit is 100,000"):
         source.read_each(["site"])
 
 
@@ -97,6 +107,29 @@ def test_a_metrics_name_shows_a_counter_of_bytes(read, column):
 def test_json_that_is_no_range_is_refused(read, text, message):
     with pytest.raises(TraceError, match=message):
         read(text, unit="B/s")
+
+
+def test_a_servers_record_gives_each_cells_background(tmp_path):
+    path = tmp_path / "site.rec"
+    same = {"slot_s": 2.0, "capacity_bps": 9e6, "target_bps": 8e6, "managed_bps": 1e6}
+    same |= {"ue": [1], "remaining_bytes": [1e9], "deadline_s": [9e3], "link_bps": [4e6]}
+    with (
+        Server("tcp://127.0.0.1:*", cell_policy="laxity", record=path) as server,
+        ThreadPoolExecutor() as pool,
+    ):
+        pool.submit(server.run)
+        try:
+            with Client(server.endpoint, timeout_s=30, fallback=False) as client:
+                for slot in range(6):
+                    client.decide(CellState(cell="a", time_s=2.0 * slot, load_bps=(2 + slot) * 1e6, **same))
+                    client.decide(CellState(cell=7, time_s=2.0 * slot, load_bps=5e6, **same))
+        finally:
+            server.stop()
+    trace = TraceSource(trace=path, where={"cell": "a"}).read()
+    assert (trace.step_s, (trace.rate_bps / 1e6).tolist()) == (2, [1, 2, 3, 4, 5, 6])
+    assert TraceSource(trace=path).read_each(["cell"])["7",].mean_bps == 4e6
+    with pytest.raises(TraceError, match="--where cell=a"):
+        TraceSource(trace=path).read()
 
 
 def test_a_damaged_file_is_read_or_refused_but_never_crashes(read):

@@ -159,3 +159,19 @@ def test_times_that_cannot_be_read(times, cells, message):
 def test_a_file_with_no_times_needs_a_step(read):
     with pytest.raises(TraceError, match="--step"):
         read("a,rate_bps\n5,1\n6,1\n", column="rate_bps")
+
+
+def test_a_clock_that_jitters_has_the_step_that_it_was_set_to(times):
+    jitter = np.random.default_rng(0).uniform(-0.02, 0.02, 50)
+    assert times(1.7e9 + 60 * np.arange(50) + jitter).step_s == 60
+
+
+def test_hours_as_network_managers_export_them(times):
+    assert times([2024013123, 2024020100]).step_s == 3600
+    assert times(["2024-01-31 23:00", "2024-01-31 24:00", "2024-02-01 01:00"]).unmeasured_s == 0
+
+
+def test_a_clock_that_starts_again_is_not_blended(read):
+    with pytest.raises(TraceError, match="several runs"):
+        read("time,rate_bps\n0,1\n1,2\n2,3\n0,4\n1,5\n2,6\n")
+    assert read("time,rate_bps\n" + "0,1\n1,2\n2,3\n" * 2).slots(1).rate_bps.tolist() == [1, 2, 3]
