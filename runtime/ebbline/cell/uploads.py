@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 from ebbline.cell.allocator import HOLD
 from ebbline.cell.grants import even_pace
-from ebbline.cell.guard import LINK_SHARE
 from ebbline.cell.links import LinkEstimate
 
 Name = str | int
 
 Key = tuple[Name, Name]
 """An upload's UE and content."""
+
+TRUSTED = 0.7
+"""The share of an estimated link that a deadline may depend on."""
 
 PROBE = 2.0
 """An unmeasured device starts at this many times its even pace: only one that has beaten it can be held."""
@@ -97,7 +99,7 @@ class Upload:
         pace_bps, proven_bps = even_pace(remaining_bytes, deadline_s), self.link.proven_bps
         if not proven_bps:
             return PROBE * pace_bps
-        if 8 * remaining_bytes <= LINK_SHARE * proven_bps * (deadline_s - hold_s):
+        if 8 * remaining_bytes <= TRUSTED * proven_bps * (deadline_s - hold_s):
             return 0.0
         # It has to send, so let it try for more than it has proved: that earns it a longer hold.
         return pace_bps if self.link.limited else max(pace_bps, self.link.stretch * proven_bps)
