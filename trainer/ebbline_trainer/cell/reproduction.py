@@ -23,10 +23,8 @@ BARE, GUARDED = "paper", "paper, guarded"
 
 ROWS = ("no control", "MDOP", BARE, GUARDED, "laxity", "bundled")
 
-EFFORT = {"paper-basic": 1.0, "paper-comparison": 4.0, "demo-cell": 1.0}
-"""The first two come to the paper's 200 and 800 episodes."""
-
 QUICK_EFFORT = 0.24
+"""Six rounds of the usual 25."""
 
 Printed = Mapping[str, Sequence[float]]
 TABLE_4: Printed = {"no control": (24.7, 21.4), BARE: (5.4, 40.6)}
@@ -47,12 +45,14 @@ _BASIC_CAVEATS = (
 _COMPARISON_CAVEATS = (
     "Table 5's UE counts (6, 4, 7, 3) offer 3,652 MB where the text says 1,920. Moved one column along, to "
     "(4, 7, 3, 6), they offer 1,912, and the scenario uses those.",
-    "Content C, 38.5 MB in 60 s at 500 kB/s, can never be in time, and each one delays the next. At most 27% "
-    "of the 60 s bytes can be in time, not the printed 89 to 91%.",
+    "Content C, 38.5 MB in 60 s at 500 kB/s, can never be in time, and each one delays the next. Sent in "
+    "order, at most 27% of the 60 s bytes are in time, not the printed 89 to 91%. The guard does better by "
+    "putting a new content before an overdue one.",
     "In a fluid cell without background even MDOP has little or no excess, so the printed cut of 35% cannot "
     "be tested on this scenario.",
     "The reward looks only at the load. Where the load stays within the target, it gives the learner no "
-    "reason to meet a deadline.",
+    "reason to meet a deadline. Here even random levels earn all of it, so a full run trains for 200 "
+    "episodes and not the paper's 800.",
 )
 
 
@@ -60,9 +60,10 @@ def reproduce(
     folder: Path, *, seed: int, quick: bool, say: Callable[[str], object], progress: bool
 ) -> Iterator[Section]:
     """Train the preset on each scenario, leave its policy in `folder`, and give a section for each."""
-    for (scenario, effort), section in zip(EFFORT.items(), (basic, comparison, with_background), strict=True):
+    experiments = {"paper-basic": basic, "paper-comparison": comparison, "demo-cell": with_background}
+    for scenario, section in experiments.items():
         say(f"Training the cell paper's method on {scenario}")
-        path, effort = folder / f"{scenario}.onnx", QUICK_EFFORT if quick else effort
+        path, effort = folder / f"{scenario}.onnx", QUICK_EFFORT if quick else 1.0
         train(scenario, path, seed=seed, preset="paper", effort=effort, progress=progress)
         yield section(load_policy(path))
 
@@ -76,7 +77,7 @@ def basic(policy: CellPolicy) -> Section:
         replace(table, caption=_KEY),
         _curves("Figure 5", policy),
         _levels("Figure 6", found.detail.shown[BARE].episodes, policy),
-        load_chart(found, ["no control", BARE, GUARDED]),
+        replace(load_chart(found, ["no control", BARE, GUARDED]), caption=""),
     )
     answer = (
         f"The paper's method has {ours:.1f} MB of excess and no control {theirs:.1f} MB; the paper printed "
@@ -99,12 +100,12 @@ def comparison(policy: CellPolicy) -> Section:
     peaks = {"largest excess, MB": ".1f", "longest, s": ".0f", "excesses": ".0f"}
     shares = {f"in time, {tolerance}": ".2f" for tolerance in _TOLERANCES}
     content = (
-        _beside("Table 6", _VOLUMES, TABLE_6, lambda name: _volumes(found, name)),
+        replace(_beside("Table 6", _VOLUMES, TABLE_6, lambda name: _volumes(found, name)), caption=_KEY),
         _beside("Table 7", peaks, TABLE_7, excesses),
         _beside("Table 8", shares, TABLE_8, in_time),
         _curves("Figure 8", policy),
-        replace(load_chart(found, ROWS[:4]), title="Figure 9: load against the target"),
-        queue_chart(found, [BARE, GUARDED]),
+        replace(load_chart(found, ROWS[:4]), title="Figure 9: load against the target", caption=""),
+        queue_chart(found, ["MDOP", BARE, GUARDED]),
     )
     ours, theirs = (_volumes(found, name)[0] for name in (BARE, "MDOP"))
     answer = (
