@@ -28,7 +28,8 @@ def equally(cells: Groups, wish_bps: Floats, room_bps: PerGroup) -> Floats:
     ascending = wish_bps[cells.order(wish_bps)]
     sharing = cells.spread(cells.sizes) - cells.before(np.ones_like(wish_bps))
     common = cells.largest((cells.spread(room_bps) - cells.before(ascending)) / sharing)
-    return np.minimum(wish_bps, np.floor(cells.spread(common)))
+    rate_bps: Floats = np.minimum(wish_bps, np.floor(cells.spread(common)))
+    return rate_bps
 
 
 def in_proportion(cells: Groups, wish_bps: Floats, room_bps: PerGroup) -> Floats:

@@ -22,6 +22,8 @@ class Batch:
     """The rows of each UE, or None when every row has a link to itself."""
     given: Ints
     """Where each row stood when it was given."""
+    ue: Floats
+    """A number for the row's UE, which is the same in every slot."""
     exact_bits: Floats
     bits: Floats
     """What each row has left, rounded up."""
@@ -74,7 +76,18 @@ def make_batch(
     bits = columns[0] * 8.0
     target_bps = cells.least(target_bps, capacity_bps)
     return Batch(
-        cells, time_s, slot_s, capacity_bps, target_bps, ues, given, bits, np.ceil(bits), columns[1], link_bps
+        cells,
+        time_s,
+        slot_s,
+        capacity_bps,
+        target_bps,
+        ues,
+        given,
+        ue[given].astype(np.float64),
+        bits,
+        np.ceil(bits),
+        columns[1],
+        link_bps,
     )
 
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from threading import Lock
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -95,7 +95,8 @@ class CellController:
         if len(recalled) == 1:
             state, past, _ = recalled[0]
             cells: Groups = OneGroup(len(state._ids))
-            values, ue, columns = readings[0][0], state._ids, state._columns
+            values: Any = readings[0][0]
+            ue, columns = state._ids, state._columns
             before = past.history if past else _NO_HISTORY
         else:
             cells = Groups(np.array([len(state._ids) for state, _, _ in recalled]))

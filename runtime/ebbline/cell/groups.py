@@ -47,6 +47,11 @@ class Groups:
         np.maximum.at(result, self.index, column)
         return result
 
+    def pick(self, column: Floats, turn: PerGroup) -> PerGroup:
+        """The value in row `turn` of each group, counting round and round. An empty group gives zero."""
+        rows = self._starts + (turn % np.maximum(self.sizes, 1)).astype(np.int64)
+        return np.append(column, 0.0)[rows] * (self.sizes > 0)
+
     def before(self, whole: Floats) -> Floats:
         """For each row, the sum over the earlier rows of its group."""
         exact = whole.astype(np.int64)
@@ -96,6 +101,9 @@ class OneGroup(Groups):
 
     def largest(self, column: Floats) -> PerGroup:
         return max(column.item(column.argmax()), 0.0) if self.sizes else 0.0
+
+    def pick(self, column: Floats, turn: PerGroup) -> PerGroup:
+        return column.item(int(turn % self.sizes)) if self.sizes else 0.0
 
     def before(self, whole: Floats) -> Floats:
         return np.add.accumulate(whole) - whole

@@ -14,11 +14,8 @@ from ebbline.cell.groups import PerGroup
 from ebbline.cell.history import History
 from ebbline.cell.state import LARGEST, Flags, Floats
 
-LINK_SHARE = 0.7
-"""The share of a reported link that the guard counts on: links fade by about 30%."""
-
 CELL_SHARE = 0.9
-"""The share of the cell's free capacity that it counts on, before allowing for the background's swing."""
+"""The share of the cell's free capacity that the guard counts on, before allowing for the background's swing."""
 
 LEAD_SLOTS = 12.0
 """Deadlines come forward by this many slots times the share of their grants that devices leave unused.
@@ -64,7 +61,9 @@ def duty(batch: Batch, history: History, guarded: bool = True) -> Duty:
     counted_bps = (
         cells.most(CELL_SHARE * (batch.capacity_bps - history.mean) - history.swing, 0.0) * delivered
     )
-    usable_bps = np.minimum(link_bps * cells.spread(LINK_SHARE * delivered), cells.spread(counted_bps))
+    usable_bps = np.minimum(
+        link_bps * cells.spread((1.0 - history.fading) * delivered), cells.spread(counted_bps)
+    )
     usable_bps += 1e-3  # a dead link then takes very long, not for ever
     horizon_s = cells.spread(batch.slot_s * (1.0 + LEAD_SLOTS * history.shortfall))
 

@@ -8,8 +8,16 @@ from ebbline.cell.groups import PerGroup
 FIRST_SWING = 0.25
 """Until the background has been seen to move, it is taken to swing by this share of itself."""
 
+FIRST_FADING, LEAST_FADING = 0.3, 0.05
+"""Links are taken to fade by 30% until they have been seen to hold steady, and never by less than 5%."""
+
+_STRIDE = 7919  # a prime, so that every row's UE gets its turn to be watched
+
 NOISE = 1e-5
 """A background below this share of the target is rounding, not traffic."""
+
+MAX_SPILL = 0.02
+"""A share of the target. More than this is not delay on the path, but devices that ignore their plans."""
 
 MAX_SHORTFALL = 0.5
 """Devices that send less than half of their grants are broken, and starting earlier still would not help."""
@@ -50,13 +58,23 @@ class History(NamedTuple):
     used: PerGroup = 0.0
     shortfall: PerGroup = 0.0
     """The share of their grants that devices do not use."""
+    spill: PerGroup = 0.0
+    """The most by which devices have lately exceeded a plan, as bytes in flight make them do."""
+    fading: PerGroup = 0.0
+    """The share by which links have lately been seen to fall short of their reports.
+
+    Each slot, one UE is watched into the next. A large change counts at once and is slowly forgotten.
+    """
+    watched_ue: PerGroup = 0.0
+    watched_link: PerGroup = 0.0
 
 
 def observe(
     past: History, batch: Batch, background_bps: PerGroup, granted_bps: PerGroup, sent_bps: PerGroup
 ) -> History:
     """The history one slot on, given that slot's background, what its plan allowed and what was sent."""
-    least, most = batch.cells.least, batch.cells.most
+    cells = batch.cells
+    least, most = cells.least, cells.most
     now = background_bps * (background_bps > NOISE * batch.target_bps)
     fresh = past.slots == 0
     opening = fresh * now
@@ -66,10 +84,15 @@ def observe(
     distance = abs(now - past.mean) - opening * (1 - FIRST_SWING)
     change = abs(now - past.last) - opening * (1 - FIRST_SWING)
     room = most(batch.target_bps - now, 0.0)
-    backlog_bits = batch.cells.total(batch.bits)
+    backlog_bits = cells.total(batch.bits)
     arrived = (1 - fresh) * most((backlog_bits - past.backlog_bits) / batch.slot_s + sent_bps, 0.0)
     granted = 0.95 * past.granted + granted_bps
     used = 0.95 * past.used + sent_bps
+    spill = least(sent_bps - granted_bps, MAX_SPILL * batch.target_bps) * (granted_bps > 0)
+    link = cells.largest(batch.link_bps * (batch.ue == cells.spread(past.watched_ue)))
+    compared = (link > 0) & (past.watched_link > 0)
+    faded = 1.4 * abs(link - past.watched_link) / (link + past.watched_link + 1.0)  # peaks near 0.3 for ±30%
+    fading = most(past.fading * (1 - 0.03 * compared) + fresh * FIRST_FADING, faded * compared)
     return History(
         slots,
         now,
@@ -93,4 +116,8 @@ def observe(
         granted,
         used,
         least(most(granted - used, 0.0) / (granted + 0.1 * batch.target_bps + 1.0), MAX_SHORTFALL),
+        most(spill * (spill > NOISE * batch.target_bps), 0.998 * past.spill),
+        least(most(fading, LEAST_FADING), MAX_SHORTFALL),
+        cells.pick(batch.ue, slots * _STRIDE),
+        cells.pick(batch.link_bps, slots * _STRIDE),
     )

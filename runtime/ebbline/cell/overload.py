@@ -17,7 +17,7 @@ def lost_rows(batch: Batch, cell_bps: PerGroup, crowded: PerGroup) -> Flags:
     time_s = np.maximum(batch.deadline_s, 0.0) * (1 + 1e-9)
     link_bits = np.ceil(batch.link_bps * time_s)
     cell_bits = np.ceil(cells.spread(cell_bps) * time_s)
-    lost = batch.bits > np.minimum(link_bits, cell_bits)
+    lost: Flags = batch.bits > np.minimum(link_bits, cell_bits)
     if batch.ues is not None:
         lost |= _turned_away(batch.ues, batch.bits * ~lost, link_bits)
     if cells.any(crowded):
@@ -32,7 +32,7 @@ def _turned_away(groups: Groups, bits: Floats, allowed_bits: Floats) -> Flags:
     """Admit rows in turn, each only if it fits behind those already admitted. A refusal makes room for the next."""
     refused = (groups.before(bits) + bits > allowed_bits) & (bits > 0)
     if np.count_nonzero(refused):
-        rows = ((groups.spread(groups.total(refused * 1.0)) > 0) & (bits > 0)).nonzero()[0]
+        rows = ((groups.spread(groups.total(refused.astype(float))) > 0) & (bits > 0)).nonzero()[0]
         verdicts = []
         current, admitted = -1, 0.0
         for group, size, allowed in zip(

@@ -21,8 +21,9 @@ from ebbline.cell.guard import Duty
 from ebbline.cell.history import History
 from ebbline.cell.state import Floats, Levels
 
-QUIET = 1e-3
-"""A background that swings by less than this share of the target is known, and laxity is the best order."""
+STILL, SLIGHT = 1e-3, 0.015
+"""Shares of the target. A background that swings by less than the first, or stays under the second, is as good
+as known: it needs no headroom, and laxity is then the best order."""
 
 Network = Callable[[dict[str, NDArray[Any]]], list[NDArray[np.float32]]]
 
@@ -49,13 +50,13 @@ class Pricing(CellPolicy):
         hold, headroom = self._network({"cell": cell, "row": row, "index": cells.index})
         centre_bps, scale_bps = outlook(batch, history)
         rank = hold.ravel() + 1.0
-        quiet = scale_bps <= QUIET * batch.target_bps
+        quiet = (scale_bps <= STILL * batch.target_bps) | (history.peak <= SLIGHT * batch.target_bps)
         if cells.any(quiet):
             rank = np.where(cells.spread(quiet), duty.start_s, rank)
             scale_bps = scale_bps * (1 - quiet)
 
         # No plan counts on a background lower than any that has been seen of late.
-        left_bps = most_bps - duty.free_bps + batch.target_bps
+        left_bps = most_bps - duty.free_bps + batch.target_bps - 2.0 * history.spill
         ceiling_bps = cells.least(left_bps - history.trough, most_bps)
         kept_bps = headroom.ravel().astype(np.float64) * cells.spread(scale_bps)
         room_bps = np.minimum(cells.spread(left_bps - centre_bps) - kept_bps, cells.spread(ceiling_bps))

@@ -37,9 +37,10 @@ def sent_bits(before: Rows, rate_bps: Floats, after: Rows, elapsed_s: Floats, sl
     had = np.where(_among(old, new), had, np.minimum(had, rate_bps * waited_s))
     has = after.columns[0] * 8.0 * _among(new, old)
     cells = len(slot_s)
-    return np.maximum(
+    sent: Floats = np.maximum(
         np.bincount(before.cell, np.ceil(had), cells) - np.bincount(after.cell, np.ceil(has), cells), 0.0
     )
+    return sent
 
 
 def _keys(rows: Rows, ticks: Floats) -> Ints:
@@ -66,5 +67,6 @@ def entered(ledger: Ledger, time_s: float, bits: float, span_s: float) -> Ledger
 
 def mean_bps(ledger: Ledger, end_s: float, window_s: float) -> float:
     """The mean rate of what was sent in the window that ends at `end_s`."""
-    first, last = np.interp((end_s - window_s, end_s), *zip(*ledger, strict=True))
+    times_s, totals = zip(*ledger, strict=True)
+    first, last = np.interp((end_s - window_s, end_s), times_s, totals)
     return float(last - first) / window_s

@@ -24,7 +24,8 @@ def synthesise(
     bursts = np.maximum(steps.cumsum()[:slots], 0.0) * np.sqrt(noise)
     expected = 1 + shape.bursts * shape.burst_slots * shape.burst_size
     background: Floats = mean_bps / expected * (cycle * noise * drift + bursts)
-    for start in np.flatnonzero(rng.random(slots) < shape.spells / shape.spell_slots * cycle):
+    clusters = cycle * _log_normal(1.0, 0.99, slots, rng)
+    for start in np.flatnonzero(rng.random(slots) < shape.spells / shape.spell_slots * clusters):
         spell = background[start : start + rng.geometric(1 / shape.spell_slots)]
         spell += mean_bps * shape.spell_size * _spell(len(spell), rng)
     return background

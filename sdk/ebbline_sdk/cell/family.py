@@ -28,7 +28,7 @@ def member(scenario: CellScenario, rng: np.random.Generator) -> CellScenario:
     )
     offered = rng.uniform(0.3, 1.05) * (1 - level) * (0.75 if spells else 1)
     ues, link = between(4, 70), between(0.04, 0.4)
-    traffic = []
+    traffic: list[Traffic] = []
     for share in rng.dirichlet(np.full(classes := rng.integers(1, 6), 3.0)):
         tolerance = round(between(3, min(300, scenario.slots / 2)))
         count = max(1, round(ues / classes * between(0.5, 2)))

@@ -52,7 +52,7 @@ class Traffic(Section):
     name: str
     ues: int = Field(ge=1, le=100_000)
     size: Size | None = None
-    share: float | None = Field(None, gt=0)
+    share: float | None = Field(default=None, gt=0)
     """In place of `size`: the share of the target that this class offers on average."""
     every: Duration
     tolerance: Duration
@@ -86,24 +86,24 @@ class Synthetic(Section):
     daily: Share = 0.5
     """How far the cycle swings either side of the mean."""
     period: Duration = 86400.0
-    noise: float = Field(0.2, ge=0, le=2)
+    noise: float = Field(default=0.2, ge=0, le=2)
     """The deviation of its logarithm from slot to slot; `drift` is the same over tens of slots."""
-    drift: float = Field(0.15, ge=0, le=2)
+    drift: float = Field(default=0.15, ge=0, le=2)
     bursts: Share = 0.02
     """The chance that a burst starts in a slot."""
-    burst_size: float = Field(0.5, ge=0)
-    burst_slots: float = Field(3.0, ge=1)
+    burst_size: float = Field(default=0.5, ge=0)
+    burst_slots: float = Field(default=3.0, ge=1)
     spells: Share = 0.0
     """The share of the time spent in busy spells, when a heavy user comes and goes on top of all that."""
-    spell_size: float = Field(2.0, ge=0)
+    spell_size: float = Field(default=2.0, ge=0)
     """In multiples of `mean`, which leaves the spells out."""
-    spell_slots: float = Field(60.0, ge=1)
+    spell_slots: float = Field(default=60.0, ge=1)
 
 
 class Site(Section):
     """The ways in which a real site falls short of the simulator's ideal."""
 
-    grant_use: float = Field(1.0, gt=0, le=1)
+    grant_use: float = Field(default=1.0, gt=0, le=1)
     """The share of a grant that devices send."""
     reports_managed: bool = True
     lost_replies: Share = 0.0
@@ -121,7 +121,7 @@ class CellScenario(Section):
     duration_s: Duration = Field(alias="duration")
     capacity_bps: Rate = Field(alias="capacity")
     target: RateOfLoad
-    late_weight: float = Field(2.0, ge=0)
+    late_weight: float = Field(default=2.0, ge=0)
     background: TraceSource | None = None
     synthetic: Synthetic | None = None
     family: bool = False
@@ -129,7 +129,7 @@ class CellScenario(Section):
     traffic: tuple[Traffic, ...] = ()
     uploads: UploadLog | None = None
     site: Site = Site()
-    held: Any = Field(None, exclude=True, repr=False)
+    held: Any = Field(default=None, exclude=True, repr=False)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -1,196 +1,161 @@
 """Running the network through episodes, and keeping what happened as transitions to learn from.
 
-The agent is a row's last byte. Sending it ends its task, at a cost of 1 if the slot goes over the target. That
-is what one more byte adds to the cell's excess, so rows that each act for themselves also do best for the cell.
+The agent is one more byte in a row. If it goes out in a slot that the plan left open, its task ends, at a cost
+of 1 if that slot is over the target. If it goes out in a slot that the plan filled, it only displaces a byte
+of the marginal row, the one that the room ran out on, and lives on as that byte. Its return is then what it
+adds to the cell's excess, so rows that each act for themselves also do best for the cell.
+
+Without displacement a byte would pay whatever the marginal row had bid, and any level of prices would
+confirm itself.
 """
 
-from collections import deque
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ebbline.cell.batch import Batch
-from ebbline.cell.features import Outlook, outlook
-from ebbline.cell.groups import PerGroup
-from ebbline.cell.guard import Duty
-from ebbline.cell.history import History
-from ebbline.cell.pricing import Pricing
-from ebbline.cell.state import Flags, Floats, Ints, Levels
+from ebbline.cell.features import Outlook
+from ebbline.cell.state import Flags, Floats, Ints
 from ebbline_sdk.cell.episodes import Episodes
 from ebbline_sdk.cell.figures import Outcome
 from ebbline_sdk.cell.harness import in_core
 from ebbline_sdk.cell.simulator import Simulation
-from ebbline_trainer.cell.network import QNetwork
+from ebbline_trainer.cell.actor import Explorer
+from ebbline_trainer.cell.network import HEADROOMS
 
-OPT = {"displace": False, "focus": 0}
+
+@dataclass(frozen=True)
+class Sampling:
+    """Which transitions a round keeps."""
+
+    count: int = 40_000
+    steps: int = 100
+    """Slots that a transition spans before it bootstraps."""
+    displace: bool = True
+    focus: float = 2.0
+    """Rows that bid within about this many swings of the cell's headroom are kept ten times as often as the
+    rest: only there can an error change a plan."""
+    evenness: float = 1.0
+    """An episode that costs 1/evenness of the mean is kept half as often, so that hard days do not drown the rest."""
 
 
 class Transitions(NamedTuple):
-    """Rows that were held, and what became of them some slots later."""
+    """Rows that were held, and what became of their byte some slots later."""
 
     cell: Tensor
     row: Tensor
     background: Tensor
     """The slot's true background, as a headroom. It gives the reward of every send action at once."""
+    scale: Tensor
+    """One unit of headroom, as a share of the target."""
     reward: Tensor
     discount: Tensor
-    """1 if the row was still waiting at the next state, and 0 if it was sent before."""
+    """1 if the byte was still waiting at the next state, and 0 if its task had ended."""
     next_cell: Tensor
     next_row: Tensor
     next_headroom: Tensor
-    """The headroom that the cell's plan kept there: the one send action open to the row."""
+    """The headroom that the cell's plan kept there: the one send action open to the byte."""
     next_can_end: Tensor
     """Whether the row's link could carry all that it had left."""
 
 
-class Replay:
-    """The transitions of the last few rounds."""
-
-    def __init__(self, rounds: int, generator: torch.Generator) -> None:
-        self._rounds: deque[Transitions] = deque(maxlen=rounds)
-        self._generator = generator
-
-    def add(self, transitions: Transitions) -> None:
-        self._rounds.append(transitions)
-        self._all = Transitions(*map(torch.cat, zip(*self._rounds, strict=True)))
-
-    def __len__(self) -> int:
-        return len(self._all.reward)
-
-    def sample(self, size: int) -> Transitions:
-        chosen = torch.randint(len(self), (size,), generator=self._generator)
-        return Transitions(*(column.index_select(0, chosen) for column in self._all))
-
-
-class Greedy(Pricing):
-    """The runtime's policy, on a network that is still in torch."""
-
-    def __init__(self, network: QNetwork) -> None:
-        super().__init__(self._run)
-        self.network = network
-
-    def _run(self, inputs: dict[str, NDArray[Any]]) -> list[NDArray[np.float32]]:
-        self.inputs = inputs
-        with torch.inference_mode():
-            _, hold, headroom = self.network(**{name: torch.from_numpy(x) for name, x in inputs.items()})
-        self.bid = headroom.numpy().ravel()
-        return [hold.numpy(), headroom.numpy()]
-
-
-class _Explorer(Greedy):
-    """Holds a share of the rows at random, so that rows that are always sent also learn what waiting costs."""
-
-    def __init__(self, network: QNetwork, epsilon: float, rng: np.random.Generator) -> None:
-        super().__init__(network)
-        self._epsilon, self._rng = epsilon, rng
-
-    def propose(
-        self, batch: Batch, history: History, duty: Duty, most_bps: PerGroup
-    ) -> tuple[Floats, Levels]:
-        able_bps = duty.must_bps + duty.spare_bps
-        duty.spare_bps *= self._rng.random(len(able_bps)) >= self._epsilon
-        rate_bps, qos = super().propose(batch, history, duty, most_bps)
-        self.given, self.outlook = batch.given, outlook(batch, history)
-        self.can_end = able_bps >= duty.finish_bps
-        self.on_the_edge = (duty.must_bps > 0) & (duty.must_bps < able_bps) & (rate_bps == 0)
-        self.marginal = (rate_bps > 0) & (rate_bps < duty.spare_bps)
-        return rate_bps, qos
-
-
-class _Step(NamedTuple):
-    """One slot of every episode: four columns for its cells, then five for its rows."""
+class Record(NamedTuple):
+    """What happened: five columns with a line for each slot of each episode, then seven for the rows in them."""
 
     cell: NDArray[np.float32]
     background: Floats
+    scale: Floats
     headroom: Floats
     over: Flags
     row: NDArray[np.float32]
     place: Ints
+    """The row's line in the first five columns."""
     content: Ints
+    bid: NDArray[np.float32]
     can_end: Flags
-    bid: Floats
     marginal: Flags
-    paid: Flags
-    """The row's last byte went out, or one more byte would have been forced out."""
+    sent: Flags
+    """Whether one more byte would have gone out: the row ended, or the guard was forcing out just enough."""
 
 
 def collect(
-    network: QNetwork, episodes: Episodes, *, epsilon: float, steps: int, count: int, rng: np.random.Generator
+    policy: Explorer, episodes: Episodes, sampling: Sampling, rng: np.random.Generator
 ) -> tuple[Transitions, Outcome]:
-    """Run the episodes, and draw up to `count` transitions of at most `steps` slots from them."""
-    simulation, policy = Simulation(episodes), _Explorer(network, epsilon, rng)
+    simulation, count = Simulation(episodes), len(episodes.each)
     planner = in_core(simulation, policy)
-    record: list[_Step] = []
+    slots: list[Record] = []
     while not simulation.done:
         rows = simulation.rows
         simulation.step(*next(planner))
         if not len(rows):
             continue
-        content, slot = rows[policy.given], simulation.slot
-        background_bps, left_bps = (
-            simulation.background_bps[:, slot],
-            episodes.target_bps - simulation.managed_bps[:, slot],
-        )
-        record.append(
-            _Step(
-                policy.inputs["cell"],
-                _as_headroom(background_bps, policy.outlook),
-                _as_headroom(left_bps, policy.outlook),
-                background_bps > left_bps + 1e-9 * episodes.target_bps,
-                policy.inputs["row"],
-                policy.inputs["index"] + len(record) * len(episodes.each),
-                content,
-                policy.can_end,
-                policy.bid,
-                policy.marginal,
-                (simulation.remaining_bytes[content] == 0) | policy.on_the_edge,
+        content = rows[policy.given]
+        background_bps = simulation.background_bps[:, simulation.slot]
+        left_bps = episodes.target_bps - simulation.managed_bps[:, simulation.slot]
+        slots.append(
+            Record(
+                cell=policy.inputs["cell"],
+                background=_as_headroom(background_bps, policy.outlook),
+                scale=policy.outlook.scale_bps / episodes.target_bps,
+                headroom=_as_headroom(left_bps, policy.outlook).clip(HEADROOMS[0], HEADROOMS[-1]),
+                over=background_bps > left_bps + 1e-9 * episodes.target_bps,
+                row=policy.inputs["row"],
+                place=policy.inputs["index"] + len(slots) * count,
+                content=content,
+                bid=policy.bid,
+                can_end=policy.can_end,
+                marginal=policy.marginal,
+                sent=(simulation.remaining_bytes[content] == 0) | policy.on_the_edge,
             )
         )
-    whole = _Step(*map(np.concatenate, zip(*record, strict=True)))
-    return transitions(whole, steps, count, rng), simulation.outcome()
+    record, outcome = Record(*map(np.concatenate, zip(*slots, strict=True))), simulation.outcome()
+
+    following = successors(record, sampling.displace)
+    held = np.flatnonzero((following >= 0) & ~record.sent)
+    cost = outcome.cost_bytes
+    chance = (1 / (1 + sampling.evenness * cost / (cost.mean() + 1.0)))[record.place[held] % count]
+    distance = (record.bid[held] - record.headroom[record.place[held]]) / sampling.focus
+    held = held[rng.random(len(held)) < chance * (0.1 + 0.9 * np.exp(-0.5 * distance**2))]
+    if len(held) > sampling.count:
+        held = rng.choice(held, sampling.count, replace=False)
+    return transitions(record, following, held, sampling.steps), outcome
 
 
-def transitions(whole: _Step, steps: int, count: int, rng: np.random.Generator) -> Transitions:
-    """Follow rows that were held for `steps` slots, or until they paid."""
-    rows = len(whole.content)
-    order = np.sort(whole.content << 32 | np.arange(rows)) & (2**32 - 1)  # by content, then time
+def successors(record: Record, displace: bool) -> Ints:
+    """For each row of the record, the row that holds its extra byte one slot later, or −1."""
+    rows = len(record.content)
+    order = np.sort(record.content << 32 | np.arange(rows)) & (2**32 - 1)  # by content, then time
+    same = record.content[order[1:]] == record.content[order[:-1]]
     following = np.full(rows, -1)
-    same = whole.content[order[1:]] == whole.content[order[:-1]]
     following[order[:-1][same]] = order[1:][same]
-    held = np.flatnonzero((following >= 0) & ~whole.paid)
-    displaced = np.full(len(whole.cell), -1)
-    if OPT["displace"]:
-        displaced[whole.place[whole.marginal]] = following[whole.marginal]
-    following = np.where(whole.paid, displaced[whole.place], following)
-    if OPT["focus"]:
-        near = (
-            np.exp(
-                -0.5
-                * ((whole.bid[held] - whole.headroom[whole.place[held]].clip(-9, 20)) / OPT["focus"]) ** 2
-            )
-            + 0.1
-        )
-        held = held[rng.random(len(held)) < near / 1.1]
-    now = held if len(held) <= count else rng.choice(held, count, replace=False)
-    later = following[now]
-    for _ in range(steps - 1):
-        after = following[later]
-        later = np.where(after < 0, later, after)
+    displaced = np.full(len(record.cell), -1)
+    if displace:
+        displaced[record.place[record.marginal]] = following[record.marginal]
+    return np.where(record.sent, displaced[record.place], following)
+
+
+def transitions(record: Record, following: Ints, held: Ints, steps: int) -> Transitions:
+    """Follow the byte of each held row for `steps` slots, or to its end. A byte that is never sent costs 1."""
+    onward = np.where(following < 0, np.arange(len(following)), following)
+    later = held
+    for _ in range(steps):
+        later = onward[later]
     waiting = following[later] >= 0
-    here, there = whole.place[now], whole.place[later]
+    here, there = record.place[held], record.place[later]
     columns = (
-        whole.cell[here],
-        whole.row[now],
-        whole.background[here],
-        -1.0 * (~waiting & (whole.over[there] | ~whole.paid[later])),
+        record.cell[here],
+        record.row[held],
+        record.background[here],
+        record.scale[here],
+        -1.0 * (~waiting & (record.over[there] | ~record.sent[later])),
         waiting,
-        whole.cell[there],
-        whole.row[later],
-        whole.headroom[there],
-        whole.can_end[later],
+        record.cell[there],
+        record.row[later],
+        record.headroom[there],
+        record.can_end[later],
     )
     return Transitions(*(torch.from_numpy(np.asarray(column, np.float32)) for column in columns))
 

@@ -62,9 +62,12 @@ class QNetwork(nn.Module):
         """Q(send) for each cell, Q(hold) for each row, and the headroom at which the row is indifferent."""
         value, send, steps = self.send_logits(cell)
         hold = self.hold_logits(value, cell, row, index)
-        riskier = (send[:, :-1].index_select(0, index) - hold) / steps.index_select(0, index)
-        headroom = riskier.clamp(0.0, 1.0) @ self.gaps + HEADROOMS[0]
+        headroom = self.headroom(send.index_select(0, index), steps.index_select(0, index), hold)
         return -send.sigmoid(), -hold.sigmoid(), headroom
+
+    def headroom(self, send: Tensor, steps: Tensor, hold: Tensor) -> Tensor:
+        """The greedy action (rows, 1): where the send logits, joined by straight lines, fall to the hold's."""
+        return ((send[:, :-1] - hold) / steps).clamp(0.0, 1.0) @ self.gaps + HEADROOMS[0]
 
     def send_logit_at(self, send: Tensor, headroom: Tensor) -> Tensor:
         """Each row of `send` at its own headroom, linear between the two nearest actions."""

@@ -15,17 +15,25 @@ from ebbline_sdk.cell.episodes import unheld_digest
 from ebbline_sdk.cell.harness import simulate
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_trainer.cell import checkpoint, paper
+from ebbline_trainer.cell.actor import Greedy
 from ebbline_trainer.cell.augment import varied
 from ebbline_trainer.cell.checkpoint import Checkpoint
 from ebbline_trainer.cell.dqn import Config, learn
-from ebbline_trainer.cell.experience import Greedy
+from ebbline_trainer.cell.experience import Sampling
 from ebbline_trainer.cell.export import weights_in
 from ebbline_trainer.cell.network import QNetwork
 
-FROM_NOTHING = Config(rounds=100)
-FROM_BUNDLED = Config(rounds=12, updates=150, transitions=60_000, learning_rate=5e-4)
+FROM_NOTHING = Config(
+    rounds=150,
+    sampling=Sampling(count=100_000, evenness=3.0),
+    replay_rounds=8,
+    updates=150,
+    learning_rate=2e-3,
+    target_mix=0.01,
+)
+FROM_BUNDLED = Config()
 
-ROUND_SLOTS = 48 * 720
+ROUND_SLOTS = 32 * 720
 """A round runs as many episodes as make about this many slots."""
 
 LEARNED = "dueling double DQN"
@@ -65,7 +73,7 @@ def _train(scenario: CellScenario, run: Path, seed: int, effort: float, progress
             model.load_state_dict(weights_in(BUNDLED / "cell.onnx"))
     config = FROM_NOTHING if scenario.family else FROM_BUNDLED
     config = replace(config, rounds=max(1, round(config.rounds * effort)))
-    count = int(np.clip(ROUND_SLOTS // scenario.slots, 2, 128))
+    count = int(np.clip(ROUND_SLOTS // scenario.slots, 2, 128)) * (4 if scenario.family else 1)
 
     curves: list[dict[str, float]] = []
     rounds = learn(network, lambda rng: varied(scenario, "fit", count, rng), config, seed)
@@ -75,7 +83,7 @@ def _train(scenario: CellScenario, run: Path, seed: int, effort: float, progress
 
     rule = tuned_rule(scenario, "fit")
     rule.guarded = True  # as it would be served
-    trials = varied(scenario, "validate", count, np.random.default_rng(seed))
+    trials = varied(scenario, "validate", count, np.random.default_rng(seed), jump=0.0)
     policies = {
         "trained": Greedy(network),
         **{name: Greedy(rival) for name, rival in rivals.items()},
