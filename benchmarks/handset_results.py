@@ -164,8 +164,8 @@ def learning(_, folder):
                 for policy in (tables[table], folder / "learned.msgpack")
             )
             change = mean_of((after - before) / before.mean())
-            cells = f"{before.mean():.2f} | {after.mean():.2f} | {change.mean:+.1%} ± {change.high - change.mean:.1%}"
-            print(f"| {table} | {name} | {cells} |", flush=True)
+            cells = f"{before.mean():.2f} | {after.mean():.2f} | {change.mean:+.1%}"
+            print(f"| {table} | {name} | {cells} ± {change.high - change.mean:.1%} |", flush=True)
 
 
 def main():

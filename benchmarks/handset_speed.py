@@ -129,7 +129,8 @@ def main():
         return
     for row in rows:
         print(
-            f"{row['name']:28} {row['ours_s'] * 1e6:8.1f} µs   {row['peer']:13} {row['peer_s'] * 1e6:9.1f} µs   "
+            f"{row['name']:28} {row['ours_s'] * 1e6:8.1f} µs   "
+            f"{row['peer']:13} {row['peer_s'] * 1e6:9.1f} µs   "
             f"{row['ratio']:5.1f} times faster (target {row['target']})"
         )
 

@@ -32,7 +32,7 @@ class HandsetAgent:
 
     @property
     def policy(self) -> HandsetPolicy:
-        """The policy in use. Assigning another keeps what is remembered of devices, but not what was learned."""
+        """The policy in use. Assigning another keeps devices' memory, but not what was learned."""
         return self._policy
 
     @policy.setter

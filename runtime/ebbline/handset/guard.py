@@ -90,7 +90,7 @@ def turn(
 def budget_s(budget_bytes: float, size_bytes: float, rate_bps: float | None) -> float:
     """How long a metered link can run within the budget.
 
-    If `size_bytes` could overrun the budget, the rate is taken to double, since it was only the last one seen.
+    If `size_bytes` could overrun the budget, the rate is taken to double, since it is only the last seen.
     """
     lasts_s = 8 * budget_bytes / (rate_bps or BURST_BPS)
     return lasts_s if size_bytes <= budget_bytes else lasts_s / 2

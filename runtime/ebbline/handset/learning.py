@@ -73,7 +73,7 @@ class Learner:
         memory: Memory | None,
         recheck_s: float,
     ) -> HandsetPolicy:
-        """Take in a state and the rates believed of it, do a little of any sweep, and return the policy to use."""
+        """Take in a state and its believed rates, do a little of any sweep, and return the policy to use."""
         clock_s = state.time_s
         if clock_s is None and state._deadlines:  # a deadline that draws nearer is a clock too
             clock_s = -min(state._deadlines)
@@ -127,7 +127,7 @@ class Learner:
             if 0 < length_s < 0.95 * step_s:
                 continue
             if length_s:
-                # A window that outlasted its step stands for several, in all but one of which nothing changed.
+                # A window that outlasted its step stands for several steps, and only one saw a change.
                 steps = max(length_s / step_s, 1.0)
                 volumes = [
                     (now - then) * step_s / length_s for now, then in zip(trail.totals, before, strict=True)

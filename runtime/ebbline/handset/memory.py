@@ -17,7 +17,7 @@ REST_S = 60.0
 """Stalled Wi-Fi is left alone this long, and then tried again when the device would otherwise idle."""
 
 DISTRUST_S = 120.0
-"""A verdict stands until the link does better or drops. Only if a transfer is lost otherwise does one this old lapse."""
+"""A verdict stands until the link does better or drops. One this old lapses if a transfer is at risk."""
 
 FRESH_S = 120.0
 """A measured rate stands in for an unmeasured one this long."""
@@ -111,7 +111,7 @@ class Memory:
         return now_s - self.time_s > self._choice[2] + SILENCE_S or self.behind_s < now_s < self.time_s
 
     def see(self, now_s: float, state: HandsetState) -> tuple[float | None, float | None]:
-        """Take in a state that is no older than the last, and return the cellular and Wi-Fi rates to go by."""
+        """Take in a state no older than the last, and return the cellular and Wi-Fi rates to go by."""
         elapsed_s = now_s - self.time_s
         self.time_s, self.behind_s = now_s, inf
         if elapsed_s and self._transfer:
@@ -148,9 +148,11 @@ class Memory:
                 return
             row = max(alike)[1]
         action, _, recheck_s = self._choice
-        if elapsed_s > 1.2 * recheck_s or (
-            elapsed_s < 0.9 * recheck_s and abs(elapsed_s - self._elapsed_s) < 0.1 * elapsed_s
-        ) or elapsed_s < self.lag_s:
+        if (
+            elapsed_s > 1.2 * recheck_s
+            or (elapsed_s < 0.9 * recheck_s and abs(elapsed_s - self._elapsed_s) < 0.1 * elapsed_s)
+            or elapsed_s < self.lag_s
+        ):
             self.lag_s = elapsed_s
         self._elapsed_s = elapsed_s
         if action != "idle" and sizes[row]:

@@ -1,12 +1,12 @@
 """A handset policy and its file, which docs/handset-format.md describes."""
 
-import hashlib
 import json
 import math
 import sys
 from array import array
 from collections.abc import Sized
 from dataclasses import dataclass, field
+from importlib import import_module
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -28,6 +28,11 @@ MAX_VALUES = 2_000_000
 
 _AXES = ("deadlines_s", "sizes_bytes", "cellular_bps", "wifi_bps")
 _DIGEST_BYTES = 32
+
+try:  # as the standard `random` does: hashlib loads OpenSSL, which would add 4 MB to an 18 MB process
+    _sha256 = import_module("_sha2" if sys.version_info >= (3, 12) else "_sha256").sha256
+except ImportError:
+    _sha256 = import_module("hashlib").sha256
 
 
 class Margins(NamedTuple):
@@ -98,8 +103,8 @@ def pack_policy(policy: HandsetPolicy) -> bytes:
         "q": _little_endian(policy.table.q[:]).tobytes(),
         "checksum": bytes(_DIGEST_BYTES),
     }
-    body: bytes = msgpack.packb(content)[:-_DIGEST_BYTES]
-    return body + hashlib.sha256(body).digest()
+    body = msgpack.packb(content)[:-_DIGEST_BYTES]
+    return bytes(body + _sha256(body).digest())
 
 
 def parse_policy(data: bytes, name: str) -> HandsetPolicy:
@@ -133,7 +138,7 @@ def parse_policy(data: bytes, name: str) -> HandsetPolicy:
         raise PolicyError(
             f"{name} is of format {shown(content.get('format'))}; this version of Ebbline reads {FORMAT}"
         )
-    if hashlib.sha256(memoryview(data)[:-_DIGEST_BYTES]).digest() != content.get("checksum"):
+    if _sha256(memoryview(data)[:-_DIGEST_BYTES]).digest() != content.get("checksum"):
         raise PolicyError(f"{name} is damaged: its checksum does not match")
     try:
         about = dict(json.loads(json.dumps(content["about"], allow_nan=False)))
@@ -145,7 +150,7 @@ def parse_policy(data: bytes, name: str) -> HandsetPolicy:
         raise PolicyError(f"{name} is malformed: it lacks {error}") from None
     except (ValueError, TypeError, RecursionError) as error:
         raise PolicyError(f"{name} is malformed: {error}") from None
-    return HandsetPolicy(table, margins, costs, about, name, hashlib.sha256(data).hexdigest())
+    return HandsetPolicy(table, margins, costs, about, name, _sha256(data).hexdigest())
 
 
 def _table(edges: Any, values: Any) -> Table:

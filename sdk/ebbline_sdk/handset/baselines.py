@@ -25,7 +25,7 @@ TUNING_JOURNEYS = 300
 
 
 class View(NamedTuple):
-    """A state as a rule sees it: the demand that needs the highest rate, and links with nothing unmeasured."""
+    """A state as a rule sees it: the demand that needs the highest rate, and a rate for each link."""
 
     size_bytes: float
     deadline_s: float
@@ -145,7 +145,9 @@ def _fitted(scenario: HandsetScenario, links: Links, usable_bps: float) -> Calla
     wifi_edges = [usable_bps, max(usable_bps, 0.9 * usual_rates(links)[1])]
     locations = 3 * np.digitize(links.cellular_bps, cellular_edges) + np.digitize(links.wifi_bps, wifi_edges)
     chain = fitted_chain(scenario, links, locations, 15)
-    return chain and _solved(
+    if chain is None:
+        return None
+    return _solved(
         chain,
         lambda view: (
             3 * bisect_right(cellular_edges, view.cellular_bps) + bisect_right(wifi_edges, view.wifi_bps)

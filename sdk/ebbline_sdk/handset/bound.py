@@ -36,7 +36,7 @@ def _cheapest(cellular: Floats, wifi: Floats, size_bytes: float, costs: Costs) -
     on_cellular = np.cumsum([0.0, 0.0, *paid[order]])
     payments = costs.wifi * sent + (costs.cellular - costs.wifi) * on_cellular
 
-    # The best amount to send is all of it, an end of a piece, or where a piece's price meets the penalty's slope.
+    # The best amount is all of it, an end of a piece, or where a piece's price meets the penalty's slope.
     amounts = np.append(sent, size_bytes)
     if costs.quadratic:
         prices = np.diff(payments) / np.maximum(np.diff(sent), 1e-9)

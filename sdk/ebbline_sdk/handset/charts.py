@@ -52,8 +52,8 @@ def _trade_off(comparison: Comparison) -> Chart:
         for name, (sent, met) in points.items():
             marker = {"policy": "o", "baseline": "s", "bound": "*"}[comparison.results[name].role]
             for axes in chart.axes if met.mean >= lowest else chart.axes[:1]:
-                errors = {"xerr": (sent.high - sent.mean) / scale, "yerr": 100 * (met.high - met.mean)}
-                axes.errorbar(sent.mean / scale, 100 * met.mean, fmt="none", color=colour[name], **errors)
+                errors = 100 * (met.high - met.mean), (sent.high - sent.mean) / scale
+                axes.errorbar(sent.mean / scale, 100 * met.mean, *errors, fmt="none", color=colour[name])
                 axes.plot(sent.mean / scale, 100 * met.mean, marker, ms=8, color=colour[name], label=name)
         for axes in chart.axes:
             axes.set(xlabel=f"over cellular ({unit} per transfer)", ylabel="finished in time (%)")

@@ -25,8 +25,10 @@ _LARGEST = 10.0
 
 
 def observation(state: HandsetState) -> Observation:
-    """Seven values: MB left, tens of seconds to the first deadline, and the Mbit/s that are needed, on cellular
-    and on Wi-Fi, each as log10(1 + x); then 1 for each of the two links if it is up but unmeasured.
+    """What an agent sees of a state.
+
+    Five values are log10(1 + x): MB left, tens of seconds to the first deadline, and the Mbit/s that are
+    needed, on cellular and on Wi-Fi. Then, for each of the two links, 1 if it is up but unmeasured.
     """
     needed_bps = total_bytes = 0.0
     for deadline_s, size_bytes in sorted(zip(state._deadlines, state._sizes, strict=True)):
@@ -43,8 +45,8 @@ def observation(state: HandsetState) -> Observation:
 class HandsetEnv(gymnasium.Env[Observation, np.int64]):
     """One step is one slot: 0 idles, 1 takes cellular and 2 Wi-Fi, for the transfer that is due first.
 
-    The reward is minus the slot's cost, in the scenario's own units. An episode is one journey on the links of
-    `part`. A deadline is part of the state, so the journey's end is a termination. There is no guard.
+    The reward is minus the slot's cost, in the scenario's own units. An episode is one journey on the links
+    of `part`. A deadline is part of the state, so the journey's end is a termination. There is no guard.
     """
 
     def __init__(self, scenario: StrPath | HandsetScenario = "demo-handset", part: Part = "train") -> None:

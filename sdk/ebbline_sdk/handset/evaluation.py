@@ -44,7 +44,7 @@ class Unguarded(HandsetAgent):
 
 @dataclass(frozen=True)
 class Detail:
-    """What the charts draw from. They run the policies again, so nothing is spent unless there is a report."""
+    """What the charts draw from. They run the policies again, so that only a report pays for them."""
 
     scenario: HandsetScenario
     links: Links
@@ -104,7 +104,7 @@ def evaluate(scenario: HandsetScenario, policies: Mapping[str, Any], options: Op
 def _gaps(
     scenario: HandsetScenario, chain: Chain, agents: Mapping[str, Policy]
 ) -> dict[str, dict[str, float]]:
-    """How far each agent's exact expected cost is above the optimum's, over the listed sizes and deadlines."""
+    """How far each agent's exact expected cost is above the optimum's, over the sizes and deadlines."""
     least, *costs = (
         listed(scenario, chain, expect(chain, tabulate(chain, policy))["cost"])
         for policy in (optimum(chain), *agents.values())
@@ -130,13 +130,13 @@ def _notes(scenario: HandsetScenario, links: Links, held: bool, count: int, opti
         notes.append(f"Journeys: {count:,}, on {length} of links drawn from the model for evaluation alone.")
     elif held:
         notes.append(
-            f"Journeys: {count:,}, on the trace's held-out blocks, {length} joined end to end. Intervals cover "
-            "the draw of the journeys, not other days."
+            f"Journeys: {count:,}, on the trace's held-out blocks, {length} joined end to end. Intervals "
+            "cover the draw of the journeys, not other days."
         )
     else:
         notes.append(
-            f"Journeys: {count:,}, on all {length} of the trace, repeated as needed. It is too short to hold a "
-            "block back, so the baselines were tuned on these same slots."
+            f"Journeys: {count:,}, on all {length} of the trace, repeated as needed. It is too short to "
+            "hold a block back, so the baselines were tuned on these same slots."
         )
     if scenario.hide_unused:
         notes.append("A link that was not used in the last slot is up or down, but its rate is hidden.")

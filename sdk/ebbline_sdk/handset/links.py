@@ -86,7 +86,7 @@ def split(scenario: HandsetScenario, seed: int = 0) -> tuple[Links, Links]:
 
 
 def links_of(scenario: HandsetScenario, part: Part, seed: int = 0) -> Links:
-    """The links for one purpose. A model gives each purpose and seed its own draw; a trace gives its blocks."""
+    """The links for one purpose. A model has a draw for each purpose and seed, and a trace its blocks."""
     rng = np.random.default_rng([seed, _STREAMS[part]])
     slots = min(max(12 * scenario.slots(scenario.longest_s), 100_000), 1_000_000)
     if scenario.zones:

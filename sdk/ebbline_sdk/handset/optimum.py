@@ -62,7 +62,7 @@ class Chain:
         return left, prices[:, None, None] * (sizes - left)
 
     def permitted(self) -> Flags:
-        """[action, location]: the paper's actions. Wi-Fi if there is any, else idle; and cellular if it is faster."""
+        """[action, location]: the paper's actions: Wi-Fi if there is any, else idle; cellular if faster."""
         return np.array([self.wifi_bps == 0, self.cellular_bps > self.wifi_bps, self.wifi_bps > 0])
 
 
@@ -85,7 +85,7 @@ def zone_chain(scenario: HandsetScenario) -> Chain | None:
 def fitted_chain(
     scenario: HandsetScenario, links: Links, locations: Ints, count: int, units: int = MAX_UNITS
 ) -> Chain | None:
-    """The chain that fits the location of each slot of `links`. None if it would be too large or too coarse."""
+    """The chain that fits the location of each slot of `links`. None if it is too large or too coarse."""
     slots = scenario.slots(max(scenario.deadlines_s))
     units = min(units, MAX_STATES // (slots * count))
     largest_bytes = scenario.transfers * max(scenario.sizes_bytes)
@@ -104,14 +104,10 @@ def fitted_chain(
     return Chain(cellular, wifi, chances, transitions, links.foresight, *grid, scenario.costs)
 
 
-def solve(
-    chain: Chain, *, discount: float = 1.0, allowed: Flags | None = None, forced: Flags | None = None
-) -> Floats:
+def solve(chain: Chain, *, discount: float = 1.0, allowed: Flags | None = None) -> Floats:
     """The optimal Q-values: Q(d, a, l, k) = cost + γ·E[min over a′ of Q(d − 1, a′, l′, k′)].
 
-    Args:
-        allowed: [action, location], for a chain with foresight. An action that is not allowed has Q = ∞.
-        forced: [slots left − 1, location, size]: where a guard will take cellular, whatever the Q-values.
+    `allowed` is [action, location], for a chain with foresight. An action that is not allowed has Q = ∞.
     """
     left, cost = chain.moves()
     locations, width = left.shape[1:]
@@ -121,14 +117,12 @@ def solve(
     q = np.empty((chain.slots, *left.shape))
     value = np.tile(chain.costs.penalty(chain.sizes_bytes), (locations, 1))
     ahead = discount * chain.transitions
-    for row, (out, idle, cellular, wifi) in enumerate(zip(q, *q.swapaxes(0, 1), strict=True)):
+    for out, idle, cellular, wifi in zip(q, *q.swapaxes(0, 1), strict=True):
         if chain.foresight:
             np.add(ahead.dot(value).take(left, None, out, "clip"), cost, out)
         else:
             np.matmul(chain.transitions, cost + discount * value.take(left), out)
         np.minimum(np.minimum(idle, cellular, out=value), wifi, out=value)
-        if forced is not None:
-            np.copyto(value, cellular, where=forced[row])
     return q
 
 
@@ -154,7 +148,7 @@ def expect(chain: Chain, actions: Ints) -> dict[str, Floats]:
     sizes = chain.sizes_bytes
     location, size = np.indices(left.shape[1:])
     at_deadline = np.array([0 * sizes, chain.costs.penalty(sizes), sizes])
-    value = np.repeat(at_deadline[:, None], len(location), axis=1)
+    value = np.repeat(at_deadline[:, None], len(chain.chances), axis=1)
     means = []
     for taken in actions:
         value = (chain.transitions @ value)[:, location, left[taken, location, size]]

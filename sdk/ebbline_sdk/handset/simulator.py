@@ -1,4 +1,4 @@
-"""Journeys, slot by slot. A slot serves one transfer over one link, and a transfer is dropped at its deadline."""
+"""Journeys, slot by slot. A slot serves one transfer over one link. A deadline ends its transfer."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -128,7 +128,7 @@ class Simulation:
 def simulate(
     scenario: HandsetScenario, links: Links, trips: Sequence[Journey], policy: Policy, *, memory: bool = True
 ) -> dict[str, Floats]:
-    """Each figure for each journey, as a mean over its transfers. Every journey is a device never seen before."""
+    """Each figure for each journey, as a mean over its transfers. Each journey is a new device."""
     run, rows = uuid4().hex[:12], []
     for number, journey in enumerate(trips):
         sim = Simulation(scenario, links, journey, f"{run}-{number}" if memory else None)

@@ -1,4 +1,4 @@
-"""Made-up links: Wi-Fi that comes in spells of very uneven length, and cellular that drifts, fades and drops."""
+"""Made-up links: Wi-Fi in spells of very uneven length, and cellular that drifts, fades and drops."""
 
 from typing import Annotated, Any, TypeVar
 
@@ -19,18 +19,18 @@ Range = Annotated[tuple[_T, _T], BeforeValidator(_both_ends)]
 """One value, or two between which each stretch draws its own, evenly on a log scale."""
 
 SPELL_SPREAD = 1.2
-"""σ of the log of a spell's length. At this spread, the longer a spell has lasted, the longer it has to go."""
+"""σ of the log of a spell's length. At this spread, the longer one has lasted, the longer it has to go."""
 
 CELLULAR_FADING = ((0.25, 10.0), (0.35, 90.0), (0.35, 1200.0))
 WIFI_FADING = ((0.2, 10.0), (0.3, 300.0))
-"""σ of the log of a rate, and the time constant in seconds, for each of the ways in which it wanders."""
+"""σ of the log of a rate, and the time constant in seconds, for each way in which it wanders."""
 
 OUTAGE_S, OUTAGE_GAP_S = 15.0, 1800.0
 """The mean length of a cellular outage, and the mean time between two."""
 
 
 class Synthetic(Section):
-    """A life made of stretches, each with its own typical rates and its own mean spells with and without Wi-Fi."""
+    """A life made of stretches, each with its own median rates and mean spells with and without Wi-Fi."""
 
     cellular_rate: Range[Rate]
     wifi_rate: Range[Rate]
@@ -62,7 +62,7 @@ def _coverage(slots: int, slot_s: float, on_s: float, off_s: float, rng: np.rand
     spells_s = np.array([on_s, off_s]) * rng.lognormal(-(SPELL_SPREAD**2) / 2, SPELL_SPREAD, (pairs, 2))
     ends_s, up_s = spells_s.cumsum(), (spells_s * [1, 0]).cumsum()
     start_s = rng.uniform(ends_s[0], max(ends_s[-1] - span_s, ends_s[0]))
-    shares = np.diff(np.interp(start_s + np.arange(slots + 1) * slot_s, ends_s, up_s)) / slot_s
+    shares: Floats = np.diff(np.interp(start_s + np.arange(slots + 1) * slot_s, ends_s, up_s)) / slot_s
     return shares.round(6)
 
 

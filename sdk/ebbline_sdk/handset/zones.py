@@ -1,7 +1,7 @@
-"""The paper's zone model: each network's coverage from stochastic geometry, and a user who moves between zones.
+"""The paper's zone model: coverage from stochastic geometry, and a user who moves between zones.
 
-The paper's text has lost its equations, so these are reconstructed from its prose and the standard results for
-Poisson networks with Rayleigh fading, nearest-point association and no noise.
+The paper's text has lost its equations, so these are reconstructed from its prose and the standard results
+for Poisson networks with Rayleigh fading, nearest-point association and no noise.
 """
 
 import math
@@ -32,7 +32,7 @@ class Network(Section):
 
 
 class Zones(Section):
-    """Each network has a zone for each of `rates`, fastest first, and an outage. A location is a pair of zones."""
+    """A network has a zone for each of `rates`, fastest first, and an outage. A location is two zones."""
 
     rates: list[Rate] = Field(min_length=1, max_length=8)
     mobility: float = Field(ge=0, le=1)
@@ -71,7 +71,7 @@ class Zones(Section):
         return rates.repeat(len(rates)), np.tile(rates, len(rates)), chances
 
     def transitions(self) -> Floats:
-        """[from, to]: each slot the location is drawn afresh with probability `mobility`, and otherwise kept."""
+        """[from, to]: each slot the location is drawn afresh with probability `mobility`, or else kept."""
         chances = self.locations()[2]
         return (1 - self.mobility) * np.eye(len(chances)) + self.mobility * chances
 

@@ -45,7 +45,7 @@ class Recipe:
     """
 
     paths: int = 16_000
-    trace_decay: float = 0.8
+    trace_decay: float = 0.5
     variants: int = 11
     blind: float = 0.15
 
@@ -81,7 +81,7 @@ def fit(scenario: HandsetScenario, links: Links, recipe: Recipe, rng: np.random.
 
 
 def _varied(links: Links, variants: int, rng: np.random.Generator) -> Links:
-    """The log, then copies in which cellular is shifted against Wi-Fi and both run a little faster or slower."""
+    """The log, then copies with cellular shifted against Wi-Fi, and both a little faster or slower."""
     cellular, wifi = [links.cellular_bps], [links.wifi_bps]
     for _ in range(min(variants, 500_000 // len(links))):
         cellular.append(np.roll(links.cellular_bps, rng.integers(len(links))) * rng.lognormal(0, 0.15))
@@ -90,7 +90,7 @@ def _varied(links: Links, variants: int, rng: np.random.Generator) -> Links:
 
 
 def _axes(scenario: HandsetScenario, links: Links) -> Axes:
-    """Rows that thin out with time, bands that cover the log's rates, and as many sizes as the file has room for."""
+    """Rows that thin out with time, bands that cover the log's rates, and as many sizes as will fit."""
     slot_s, longest = scenario.slot_s, scenario.slots(scenario.longest_s)
     rows = [1]
     while rows[-1] < longest:  # steps are powers of two, so that a device can learn them from few windows
@@ -128,7 +128,7 @@ def link_states(links: Links, axes: Axes) -> Ints:
 
 
 def _totals(links: Links, axes: Axes, slot_s: float) -> Floats:
-    """[manner, Wi-Fi or cellular, slot]: the bytes sent before each slot by waiting, on the spot and rushing."""
+    """[manner, Wi-Fi or cellular, slot]: bytes sent before each slot, waiting, on the spot and rushing."""
     cellular, wifi = links.seen()
     on_wifi = np.array([wifi > 0, wifi >= axes.wifi_bps[0], (wifi > 0) & (wifi >= cellular)])
     on_cellular = ~on_wifi & (cellular > 0) & np.array([[False], [True], [True]])

@@ -18,7 +18,7 @@ EPISODES = 200_000
 
 
 def swept(chain: Chain) -> Floats:
-    """[slots left − 1, location, size]: one sweep under the uniform random policy, with locations equally likely."""
+    """[slots left − 1, location, size]: one sweep under the random policy, with locations equally likely."""
     left, cost = chain.moves()
     permitted = chain.permitted()[..., None]
     ahead, rows = chain.costs.penalty(chain.sizes_bytes), []

@@ -35,10 +35,10 @@ HARD_MBPS = ((1, 2), (2, 0), (2, 1))
 """The cellular and Wi-Fi rates of the three locations that the paper singles out."""
 
 CAVEATS = (
-    "The paper's text has lost its equations, its parameter table and its figures. The model and every value in "
-    "it are reconstructed from its prose, so its structure and claims can be compared, and its numbers cannot.",
-    "'analytical' is the exact optimum for the paper's discount and permitted actions, by backward induction. "
-    "It stands for the paper's policy iteration. Payments and data left are exact expectations, with no guard.",
+    "The paper's text has lost its equations, its parameter table and its figures. The model and its values "
+    "are reconstructed from its prose, so its structure and claims can be compared, and its numbers cannot.",
+    "'analytical' is the exact optimum for the paper's discount and permitted actions, and stands for its "
+    "policy iteration. Payments and data left are exact expectations, with no guard.",
 )
 
 

@@ -14,15 +14,14 @@ import numpy as np
 from tqdm import tqdm
 
 from ebbline.files import write_atomically
-from ebbline.handset.agent import HandsetAgent
 from ebbline.handset.policy import HandsetPolicy, Margins, load_policy, pack_policy
 from ebbline.handset.state import HandsetState
 from ebbline.handset.table import Axes, Table
 from ebbline_sdk.handset.baselines import baselines, usual_rates
 from ebbline_sdk.handset.links import Links, links_of
-from ebbline_sdk.handset.optimum import solve, tabulate, zone_chain
+from ebbline_sdk.handset.optimum import solve, zone_chain
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.simulator import ACTIONS, Policy
+from ebbline_sdk.handset.simulator import Policy
 from ebbline_trainer.handset import paper
 from ebbline_trainer.handset.chains import chain_for, table_of
 from ebbline_trainer.handset.export import CHECKPOINT
@@ -33,7 +32,7 @@ SHARES = (1.0, 0.85, 0.7, 0.5, 0.3)
 """The shares of a seen rate that the guard may count on."""
 
 CAUTION = 0.01
-"""A lower share is safer on links unlike these, so it is taken if it adds less than this part of the payment."""
+"""A lower share is safer on links unlike these, so it may add up to this part of the payment."""
 
 BUNDLED_SCENARIO = "default-handset"
 
@@ -125,13 +124,7 @@ def _learner(
 
     def exactly(links: Links) -> Stages:
         chain, axes = chain_for(scenario, links)
-        # Where an agent whose table never spends still takes cellular, that is its guard.
-        thrifty = table_of(chain, axes, np.zeros((chain.slots, 3, len(chain.chances), chain.units + 1)))
-        agent = HandsetAgent(HandsetPolicy(thrifty, Margins(1.0, chain.slot_s, 1.0, 1.0), chain.costs, {}))
-        yield (
-            1,
-            table_of(chain, axes, solve(chain, forced=tabulate(chain, agent) == ACTIONS.index("cellular"))),
-        )
+        yield 1, table_of(chain, axes, solve(chain))
 
     def by_paths(links: Links) -> Stages:
         # A table that spans more than the scenario's own transfers is meant for more kinds of links, too.

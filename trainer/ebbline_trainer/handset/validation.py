@@ -33,7 +33,7 @@ class Score(NamedTuple):
 
 
 class Validation:
-    """A model has one fold, of separate draws. In a zone model nothing is drawn: scores are exact expectations."""
+    """A model has one fold, of separate draws. A zone model's scores are exact expectations."""
 
     def __init__(self, scenario: HandsetScenario, training: Links, seed: int, effort: float) -> None:
         self._scenario, self._chain = scenario, zone_chain(scenario)

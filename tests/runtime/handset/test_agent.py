@@ -1,0 +1,207 @@
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ebbline import HandsetAgent, HandsetState
+
+
+def steady(reported, true=None):
+    return lambda _: (reported, reported if true is None else true)
+
+
+def ask(agent, size=50e6, deadline=600.0, cellular=6e6, wifi=0.0, **more):
+    return agent.decide(
+        HandsetState(remaining_bytes=size, deadline_s=deadline, cellular_bps=cellular, wifi_bps=wifi, **more)
+    )
+
+
+@pytest.mark.parametrize(
+    ("state", "action", "reason"),
+    [
+        ({}, "idle", "policy"),
+        ({"wifi": 20e6}, "wifi", "wifi_best"),
+        ({"wifi": 3e6}, "wifi", "policy"),
+        ({"wifi": None}, "wifi", "policy"),
+        ({"deadline": 70}, "cellular", "policy"),
+        ({"deadline": -1, "wifi": 3e6}, "cellular", "late"),
+        ({"deadline": 0, "wifi": 9e6}, "wifi", "late"),
+        ({"deadline": 1, "cellular": 0}, "idle", "no_link"),
+        ({"size": 0}, "idle", "done"),
+        ({"size": [], "deadline": []}, "idle", "done"),
+        ({"size": 1e3, "deadline": 3}, "cellular", "policy"),
+        ({"size": 1e3, "deadline": 86400}, "idle", "policy"),
+        ({"size": 4e10, "deadline": 3 * 86400, "cellular": 2e7}, "idle", "policy"),
+        ({"deadline": 30 * 86400}, "idle", "outside_table"),
+        ({"size": 1e13, "deadline": 30 * 86400}, "cellular", "outside_table"),
+        ({"cellular": 5e9}, "idle", "outside_table"),
+        ({"wifi": 20e6, "wifi_metered": True}, "idle", "policy"),
+        ({"wifi": 20e6, "wifi_metered": True, "deadline": 25}, "wifi", "policy"),
+        ({"wifi": 20e6, "wifi_metered": True, "deadline": 25, "cellular_budget_bytes": 0}, "idle", "budget"),
+        ({"wifi": 20e6, "low_power": True}, "idle", "low_power"),
+        ({"wifi": 20e6, "low_power": True, "deadline": 100}, "wifi", "wifi_best"),
+        ({"wifi": 1e5, "deadline": 70, "cellular_budget_bytes": 0}, "wifi", "budget"),
+    ],
+)
+def test_the_bundled_table_chooses_and_says_why(agent, state, action, reason):
+    choice = ask(agent, **state)
+    assert (choice.action, choice.reason) == (action, reason)
+
+
+def test_the_guard_overrides_idling_and_a_slow_link_one_step_before_it_is_too_late(tiny):
+    # 4 MB takes 16 s at 2 Mbit/s. Ten seconds on Wi-Fi at half that rate lose five.
+    agent = HandsetAgent(tiny)
+    assert [ask(agent, 4e6, due, 2e6, 1e6).action for due in (21, 20.9)] == ["wifi", "cellular"]
+    tiny.table.q[48:60] = tiny.table.q[:12]
+    assert [ask(agent, 4e6, due, 2e6).reason for due in (26, 25.9)] == ["policy", "deadline"]
+
+
+@pytest.mark.parametrize("device", ["phone", None])
+@pytest.mark.parametrize("slot_s", [None, 1, 10, 30])
+@pytest.mark.parametrize(
+    ("sizes", "deadlines", "cellular", "wifi"),
+    [
+        pytest.param(
+            [90e6] * 4, [630, 600, 620, 610], steady(6e6), steady(0), id="slack alone, not together"
+        ),
+        pytest.param([1e8], [600], steady(4e6), steady(5e4), id="a trickle of Wi-Fi"),
+        pytest.param([1e8], [600], steady(4e6), steady(None, 5e4), id="an unmeasured trickle"),
+        pytest.param([5e7], [600], steady(None, 1.5e6), steady(0), id="cellular never measured"),
+        pytest.param([2e8], [600], steady(None, 5e6), steady(1e6), id="the same, beside slow Wi-Fi"),
+        pytest.param([2e4], [120], steady(1e6), steady(0), id="a small file"),
+        pytest.param(
+            [1e8], [900], lambda t: (6e6, 6e6) if t < 500 else (2.5e6, 2.5e6), steady(0), id="a fade"
+        ),
+    ],
+)
+def test_hard_cases_finish_in_time(agent, live, sizes, deadlines, cellular, wifi, slot_s, device):
+    assert live(agent, sizes, deadlines, cellular, wifi, slot_s=slot_s, device=device).late == 0
+
+
+@pytest.mark.parametrize("slot_s", [None, 1, 10, 30])
+@pytest.mark.parametrize("wifi", [steady(3e7, 0), steady(3e7, 4e5), steady(None, 0)])
+@pytest.mark.parametrize("deadline_s", [210, 1800])
+def test_wifi_that_does_not_move_what_it_reports_is_found_out(agent, live, slot_s, wifi, deadline_s):
+    assert live(agent, [1e8], [deadline_s], steady(6e6), wifi, slot_s=slot_s).late == 0
+
+
+def test_without_memory_it_cannot_be(agent, live):
+    assert live(agent, [1e8], [600], steady(6e6), steady(3e7, 0), device=None).late == 1
+
+
+def test_stalled_wifi_is_used_again_once_it_recovers(agent, live):
+    life = live(agent, [1e8], [3600], steady(6e6), lambda t: (3e7, 3e7 * (t > 200)))
+    assert (life.late, life.cellular_bytes) == (0, 0)
+
+
+def test_stalled_cellular_gives_way_to_slower_wifi(agent, live):
+    assert live(agent, [1e8], [500], steady(2e7, 0), steady(2e6), slot_s=5).late == 0
+
+
+def test_a_new_transfer_like_the_last_is_not_taken_for_a_stall(agent):
+    choices = [ask(agent, 1e6, 600, 6e6, 2e7, device="meter", time_s=30.0 * n) for n in range(10)]
+    assert {choice.reason for choice in choices} == {"wifi_best"}
+
+
+def test_a_retry_or_an_old_state_changes_nothing_and_a_clock_set_back_starts_afresh(agent):
+    def stuck(time_s):
+        return ask(agent, deadline=9000 - time_s, wifi=2e7, device=7, time_s=time_s).reason
+
+    assert [stuck(1000) for _ in range(5)] == ["wifi_best"] * 5
+    assert [stuck(1005), stuck(1010), stuck(1010)] == ["wifi_best", "wifi_stalled", "wifi_stalled"]
+    assert [stuck(900), stuck(1015)] == ["wifi_best", "wifi_stalled"]
+    agent.policy = agent.policy
+    assert [stuck(1020), stuck(10), stuck(15), stuck(20)] == ["wifi_stalled", *["wifi_best"] * 3]
+    assert stuck(25) == "wifi_stalled"
+
+
+def test_the_longest_silent_device_is_forgotten_first(agent, monkeypatch):
+    monkeypatch.setattr("ebbline.handset.agent.MAX_REMEMBERED", 2)
+    for time_s, device in enumerate("abac"):
+        ask(agent, device=device, time_s=time_s)
+    assert list(agent._memories) == ["a", "c"]
+
+
+@pytest.mark.parametrize(
+    ("cellular", "slot_s"),
+    [(steady(6e6), None), (steady(6e6, 11e6), None), (steady(None, 9e7), None), (steady(6e6), 10)],
+)
+def test_a_budget_is_kept_at_the_price_of_a_deadline(agent, live, cellular, slot_s):
+    life = live(agent, [1e8], [300], cellular, steady(0), budget=4e7, slot_s=slot_s)
+    assert life.late == 1
+    assert 2e7 < life.cellular_bytes <= 4e7
+
+
+def test_a_budget_that_just_suffices_meets_the_deadline(agent, live):
+    assert live(agent, [4e7], [300], steady(6e6), steady(0), budget=4e7 + 1).late == 0
+
+
+def test_at_risk_counts_the_budget_and_earlier_transfers(agent):
+    assert ask(agent, cellular_budget_bytes=4e7).at_risk == [True]
+    assert ask(agent, cellular_budget_bytes=4e7, wifi=1e6).at_risk == [False]
+    assert ask(agent, [6e7, 0, 6e7, 1e6], [110, -5, 100, 120]).at_risk == [True, False, False, False]
+
+
+def test_a_lost_transfer_keeps_its_turn_only_until_another_needs_it(agent, live):
+    assert ask(agent, [1e9, 5e6], [-10, 3000]).transfer == 0
+    assert ask(agent, [1e9, 5e6], [-10, 3000], cellular_budget_bytes=6e6).transfer == 1
+    assert live(agent, [1e10, 5e7], [10, 600], steady(6e6), steady(0)).late == 1
+
+
+def test_a_device_with_a_day_to_wait_sleeps_through_it(agent, live):
+    life = live(agent, [2e7], [86400], steady(6e6), steady(0))
+    assert life.late == 0
+    assert life.choices < 60
+
+
+def test_low_power_sends_late_but_in_time(agent, live):
+    assert live(agent, [5e7], [3600], steady(6e6), steady(2e7), low_power=True).late == 0
+
+
+amounts = st.floats(0, 1e300) | st.floats(1, 1e9)
+states = st.builds(
+    lambda transfers, **more: HandsetState(
+        remaining_bytes=[size for size, _ in transfers], deadline_s=[due for _, due in transfers], **more
+    ),
+    st.lists(st.tuples(amounts, st.floats(-1e300, 1e300) | st.floats(1, 1e4)), max_size=4),
+    cellular_bps=st.none() | amounts,
+    wifi_bps=st.none() | amounts,
+    device=st.sampled_from([None, "a"]),
+    time_s=st.floats(0, 60) | amounts,
+    cellular_budget_bytes=st.none() | amounts,
+    wifi_metered=st.booleans(),
+    low_power=st.booleans(),
+)
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.lists(states, max_size=5), st.booleans())
+def test_any_states_get_choices_that_can_be_carried_out(bundled, sequence, learn):
+    agent = HandsetAgent(bundled, learn=learn)
+    for state in sequence:
+        choice = agent.decide(state)
+        assert len(choice.at_risk) == len(state.remaining_bytes)
+        assert 0 <= choice.recheck_s <= 3600
+        assert (choice.transfer is None) == (choice.action == "idle")
+        if choice.action != "idle":
+            rate_bps, budget = getattr(state, f"{choice.action}_bps"), state.cellular_budget_bytes
+            assert rate_bps != 0
+            assert state.remaining_bytes[choice.transfer] > 0
+            if budget is not None and (choice.action == "cellular" or state.wifi_metered):
+                assert choice.recheck_s * (rate_bps or 0) / 8 <= budget * (1 + 1e-9)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_agent_needs_only_msgpack_and_under_20_mb():
+    program = """
+import sys
+sys.modules.update(dict.fromkeys(["numpy", "onnxruntime", "pydantic", "zmq", "structlog", "click"]))
+import ebbline
+state = ebbline.HandsetState(remaining_bytes=5e7, deadline_s=60, cellular_bps=6e6, wifi_bps=0)
+print(ebbline.HandsetAgent().decide(state).action, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+    action, peak_kib = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert action == "cellular"
+    assert int(peak_kib) * 1024 < 20e6

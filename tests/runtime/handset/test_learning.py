@@ -1,0 +1,71 @@
+import subprocess
+import sys
+import time
+
+import pytest
+
+from ebbline import HandsetAgent, HandsetState
+from ebbline.handset.learning import SHIPPED_WEIGHT
+from ebbline.handset.policy import load_policy
+
+
+def watch(agent, slots, **more):
+    for slot in range(slots):
+        clock = {"time_s": 10.0 * slot} if more else {}
+        state = HandsetState(
+            remaining_bytes=1e12 - 1e6 * slot,
+            deadline_s=1e5 - 10 * slot,
+            cellular_bps=1.6e6,
+            wifi_bps=0,
+            **clock,
+            **more,
+        )
+        agent.decide(state)
+
+
+@pytest.mark.parametrize("known", [{}, {"device": "phone"}])
+def test_an_entry_moves_toward_the_mean_of_what_was_seen(tiny, tmp_path, known):
+    agent, shipped = HandsetAgent(tiny, learn=True), tiny.table.q[:]
+    watch(agent, 5, **known)
+    agent.save(tmp_path / "learned.msgpack")
+    learned = load_policy(tmp_path / "learned.msgpack")
+    # Four slots of 2 MB. With 20 MB and one slot left, cellular costs 2 + 100 + 10 × 18, where 180 was shipped.
+    assert learned.table.q[53] == pytest.approx((SHIPPED_WEIGHT * 180 + 4 * 282) / (SHIPPED_WEIGHT + 4), 1e-3)
+    assert learned.table.q[:48] == shipped[:48]
+    assert learned.info["learned_slots"] == 4
+    assert tiny.table.q == shipped
+
+
+def test_the_table_in_use_improves_without_a_save(tiny):
+    agent = HandsetAgent(tiny, learn=True)
+    watch(agent, 250, device="phone")
+    assert agent.policy.table.q[53] > 270
+
+
+def test_an_agent_that_does_not_learn_saves_what_it_loaded(agent, tmp_path):
+    watch(agent, 250, device="phone")
+    agent.save(tmp_path / "same.msgpack")
+    assert load_policy(tmp_path / "same.msgpack").sha256 == load_policy().sha256
+
+
+def test_the_guards_hold_when_the_wifi_that_it_learned_to_count_on_stops(bundled, live):
+    agent = HandsetAgent(bundled, learn=True)
+
+    def frequent(time_s):
+        return (4e7, 4e7) if time_s % 40 >= 30 else (0, 0)
+
+    for number in range(100):
+        live(agent, [2e8], [600], lambda _: (4e6, 4e6), frequent, slot_s=5, device=number % 2)
+    assert agent.policy.table != bundled.table
+    assert live(agent, [2e8], [600], lambda _: (4e6, 4e6), lambda _: (0, 0), slot_s=5, device=2).late == 0
+
+
+def test_a_kill_in_the_middle_of_a_save_leaves_a_whole_table(tmp_path):
+    path = tmp_path / "table.msgpack"
+    program = "import ebbline, sys\nagent = ebbline.HandsetAgent()\nwhile True: agent.save(sys.argv[1]); print(flush=True)"
+    for delay_s in (0.0, 0.002, 0.005, 0.011):
+        with subprocess.Popen([sys.executable, "-c", program, path], stdout=subprocess.PIPE) as saver:
+            saver.stdout.readline()
+            time.sleep(delay_s)
+            saver.kill()
+        assert load_policy(path).sha256 == load_policy().sha256

@@ -1,0 +1,98 @@
+import json
+from array import array
+from dataclasses import replace
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+import ebbline_sdk.environments  # noqa: F401
+from ebbline.handset.policy import load_policy
+from ebbline.handset.table import Table
+from ebbline_sdk import evaluate, load_scenario
+from ebbline_sdk.comparison import EvaluationError
+from ebbline_sdk.handset.charts import charts
+from ebbline_sdk.handset.environment import HandsetEnv
+from ebbline_sdk.scenario import BUNDLED
+from ebbline_sdk.schema import ScenarioError
+
+
+class Always:
+    def __init__(self, answer):
+        self.decide = lambda state: answer
+
+
+@pytest.fixture
+def patchy(traced):
+    return traced([8] * 120, [0, 0, 0, 0, 16] * 24)
+
+
+def test_policies_and_baselines_meet_the_same_journeys(patchy):
+    found = evaluate(patchy, {"on-the-spot": Always("cellular"), "bundled": None}, seeds=1)
+    assert found.reference == "on-the-spot (baseline)"
+    assert found.mean("on-the-spot").mean == found.mean("no-offload").mean == pytest.approx(3)
+    assert found.mean("bound").mean == 0
+    assert json.loads(json.dumps(found.to_json()))["episodes"] == 500
+    assert all(chart.png.startswith(b"\x89PNG") for chart in charts(found))
+
+
+def test_a_wrong_answer_is_named(patchy):
+    with pytest.raises(EvaluationError, match="chose 'lte'"):
+        evaluate(patchy, {"mine": Always("lte")})
+
+
+def test_a_short_trace_still_judges_and_says_so(traced):
+    found = evaluate(traced([8] * 15, [0] * 15), seeds=1)
+    assert found.mean("bundled", "in_time_share").mean == 1
+    assert "too short" in " ".join(found.notes)
+
+
+def test_the_guard_can_be_switched_off(patchy):
+    bundled = load_policy()
+    never_spends = replace(
+        bundled, table=Table(bundled.table.axes, array("f", bytes(4 * len(bundled.table.q))))
+    )
+    on, off = (evaluate(patchy, {"mine": never_spends}, guard=guard, seeds=1) for guard in (True, False))
+    assert off.mean("mine", "cellular_bytes").mean == 0 < on.mean("mine", "cellular_bytes").mean
+    assert "The guards are off for mine." in off.notes
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+def test_the_bundled_table_saves_cellular_bytes_with_several_transfers(hidden):
+    demo = load_scenario("demo-handset").model_copy(update={"transfers": 3, "hide_unused": hidden})
+    found = evaluate(demo, seeds=1, bound=False)
+    assert found.ratio("bundled", "on-the-spot", "cellular_bytes").high < 0.85
+    assert found.difference("bundled", "on-the-spot", "in_time_share").mean > -0.01
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("wifi = 1 }", "wifi = 3 }", "price: wifi costs more than cellular"),
+        ('"1 min"', '"1 s"', "a deadline of 1 s must be from 1 to 100,000 slots"),
+        ('"10 Mbit"', "10", "data_unit: expected a size"),
+        ('"2 Mbit/s", "1', '"1 Mbit/s", "2', "fastest first"),
+        ("exponent = 4", "exponent = 2", "zones.path_loss_exponent"),
+        ("[zones]", 'wifi = { trace = "a.csv", column = "b" }\n[zones]', "the links need"),
+    ],
+)
+def test_a_mistake_in_a_scenario_is_named(tmp_path, old, new, words):
+    (tmp_path / "mine.toml").write_text((BUNDLED / "paper-zones.toml").read_text().replace(old, new))
+    with pytest.raises(ScenarioError, match=words):
+        load_scenario(tmp_path / "mine.toml")
+
+
+def test_the_environment_passes_the_checker():
+    check_env(gymnasium.make("ebbline/Handset-v0").unwrapped)
+
+
+def test_rewards_add_up_to_the_cost_that_evaluate_finds(traced):
+    scenario = traced([2] * 80, [0] * 80)
+    env = HandsetEnv(scenario)
+    seen, _ = env.reset(seed=0)
+    assert seen == pytest.approx([*np.log10([4, 2, 3.4, 3, 1]), 0, 0])
+    rewards = [env.step(1)[1] for _ in range(10)]
+    assert env.simulation.over
+    found = evaluate(scenario, {"mine": HandsetEnv.policy(lambda _: np.int64(1))}, seeds=1)
+    assert -sum(rewards) == pytest.approx(found.mean("mine").mean) == pytest.approx(2.5 + 100 + 5)
