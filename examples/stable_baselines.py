@@ -11,7 +11,7 @@ from stable_baselines3 import PPO
 import ebbline_sdk
 
 scenario = sys.argv[1] if len(sys.argv) > 1 else "demo-cell"
-steps = int(sys.argv[2]) if len(sys.argv) > 2 else 50_000
+steps = int(sys.argv[2]) if len(sys.argv) > 2 else 20_000
 
 env = gymnasium.make("ebbline_sdk.environments:ebbline/Cell-v0", scenario=scenario)
 model = PPO("MlpPolicy", env, seed=0, device="cpu").learn(steps)
