@@ -91,8 +91,9 @@ def observe(
     spill = least(sent_bps - granted_bps, MAX_SPILL * batch.target_bps) * (granted_bps > 0)
     link = cells.largest(batch.link_bps * (batch.ue == cells.spread(past.watched_ue)))
     compared = (link > 0) & (past.watched_link > 0)
-    faded = 1.4 * abs(link - past.watched_link) / (link + past.watched_link + 1.0)  # peaks near 0.3 for ±30%
-    fading = most(past.fading * (1 - 0.03 * compared) + fresh * FIRST_FADING, faded * compared)
+    faded = abs(link - past.watched_link) / (most(link, past.watched_link) + 1.0)
+    trusted = compared & (granted_bps > 0)  # a steady report means little until bytes have moved
+    fading = most(past.fading * (1 - 0.02 * trusted) + fresh * FIRST_FADING, faded * compared)
     return History(
         slots,
         now,

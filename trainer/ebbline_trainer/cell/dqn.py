@@ -21,9 +21,10 @@ METRICS = ("send_loss", "hold_loss", "mean_q")
 
 @dataclass(frozen=True)
 class Config:
-    rounds: int = 30
+    rounds: int = 24
     """Each round runs some fresh episodes, and then learns from the replay."""
-    epsilon: float = 0.01
+    epsilons: tuple[float, float] = (0.01, 0.01)
+    """The share of rows held at random: at first, and from a quarter of the way on."""
     sampling: Sampling = field(default_factory=Sampling)
     replay_rounds: int = 4
     updates: int = 100
@@ -53,10 +54,8 @@ def learn(
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, config.rounds * config.updates)
     weights = list(zip(network.parameters(), online.parameters(), strict=True))
 
-    for _ in range(config.rounds):
-        transitions, outcome = collect(
-            Explorer(network, config.epsilon, rng), draw(rng), config.sampling, rng
-        )
+    for epsilon in np.interp(range(config.rounds), (0, config.rounds / 4), config.epsilons):
+        transitions, outcome = collect(Explorer(network, epsilon, rng), draw(rng), config.sampling, rng)
         replay.add(transitions)
         totals = torch.zeros(len(METRICS))
         for _ in range(config.updates if len(replay) else 0):
@@ -73,6 +72,7 @@ def learn(
             wasted = batch.scale * regret(online.headroom(send, steps, hold)[:, 0], batch.background, price)
             optimiser.zero_grad()
             (send_loss + hold_loss + config.regret_weight * wasted.mean()).backward()  # type: ignore[no-untyped-call]
+            torch.nn.utils.clip_grad_norm_(online.parameters(), 1.0)  # the regret is steep where risk is flat
             optimiser.step()
             schedule.step()
             with torch.no_grad():

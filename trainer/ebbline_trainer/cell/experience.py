@@ -32,6 +32,7 @@ class Sampling:
     """Which transitions a round keeps."""
 
     count: int = 40_000
+    """At most about this many."""
     steps: int = 100
     """Slots that a transition spans before it bootstraps."""
     displace: bool = True
@@ -118,9 +119,8 @@ def collect(
     cost = outcome.cost_bytes
     chance = (1 / (1 + sampling.evenness * cost / (cost.mean() + 1.0)))[record.place[held] % count]
     distance = (record.bid[held] - record.headroom[record.place[held]]) / sampling.focus
-    held = held[rng.random(len(held)) < chance * (0.1 + 0.9 * np.exp(-0.5 * distance**2))]
-    if len(held) > sampling.count:
-        held = rng.choice(held, sampling.count, replace=False)
+    chance *= 0.1 + 0.9 * np.exp(-0.5 * distance**2)
+    held = held[rng.random(len(held)) * chance.sum() < chance * sampling.count]
     return transitions(record, following, held, sampling.steps), outcome
 
 

@@ -25,6 +25,7 @@ from ebbline_trainer.cell.network import QNetwork
 
 FROM_NOTHING = Config(
     rounds=150,
+    epsilons=(0.3, 0.01),
     sampling=Sampling(count=100_000, evenness=3.0),
     replay_rounds=8,
     updates=150,

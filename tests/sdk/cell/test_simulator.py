@@ -1,0 +1,162 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from ebbline import CellController, EbblineError
+from ebbline.cell.policy import load_policy
+from ebbline_sdk import load_scenario
+from ebbline_sdk.cell.baselines import baselines
+from ebbline_sdk.cell.episodes import blocks, episodes
+from ebbline_sdk.cell.harness import simulate
+from ebbline_sdk.cell.scenario import Site
+
+HEAD = 'kind = "cell"\nslot = "1 s"\nduration = "10 s"\ncapacity = "10 MB/s"\ntarget = "4 MB/s"\n'
+CLASS = '[[traffic]]\nname = "a"\nues = 1\nsize = "5 MB"\nevery = "10 s"\ntolerance = "2 s"\nlink = "2 MB/s"\nstart = "together"\n'
+TRACE = '[background]\ntrace = "load.csv"\ntime_column = "t"\ncolumn = "load"\nunit = "MB/s"\n'
+
+
+class AtOnce:
+    def decide(self, state):
+        return SimpleNamespace(rate_bps=state.link_bps)
+
+
+@pytest.fixture
+def scenario(tmp_path):
+    def make(text, load=()):
+        (tmp_path / "load.csv").write_text("t,load\n" + "".join(f"{t},{x}\n" for t, x in enumerate(load)))
+        (tmp_path / "site.toml").write_text(text)
+        return load_scenario(tmp_path / "site.toml")
+
+    return make
+
+
+def test_the_papers_basic_case_by_hand():
+    """Unchecked, both UEs get 312.5 kB/s until the second ends at 32 s; the first then ends at 64 s."""
+    basic = load_scenario("paper-basic")
+    rules, trials = baselines(basic), episodes(basic)
+    figures = {name: value[0] for name, value in simulate(trials, rules["no control"]).figures().items()}
+    assert figures == pytest.approx(
+        {
+            "cost_bytes": 13e6,
+            "excess_bytes": 8e6,
+            "late_bytes": 2.5e6,
+            "undelivered_bytes": 0,
+            "offered_bytes": 40e6,
+            "in_time_share": 0.9375,
+            "mean_lateness_s": 4,
+            "max_lateness_s": 4,
+            "within_target_bytes": 32e6,
+            "largest_excess_bytes": 125e3,
+            "longest_excess_s": 64,
+            "excesses": 1,
+        }
+    )
+    assert simulate(trials, rules["MDOP"]).late_bytes.tolist() == [10e6, 0]  # 250 kB/s for 40 s, then 500
+    assert simulate(trials, rules["laxity"]).cost_bytes == 0
+    assert simulate(trials, load_policy()).cost_bytes == 0
+
+
+def test_excess_leaves_out_the_backgrounds_own_and_capacity_shrinks_the_rest(scenario):
+    outcome = simulate(episodes(scenario(HEAD + TRACE + CLASS, [3, 9, 1, 0, 5, 0, 0, 0, 0, 0])), AtOnce())
+    assert (outcome.managed_bps[0, :4] / 8e6).tolist() == [2, 1, 2, 0]
+    assert (outcome.excess_bytes[0, :5] / 1e6).tolist() == [1, 1, 0, 0, 0]
+    assert (outcome.late_bytes.tolist(), outcome.lateness_s.tolist()) == ([2e6], [1.0])
+
+
+def test_a_deadline_inside_a_slot(scenario):
+    outcome = simulate(episodes(scenario(HEAD + CLASS.replace('"2 s"', '"1.5 s"'))), AtOnce())
+    assert (outcome.late_bytes.tolist(), outcome.lateness_s.tolist()) == ([2e6], [1.0])
+
+
+def test_a_policy_sees_only_the_last_slots_load(scenario):
+    loads = []
+
+    class Watcher:
+        def decide(self, state):
+            loads.append(state.load_bps / 8e6)
+            return SimpleNamespace(rate_bps=np.zeros(len(state.ue)))
+
+    outcome = simulate(episodes(scenario(HEAD + TRACE + CLASS, range(10))), Watcher())
+    assert loads == [0, *range(9)]
+    assert outcome.figures()["undelivered_bytes"] == outcome.late_bytes == 5e6
+
+
+def test_training_never_meets_a_held_out_block(scenario):
+    site = scenario(HEAD + TRACE + CLASS, np.arange(95) // 10)
+    assert [blocks(site, part) for part in ("evaluate", "fit", "validate")] == [
+        [3, 7],
+        [0, 1, 2, 4, 5, 6],
+        [8],
+    ]
+    seen = np.concatenate([episode.background_bps for episode in episodes(site, "train").each])
+    assert set(seen / 8e6) == {0, 1, 2, 4, 5, 6, 8}
+
+
+def test_logged_uploads_are_not_counted_twice(scenario, tmp_path):
+    (tmp_path / "log.csv").write_text("time,device,bytes,tolerance_s\n1,cam,3000000,5\n2,cam,1000000,5\n")
+    uploads = '[uploads]\nlog = "log.csv"\nlink = "2 MB/s"\nin_background = true\n'
+    (episode,) = episodes(scenario(HEAD + TRACE + uploads, [1, 3, 3, 1, 1, 1, 1, 1, 1, 1])).each
+    assert episode.background_bps == pytest.approx(8e6)
+    assert episode.workload.arrival.tolist() == [1, 2]
+
+
+def test_random_arrivals_offer_the_stated_share(scenario):
+    text = CLASS.replace('size = "5 MB"', 'share = 0.25\narrivals = "random"').replace('"10 s"', '"20 s"')
+    (episode,) = episodes(scenario(HEAD.replace('"10 s"', '"24 h"') + text)).each
+    assert episode.workload.size_bytes.sum() == pytest.approx(1e6 * 86400, rel=0.05)
+    assert np.diff(np.sort(episode.workload.arrival)).std() == pytest.approx(20, rel=0.1)
+
+
+@pytest.fixture(scope="module")
+def day():
+    demo = load_scenario("demo-cell")
+    return episodes(
+        demo.changed(traffic=[t.model_copy(update={"fading": 0.3}) for t in demo.traffic]), draws=2
+    )
+
+
+def test_the_core_and_a_controller_give_the_same_figures(day):
+    direct = simulate(day, load_policy())
+    for policy in (CellController(), SimpleNamespace(decide=CellController().decide)):
+        assert np.array_equal(simulate(day, policy).managed_bps, direct.managed_bps)
+
+
+@pytest.mark.parametrize(
+    "site",
+    [
+        Site(grant_use=0.7),
+        Site(reports_managed=False),
+        Site(lost_replies=0.05),
+        Site(load_window="10 min", load_every="4 min"),
+        Site(enforces="qos"),
+    ],
+)
+def test_the_bundled_policy_holds_up_on_a_real_site(day, site):
+    trials = replace(day, site=site)
+    ours = simulate(trials, load_policy())
+    assert ours.late_bytes.sum() < 0.01 * ours.size_bytes.sum()
+    assert ours.excess_bytes.sum() < 0.8 * simulate(day, AtOnce()).excess_bytes.sum()
+    assert not np.array_equal(ours.managed_bps, simulate(day, load_policy()).managed_bps)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (HEAD.replace('"4 MB/s"', "4") + CLASS, "site.toml: target: expected a rate"),
+        (
+            HEAD + CLASS.replace('"5 MB"', '"5"'),
+            r"site.toml: traffic\[1\].size: expected a size with its unit",
+        ),
+        (HEAD + CLASS + "sped = 1", r"traffic\[1\].sped: no such key"),
+        (HEAD + CLASS.replace("ues = 1\n", ""), r"traffic\[1\].ues: this key is needed"),
+        (HEAD + CLASS + CLASS, r"traffic\[2\].name: expected a name of its own"),
+        (HEAD, "expected exactly one of"),
+        ('kind = "tower"', "kind: expected"),
+        ("kind = ", "is not TOML"),
+    ],
+)
+def test_a_wrong_scenario_names_its_file_and_key(scenario, text, message):
+    with pytest.raises(EbblineError, match=message):
+        scenario(text)

@@ -1,0 +1,88 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from ebbline_sdk.cell.episodes import Episode, Episodes
+from ebbline_sdk.cell.harness import simulate
+from ebbline_sdk.cell.scenario import Site
+from ebbline_sdk.cell.workload import Workload
+from ebbline_trainer.cell.actor import Greedy
+from ebbline_trainer.cell.augment import spliced
+from ebbline_trainer.cell.dqn import Config, learn
+from ebbline_trainer.cell.experience import Record, successors, transitions
+from ebbline_trainer.cell.network import QNetwork
+from ebbline_trainer.cell.targets import double_q, regret
+
+
+def test_the_online_network_chooses_and_the_target_network_values():
+    online, target = torch.tensor([[1.0, 5.0], [2.0, 0.0]]), torch.tensor([[9.0, 3.0], [4.0, 7.0]])
+    found = double_q(torch.tensor([1.0, -1.0]), torch.tensor([0.5, 0.0]), online, target)
+    assert found.tolist() == [2.5, -1.0]  # plain Q-learning would give 5.5 for the first
+
+
+def test_regret_is_least_where_the_risk_equals_the_price():
+    background, headrooms = torch.linspace(0, 1, 1001), torch.linspace(0, 1, 11)
+    means = torch.stack([regret(headroom, background, torch.tensor(0.2)).mean() for headroom in headrooms])
+    assert headrooms[means.argmin()] == pytest.approx(0.8)
+
+
+@pytest.mark.parametrize(("displace", "reward"), [(True, -1), (False, 0)])
+def test_a_byte_sent_in_a_full_slot_lives_on_in_the_marginal_row(displace, reward):
+    """Content 0 waits and ends in slot 1, where content 1 is marginal. That ends in slot 2, over the target."""
+    slots, rows = np.zeros(3), np.zeros(4)
+    record = Record(
+        *(np.arange(3.0), slots, slots, slots, np.array([False, False, True])),
+        row=rows,
+        place=np.array([0, 1, 1, 2]),
+        content=np.array([0, 0, 1, 1]),
+        bid=rows,
+        can_end=rows,
+        marginal=np.array([False, False, True, False]),
+        sent=np.array([False, True, False, True]),
+    )
+    following = successors(record, displace)
+    whole, first = (transitions(record, following, np.array([0]), steps) for steps in (5, 1))
+    assert (whole.reward.item(), whole.discount.item()) == (reward, 0)
+    assert (first.reward.item(), first.discount.item(), first.next_cell.item()) == (0, displace, 1)
+
+
+def test_splicing_keeps_the_short_term_and_reorders_the_long():
+    ring = np.tile(np.r_[np.arange(100.0), np.arange(100.0, 0, -1)], 3)
+    walks = spliced(ring, 1e9, (20, 400), 0.02, np.random.default_rng(0))
+    assert 0.95 < (abs(np.diff(walks)) == 1).mean() < 1
+    assert abs(np.diff(walks)).max() < 20
+
+
+def see_saw(rng):
+    """The background fills the target in every other slot, so the answer is to send only after a full slot."""
+    arrival, each = np.arange(0, 54, 2), []
+    for _ in range(32):
+        background_bps = 1e6 * np.where((np.arange(61) + rng.integers(2)) % 2, 1.0, 0.2)
+        sizes = rng.uniform(2e4, 5e4, len(arrival))
+        count = np.ones(len(arrival))
+        load = Workload(
+            np.arange(27),
+            0 * arrival,
+            arrival + rng.integers(2, size=27),
+            5 * count,
+            sizes,
+            1e6 * count,
+            0 * count,
+        )
+        each.append(Episode(background_bps, load, 0.0, 0, 0, 0, 0))
+    return Episodes(each, 1.0, 1e7, 1e6, 2.0, ["toy"], Site())
+
+
+def test_the_learner_solves_a_toy_problem():
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    network, trials = QNetwork(), see_saw(np.random.default_rng(99))
+    offered = simulate(trials, Greedy(network)).size_bytes.sum()
+    assert simulate(trials, Greedy(network)).cost_bytes.sum() > 0.2 * offered
+    config = replace(
+        Config(), rounds=8, epsilons=(0.5, 0.05), batch_size=256, learning_rate=5e-3, target_mix=0.05
+    )
+    assert len(list(learn(network, see_saw, config, seed=0))) == 8
+    assert simulate(trials, Greedy(network)).cost_bytes.sum() < 0.01 * offered
