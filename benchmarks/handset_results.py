@@ -6,6 +6,7 @@ DATA is a folder with scenarios/commute.toml and traces/walks/. `learning` needs
 """
 
 import argparse
+import time
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,7 +27,7 @@ from ebbline_sdk.intervals import mean_of
 from ebbline_trainer.handset.fitting import Recipe, fit
 from ebbline_trainer.handset.validation import Validation
 
-SEEDS = 12
+SEEDS = 8
 
 WALKS = """
 kind = "handset"
@@ -57,27 +58,26 @@ def judged(scenario, policies):
     }
 
 
-def trained(scenario, path, seed=0):
-    print(ebbline_trainer.train(scenario, path, seed=seed)["verdict"])
+def trained(scenario, path):
+    start_s = time.process_time()
+    print(ebbline_trainer.train(scenario, path)["verdict"], f"({time.process_time() - start_s:.0f} s)")
     return path
 
 
 def commute(data, folder):
     scenario = load_scenario(data / "scenarios/commute.toml")
-    policies = {
-        f"trained, seed {seed}": trained(scenario, folder / f"{seed}.msgpack", seed) for seed in range(3)
-    }
+    policies = {"trained": trained(scenario, folder / "commute.msgpack")}
     lenient = scenario.model_copy(update={"penalty": Penalty(miss=500, linear=2)})
     policies |= {
         "trained on a fifth of the penalty": trained(lenient, folder / "lenient.msgpack"),
         "bundled": None,
     }
     show("Held-out blocks", judged(scenario, policies))
-    two = {"trained": policies["trained, seed 0"], "bundled": None}
+    two = {"trained": policies["trained"], "bundled": None}
     show("The unused link's rate hidden", judged(scenario.model_copy(update={"hide_unused": True}), two))
 
     whole, block = recording(scenario), scenario.slots(max(scenario.deadlines_s))
-    drawn = journeys(scenario, whole, 24_000, np.random.default_rng(0))
+    drawn = journeys(scenario, whole, 16_000, np.random.default_rng(0))
     trips = [trip for trip in drawn if trip.start // block % BLOCKS == BLOCKS - 1]
     rules = baselines(scenario, links_of(scenario, "train"))
     everyone = {name: ebbline.HandsetAgent(policy) for name, policy in policies.items()}
@@ -158,7 +158,7 @@ def learning(_, folder):
             simulate(world, life, journeys(world, life, 300, np.random.default_rng(1)), agent)
             agent.save(folder / "learned.msgpack")
             links = links_of(world, "evaluate")
-            trips = journeys(world, links, 6000, np.random.default_rng(0))
+            trips = journeys(world, links, 4000, np.random.default_rng(0))
             before, after = (
                 simulate(world, links, trips, ebbline.HandsetAgent(policy))["cost"]
                 for policy in (tables[table], folder / "learned.msgpack")

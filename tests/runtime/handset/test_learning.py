@@ -62,7 +62,13 @@ def test_the_guards_hold_when_the_wifi_that_it_learned_to_count_on_stops(bundled
 
 def test_a_kill_in_the_middle_of_a_save_leaves_a_whole_table(tmp_path):
     path = tmp_path / "table.msgpack"
-    program = "import ebbline, sys\nagent = ebbline.HandsetAgent()\nwhile True: agent.save(sys.argv[1]); print(flush=True)"
+    program = """
+import ebbline, sys
+agent = ebbline.HandsetAgent()
+while True:
+    agent.save(sys.argv[1])
+    print(flush=True)
+"""
     for delay_s in (0.0, 0.002, 0.005, 0.011):
         with subprocess.Popen([sys.executable, "-c", program, path], stdout=subprocess.PIPE) as saver:
             saver.stdout.readline()

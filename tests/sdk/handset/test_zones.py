@@ -45,8 +45,8 @@ def test_coverage_agrees_with_a_draw_of_the_points(zones, name, exponent, conten
     # The areas of the discs out to each point of a Poisson process are a Poisson process on the line.
     km = np.sqrt(rng.exponential(size=shape).cumsum(axis=1) / (np.pi * network.points_per_km2))
     sending = rng.random(shape) < network.access
-    if contend:  # Matérn II: a point sends if none in range drew an earlier turn. The user's own is first.
-        places, turns = km * np.exp(2j * np.pi * rng.random(shape)), rng.random(shape) * (np.arange(60) > 0)
+    if contend:  # Matérn II: a point sends if none in range drew an earlier turn.
+        places, turns = km * np.exp(2j * np.pi * rng.random(shape)), rng.random(shape)
         near = abs(places[:, :, None] - places[:, None]) < network.sensing_range_m / 1000
         sending = ~(near & (turns[:, None] < turns[:, :, None])).any(axis=2)
     power = rng.exponential(size=shape) * km**-exponent
@@ -55,7 +55,7 @@ def test_coverage_agrees_with_a_draw_of_the_points(zones, name, exponent, conten
     )
     sir = power[:, 0] / ((power * sending)[:, 1:].sum(axis=1) + beyond)
     for rate_bps in model.rates:
-        drawn = (sir > model.sir_needed(network, rate_bps)).mean()
+        drawn = (sir[sending[:, 0]] > model.sir_needed(network, rate_bps)).mean()
         assert drawn == pytest.approx(model.coverage(network, rate_bps), abs=tolerance)
 
 

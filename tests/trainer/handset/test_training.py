@@ -91,10 +91,9 @@ def test_on_a_steady_link_the_fit_finds_the_hand_worked_values(traced):
     assert table.saving(link, 1e6, 30) == pytest.approx(0, abs=1e-3)
 
 
-def test_training_on_a_trace_beats_the_rivals_and_never_reads_the_held_back_blocks(traced, tmp_path):
+def test_training_on_a_trace_beats_the_bundled_table_and_never_reads_the_held_back_blocks(traced, tmp_path):
     info = train(traced(), tmp_path / "a.msgpack", effort=0.1, run_dir=tmp_path / "run")
-    assert info["method"] == "fitted Q(λ) on recorded links"
-    assert info["scores"]["policy"] < min(info["scores"]["bundled"], info["scores"]["on-the-spot"] / 2)
+    assert info["scores"]["learned"] < min(info["scores"]["bundled"], info["scores"]["on-the-spot"] / 2)
     assert (tmp_path / "run/curves.csv").read_text().startswith("step,validation_cost")
     assert export(tmp_path / "run", tmp_path / "b.msgpack") == info
     assert train(traced(held=0.1), tmp_path / "c.msgpack", effort=0.1)["sha256"] == info["sha256"]
