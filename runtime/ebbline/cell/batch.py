@@ -59,16 +59,17 @@ def make_batch(
 ) -> Batch:
     """A batch from rows that are grouped by cell. `columns` is (3, rows): bytes left, deadline and link."""
     owner = ue if cells.count == 1 else _owners(cells, ue)
-    given = owner.argsort()
+    short = len(ue) < 256  # lexsort is one call, but slow on long columns
+    given = np.lexsort((columns[0], columns[1], owner)) if short else owner.argsort()
     owner = owner[given]
-    first = np.empty(len(ue), bool)
-    first[:1] = True
-    np.not_equal(owner[1:], owner[:-1], out=first[1:])
+    opens = np.ones(len(ue), bool)
+    np.not_equal(owner[1:], owner[:-1], out=opens[1:])
+    starts = opens.nonzero()[0]
     ues = None
-    if np.count_nonzero(first) < len(ue):
-        starts = first.nonzero()[0]
-        ues = Groups(np.bincount(first.cumsum())[1:])
-        given = given[_by_deadline(ues, columns[1][given], columns[0][given])]
+    if len(starts) < len(ue):
+        ues = Groups(np.concatenate((starts[1:], [len(ue)])) - starts, starts)
+        if not short:
+            given = given[_by_deadline(ues, columns[1][given], columns[0][given])]
     columns = columns.take(given, axis=1)
     link_bps = np.floor(columns[2])
     if ues is not None:
@@ -99,10 +100,9 @@ def _owners(cells: Groups, ue: Ints) -> Ints:
 
 
 def _by_deadline(ues: Groups, deadline_s: Floats, remaining: Floats) -> Ints:
-    """The order that sorts each UE's rows by deadline, then size. lexsort is slow on long columns."""
-    if len(deadline_s) >= 256:
-        order = ues.order(deadline_s - min(deadline_s.min(), 0.0))
-        sorted_s = deadline_s[order]
-        if not np.count_nonzero((sorted_s[1:] <= sorted_s[:-1]) & (ues.index[1:] == ues.index[:-1])):
-            return order
-    return np.lexsort((remaining, deadline_s, ues.index))
+    """The order that sorts each UE's rows by deadline, then size. One quick sort does, but for near ties."""
+    order = ues.order(deadline_s - min(deadline_s.min(), 0.0))
+    sorted_s = deadline_s[order]
+    if np.count_nonzero((sorted_s[1:] <= sorted_s[:-1]) & (ues.index[1:] == ues.index[:-1])):
+        return np.lexsort((remaining, deadline_s, ues.index))
+    return order

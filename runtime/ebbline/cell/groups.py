@@ -27,11 +27,11 @@ class Groups:
     least: Any = np.minimum
     most: Any = np.maximum
 
-    def __init__(self, sizes: Ints) -> None:
+    def __init__(self, sizes: Ints, starts: Ints | None = None) -> None:
         self.count = len(sizes)
         self.sizes: PerGroup = sizes
         self.index: Ints = np.arange(self.count).repeat(sizes)
-        self._starts = sizes.cumsum() - sizes
+        self._starts = sizes.cumsum() - sizes if starts is None else starts
         self._first: Ints = self._starts.repeat(sizes)
 
     def spread(self, value: PerGroup) -> Any:

@@ -1,36 +1,24 @@
-"""The bytes that a cell's uploads sent in each slot, to be set against a load that covers any window."""
+"""What was sent under plans, slot by slot, for a load that is a mean over some window in the past."""
 
-from collections import deque
+import numpy as np
 
-MAX_SLOTS = 4096
-"""Traffic from before this many slots counts as background, which errs towards holding."""
+Ledger = tuple[tuple[float, float], ...]
+"""The bits sent under plans since the ledger began, by each of the last few slots' times."""
+
+_ENTRIES = 256
+"""A ledger keeps this many entries: past that it is thinned out, or its oldest are dropped."""
 
 
-class Ledger:
-    def __init__(self) -> None:
-        self._slots: deque[tuple[float, float, float]] = deque(maxlen=MAX_SLOTS)  # start, end, bytes
-        self._open_bytes = 0.0
+def entered(ledger: Ledger, time_s: float, bits: float, span_s: float) -> Ledger:
+    """The ledger with one more slot. It reaches back at least twice `span_s`, once it has run that long."""
+    if len(ledger) >= _ENTRIES:
+        reaches = ledger[1][0] <= time_s - 2 * span_s
+        ledger = ledger[1:] if reaches else (*ledger[:-1:2], ledger[-1])
+    return (*ledger, (time_s, ledger[-1][1] + bits))
 
-    def book(self, sent_bytes: float) -> None:
-        """Count bytes towards the slot that is running."""
-        self._open_bytes += sent_bytes
 
-    def correct(self, sent_bytes: float) -> None:
-        """Amend the last slot, by what a report shows was sent beyond what had been assumed."""
-        if self._slots:
-            start_s, end_s, booked_bytes = self._slots[-1]
-            self._slots[-1] = start_s, end_s, booked_bytes + sent_bytes
-
-    def close(self, start_s: float, end_s: float, keep_s: float) -> None:
-        """End the running slot, and drop those that ended more than `keep_s` ago."""
-        self._slots.append((start_s, end_s, self._open_bytes))
-        self._open_bytes = 0.0
-        while self._slots[0][1] < end_s - keep_s:
-            self._slots.popleft()
-
-    def mean_bps(self, end_s: float, window_s: float) -> float:
-        sent_bytes = sum(
-            booked_bytes * max(0.0, min(end, end_s) - max(start, end_s - window_s)) / (end - start)
-            for start, end, booked_bytes in self._slots
-        )
-        return max(0.0, 8 * sent_bytes / window_s)
+def mean_bps(ledger: Ledger, end_s: float, window_s: float) -> float:
+    """The mean rate of what was sent in the window that ends at `end_s`."""
+    times_s, totals = zip(*ledger, strict=True)
+    first, last = np.interp((end_s - window_s, end_s), times_s, totals)
+    return float(last - first) / window_s

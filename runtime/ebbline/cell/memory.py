@@ -4,8 +4,8 @@ from collections import OrderedDict
 from dataclasses import dataclass
 
 from ebbline.cell.history import History
+from ebbline.cell.ledger import Ledger
 from ebbline.cell.state import CellState, Floats, Ints
-from ebbline.cell.usage import Ledger
 from ebbline.limits import MAX_REMEMBERED
 
 MAX_GAP_SLOTS = 30
@@ -68,8 +68,27 @@ class Memory:
             return None, True
         return past, True
 
-    def remember(self, name: str | int, slot: Slot, before: Slot | None) -> None:
-        cells = self._cells
+    def remember(
+        self,
+        state: CellState,
+        before: Slot | None,
+        rate_bps: Floats,
+        granted_bps: float,
+        history: History,
+        ledger: Ledger,
+    ) -> None:
+        """Keep a planned slot. The rates are copied, since the caller gets them too."""
+        cells, name = self._cells, state.cell
+        slot = Slot(
+            state.time_s,
+            state.slot_s,
+            state._ids,
+            state._columns,
+            rate_bps.copy(),
+            granted_bps,
+            history,
+            ledger,
+        )
         if old := cells.pop(name, None):
             self._weight -= old.weight
         weight = len(slot.ue) + 2 * len(slot.ledger) + (len(before.ue) if before else 0)

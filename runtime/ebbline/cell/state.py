@@ -1,6 +1,7 @@
 """What a cell tells the controller each slot, and what it gets back."""
 
 import math
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -90,11 +91,7 @@ class CellState:
         load_age_s: float | None = None,
     ) -> None:
         ue, ids = _ues(ue)
-        columns = np.empty((3, len(ids)))
-        columns[0] = _numbers("remaining_bytes", remaining_bytes, len(ids))
-        columns[1] = _numbers("deadline_s", deadline_s, len(ids))
-        columns[2] = _numbers("link_bps", link_bps, len(ids))
-        columns.setflags(write=False)
+        columns = _columns((remaining_bytes, deadline_s, link_bps), len(ids))
         # argmin and argmax stop at a NaN, and on short columns cost a third of what min and max do.
         plain = (
             not len(ids) or 0 <= columns.item(columns.argmin()) <= columns.item(columns.argmax()) <= LARGEST
@@ -153,18 +150,23 @@ def _length(field: str, column: Any) -> int:
     return len(column)
 
 
-def _numbers(field: str, column: Any, rows: int) -> Any:
-    """`column`, once it is known to hold `rows` numbers. NumPy alone would take "7", True and None."""
-    if _length(field, column) != rows:
-        raise StateError(
-            f"{field} has {len(column):,} rows but ue has {rows:,}; columns must be of one length"
-        )
-    if isinstance(column, np.ndarray) and column.dtype.kind in "fiu":
-        return column
-    kinds = set(map(type, column))
-    if kinds == {float} or (kinds <= {int, float} and max(map(abs, column), default=0) < 1e300):
-        return column
-    return [checks.number(f"{field}[{row}]", value, -math.inf) for row, value in enumerate(column)]
+def _columns(given: tuple[Any, Any, Any], rows: int) -> Floats:
+    """The three columns as one array that cannot be written to."""
+    parts = []
+    for field, column in zip(COLUMNS, given, strict=True):
+        if _length(field, column) != rows:
+            raise StateError(
+                f"{field} has {len(column):,} rows but ue has {rows:,}; columns must be of one length"
+            )
+        if isinstance(column, np.ndarray) and column.dtype.kind in "fiu":
+            parts.append(column.astype(np.float64, copy=False).tobytes())
+            continue
+        try:  # quicker than NumPy, which would also take "7" and None
+            parts.append(struct.pack(f"{rows}d", *column))
+        except (struct.error, OverflowError, TypeError):
+            numbers = (checks.number(f"{field}[{row}]", value, -math.inf) for row, value in enumerate(column))
+            parts.append(struct.pack(f"{rows}d", *numbers))
+    return np.ndarray((3, rows), np.float64, b"".join(parts))
 
 
 def _bounded(columns: Floats) -> Floats:
@@ -186,13 +188,10 @@ def _ues(column: Any) -> tuple[Names, Ints]:
             ids.setflags(write=False)
             return ids, ids
         column = column.tolist()
-    kinds = set(map(type, column))
-    if kinds == {int}:
-        try:
-            return list(column), np.array(column, np.int64)
-        except OverflowError:
-            pass
-    names = [checks.name("ue", value) for value in column]
+    try:
+        return list(column), np.frombuffer(struct.pack(f"{len(column)}q", *column), np.int64)
+    except (struct.error, TypeError):
+        names = [checks.name("ue", value) for value in column]
     return names, np.array([_ue_id(name) for name in names], np.int64)
 
 
