@@ -1,6 +1,6 @@
 """A real fleet: 1,217 cells judged with one worker and with two, and twenty of them trained.
 
-    python benchmarks/fleet.py SHARED [--cells N] [--trained N] [--workers 1 2] [-o DIR]
+    python benchmarks/fleet.py SHARED [--cells N] [--trained N] [--effort X] [--workers 1 2] [-o DIR]
 
 SHARED holds traces/itu/CLdata.csv, from the ITU AI/ML in 5G Challenge 2023. The scenario is the one that
 `ebbline init` writes for it. Each time is that of a whole command, with Ray's start.
@@ -66,6 +66,7 @@ def main() -> None:
     parser.add_argument("shared", type=Path)
     parser.add_argument("--cells", type=int, default=sys.maxsize, help="judge only this many")
     parser.add_argument("--trained", type=int, default=20)
+    parser.add_argument("--effort", default="1", help="as for ebbline train")
     parser.add_argument("--workers", type=int, nargs="*", default=[2, 1])
     parser.add_argument("-o", "--output", type=Path, help="a new folder, to keep the results")
     options = parser.parse_args()
@@ -96,7 +97,9 @@ def main() -> None:
         if options.trained:
             week_long = cells.filter(pl.col("len") > 100)  # the others have one day, and nothing to hold back
             some = scenario(table, spread(week_long, options.trained), folder / "some")
-            output, took_s = ebbline("train", some, *EACH, "-o", folder / "policies")
+            output, took_s = ebbline(
+                "train", some, *EACH, "--effort", options.effort, "-o", folder / "policies"
+            )
             print(f"\n{output}Training took {took_s:.0f} s with two workers.")
             own = str(folder / "policies")
             found = json.loads(
