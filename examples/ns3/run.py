@@ -17,6 +17,7 @@ import numpy as np
 from ebbline import EbblineError, Server
 from ebbline.cell.policy import CellPolicy, load_policy
 from ebbline.cell.rules import RULES
+from ebbline.commands.quantities import DURATION
 from ebbline_sdk.cell.episodes import Episodes, episodes
 from ebbline_sdk.cell.exchange import read_outcome, write_workload
 from ebbline_sdk.cell.figures import Outcome
@@ -46,11 +47,19 @@ Runs = dict[tuple[str, str], list[Figures]]
 )
 @click.option("--seed", type=click.IntRange(0), default=0, help="Decides the draws.")
 @click.option("--seeds", type=click.IntRange(1), default=1, help="How many draws to run.")
+@click.option("--duration", type=DURATION, help="Shorten each episode to this, such as 4min.")
 @click.option("--json", "as_json", is_flag=True, help="Print every figure, as one line for each run.")
 @click.option("--check", is_flag=True, help="Fail unless every other policy has less excess than none.")
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="A folder to keep each run's files in.")
 def main(
-    scenario: str, names: tuple[str], seed: int, seeds: int, as_json: bool, check: bool, output: Path | None
+    scenario: str,
+    names: tuple[str, ...],
+    seed: int,
+    seeds: int,
+    duration: float | None,
+    as_json: bool,
+    check: bool,
+    output: Path | None,
 ) -> None:
     """Run SCENARIO, a file or a bundled name, in ns-3 and in the fluid simulator.
 
@@ -65,6 +74,10 @@ def main(
         raise EbblineError("--check needs the policy none, and another")
     if not isinstance(loaded := load_scenario(scenario), CellScenario):
         raise EbblineError(f"{scenario} is not a cell scenario")
+    if duration is not None:
+        if not loaded.slot_s <= duration <= loaded.duration_s:
+            raise EbblineError("--duration must be from one slot to the scenario's own")
+        loaded = loaded.changed(duration_s=duration)
     policies = {name: policy_named(name) for name in names}
     drawn = episodes(loaded, "evaluate", seeds, seed)
     runs: Runs = {}
