@@ -1,4 +1,5 @@
 import re
+import signal
 
 import pytest
 from click.testing import CliRunner
@@ -38,3 +39,17 @@ def test_a_server_that_cannot_start_says_why(tmp_path):
         demo.serving({"cell": tmp_path / "absent.onnx"}),
     ):
         pass
+
+
+def test_a_demo_that_is_terminated_takes_its_server_along(tmp_path, monkeypatch):
+    endpoints = []
+
+    def terminated(folder, say, progress):
+        with demo.serving({}) as endpoint:
+            endpoints.append(endpoint)
+            signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(demo, "run_demo", terminated)
+    assert CliRunner().invoke(main, ["demo", "-o", tmp_path]).exit_code == 128 + signal.SIGTERM
+    with Client(endpoints[0], timeout_s=0.1) as client, pytest.raises(EbblineError, match="no reply"):
+        client.ping()

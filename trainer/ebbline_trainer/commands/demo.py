@@ -1,5 +1,6 @@
 """`ebbline demo`."""
 
+import signal
 import sys
 from pathlib import Path
 
@@ -29,6 +30,9 @@ def demo(output: Path) -> None:
     """
     from ebbline_trainer.demo import run_demo
 
+    # By default SIGTERM ends this process at once, which would leave the server running.
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, before))
     for comparison in run_demo(output, lambda step: click.echo(step, err=True), progress=sys.stderr.isatty()):
         click.echo(f"{comparison.answer}\n\n{comparison.tables()[0]}\n")
     click.echo(f"Charts, planning and the other figures are in {output / 'report.html'}")
