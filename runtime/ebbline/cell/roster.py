@@ -17,9 +17,9 @@ from dataclasses import replace
 import numpy as np
 
 from ebbline.cell.allocator import FORCED, HOLD
+from ebbline.cell.bookings import Bookings
 from ebbline.cell.budget import Budget
 from ebbline.cell.grants import Grant, even_pace
-from ebbline.cell.ledger import Ledger
 from ebbline.cell.state import LARGEST, CellPlan, CellState, Floats
 from ebbline.cell.uploads import Key, Name, Report, Upload
 
@@ -47,7 +47,7 @@ class Roster:
         self._stragglers = 0
         self._simulated = True  # until two loads show that `time_s` keeps to real time
         self._reports_first = True  # a simulator reports as the slot ends, and then applies the plan
-        self._ledger = Ledger()
+        self._bookings = Bookings()
         self._budget: Budget | None = None
 
     def silence_s(self, period_s: float = 0.0) -> float:
@@ -82,7 +82,7 @@ class Roster:
                 self._assume_progress(upload, start_s, plan_applied)
             if start_s > self._start_s:
                 reach_s = (load.load_window_s or load.slot_s) + (load.load_age_s or 0.0)
-                self._ledger.close(self._start_s, start_s, keep_s=2 * reach_s)
+                self._bookings.close(self._start_s, start_s, keep_s=2 * reach_s)
             self._time_s, self._start_s, self._real_start_s = load.time_s, start_s, real_s
         self._slot_s, self._stragglers = min(load.slot_s, LARGEST), 0
         return True
@@ -92,7 +92,9 @@ class Roster:
         uploads, managed_bps = self.uploads.values(), load.managed_bps
         if managed_bps is None:
             end_s = self._start_s - (load.load_age_s or 0.0)
-            managed_bps = min(load.load_bps, self._ledger.mean_bps(end_s, load.load_window_s or load.slot_s))
+            managed_bps = min(
+                load.load_bps, self._bookings.mean_bps(end_s, load.load_window_s or load.slot_s)
+            )
         state = replace(
             load,
             managed_bps=managed_bps,
@@ -176,18 +178,18 @@ class Roster:
         upload.planned_bytes = self._planned_bytes(upload, time_s)
         allowed_bytes = upload.planned_bytes if plan_applied else upload.granted_bytes(time_s)
         sent_bytes = min(upload.link.uptake * allowed_bytes, upload.report.remaining_bytes)
-        self._ledger.book(sent_bytes - upload.booked_bytes)
+        self._bookings.book(sent_bytes - upload.booked_bytes)
         upload.booked_bytes = sent_bytes
 
     def _book(self, upload: Upload, sent_bytes: float, now_s: float) -> None:
         elapsed_s = now_s - upload.at_s
         if self._plan_applied and upload.slots:
-            self._ledger.book(sent_bytes - upload.booked_bytes)
+            self._bookings.book(sent_bytes - upload.booked_bytes)
             allowed_bytes = self._planned_bytes(upload, now_s)
         else:
             share = (now_s - self._start_s) / elapsed_s if upload.slots and elapsed_s > 0 else 1.0
-            self._ledger.book(share * sent_bytes)
-            self._ledger.correct((1 - share) * sent_bytes - upload.booked_bytes)
+            self._bookings.book(share * sent_bytes)
+            self._bookings.correct((1 - share) * sent_bytes - upload.booked_bytes)
             allowed_bytes = upload.granted_bytes(now_s)
         if elapsed_s > min(self._slot_s / 100, 1.0):  # less is a simulator asking twice at one moment
             upload.link.learn(sent_bytes, min(allowed_bytes, upload.report.remaining_bytes), elapsed_s)
