@@ -35,10 +35,10 @@ def scenario(folder, duration, *classes):
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
-    """A short run on a cell that goes over its target if its one upload is ever held."""
+    """The shortest run, on a cell with one upload."""
     folder = tmp_path_factory.mktemp("paper")
     small = scenario(folder, 8, (4, 4, 8))
-    info = train(small, folder / "paper.onnx", preset="paper", effort=0.16)
+    info = train(small, folder / "paper.onnx", preset="paper", effort=0.01)
     return small, info, load_policy(folder / "paper.onnx")
 
 
@@ -79,12 +79,25 @@ def test_transitions_follow_each_content_and_its_last_is_paid_the_rest(tmp_path)
     assert metrics["total_reward"] == pytest.approx(1 - 1.003 + 1.002 + 1.003)
 
 
-def test_it_learns_to_send_in_time_and_the_file_scores_as_it_says(trained):
+def test_it_learns_the_values_worked_by_hand(tmp_path, monkeypatch):
+    """4 MB are due after one slot. Sending 1 MB leaves a slot at three times the target, and holding four."""
+    monkeypatch.setattr(paper, "MAX_EPISODES", 100)
+    small, rng = scenario(tmp_path, 2, (4, 1, 8)), np.random.default_rng(0)
+    trials = episodes(small)
+    scaling = paper.scaling_for(trials)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        network = paper.PaperNetwork()
+        next(paper.learn(network, scaling, small, 2, rng))
+    q = network(paper.collect(network, scaling, trials, 0.0, rng)[0].row)[0]
+    assert q.tolist() == pytest.approx([1 - 0.96 * 2.001] * 3 + [1 - 0.96 * 3.001], abs=0.35)
+
+
+def test_the_file_scores_as_it_says(trained):
     small, info, policy = trained
     assert (info["design"], info["scaling"]["period_s"]) == ("paper", 8)
-    returns = [sum(0.96**ahead for ahead in range(8 - slot)) for slot in range(4)]
-    assert info["curves"]["mean_q"][-1][1] == pytest.approx(np.mean(returns), rel=0.2)
-    assert simulate(episodes(small), unguarded(policy)).cost_bytes[0] == info["scores"]["unguarded"] == 0
+    for name, played in (("policy", policy), ("unguarded", unguarded(policy))):
+        assert simulate(episodes(small), played).cost_bytes[0] == pytest.approx(info["scores"][name])
 
 
 def test_the_file_plans_a_batch_as_it_does_its_parts(trained):

@@ -1,6 +1,5 @@
 """The cell paper's learner: its network, its reward, and a double DQN in which each row picks a QoS level."""
 
-from collections import deque
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
@@ -26,6 +25,7 @@ from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_sdk.cell.simulator import Simulation
 from ebbline_trainer.cell import checkpoint
 from ebbline_trainer.cell.checkpoint import Checkpoint
+from ebbline_trainer.cell.replay import Replay
 from ebbline_trainer.cell.targets import double_q
 
 METHOD = "the cell paper's dueling double DQN"
@@ -160,16 +160,15 @@ def learn(
     """
     target = deepcopy(network.eval())
     optimiser = torch.optim.Adam(network.parameters(), LEARNING_RATE, eps=1e-2, fused=True)
-    replay: deque[Transitions] = deque(maxlen=REPLAY_ROUNDS)
+    replay: Replay[Transitions] = Replay(REPLAY_ROUNDS, torch.initial_seed())
     for epsilon in np.linspace(1.0, LAST_EPSILON, rounds):
         transitions, metrics = collect(network, scaling, _some(scenario, "fit", rng), epsilon, rng)
-        replay.append(transitions)
-        memory = Transitions(*map(torch.cat, zip(*replay, strict=True)))
+        replay.add(transitions)
         total = 0.0
-        for update, chosen in enumerate(torch.randint(len(memory.row), (UPDATES, BATCH_SIZE))):
+        for update in range(UPDATES):
             if update % TARGET_EVERY == 0:
                 target.load_state_dict(network.state_dict())
-            batch = Transitions(*(column[chosen] for column in memory))
+            batch = replay.sample(BATCH_SIZE)
             with torch.no_grad():
                 goal = double_q(batch.reward, batch.discount, network(batch.next_row), target(batch.next_row))
             q = network.train()(batch.row).gather(1, batch.action[:, None]).squeeze(1)
