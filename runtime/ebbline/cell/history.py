@@ -53,6 +53,8 @@ class History(NamedTuple):
     backlog_bits: PerGroup = 0.0
     offered: PerGroup = 0.0
     """The moving mean (0.01) of the rate at which managed traffic arrives."""
+    sent: PerGroup = 0.0
+    """The managed traffic of the newest slot."""
     granted: PerGroup = 0.0
     """Fading sums of what plans allowed, and of what devices sent of it."""
     used: PerGroup = 0.0
@@ -114,6 +116,7 @@ def observe(
         past.busy + most(plain, 0.004) * ((room == 0) - past.busy),
         backlog_bits,
         past.offered + most(plain, 0.01) * (arrived - past.offered),
+        sent_bps,
         granted,
         used,
         least(most(granted - used, 0.0) / (granted + 0.1 * batch.target_bps + 1.0), MAX_SHORTFALL),

@@ -67,14 +67,13 @@ def features(batch: Batch, history: History, scaling: Scaling) -> NDArray[np.flo
     """(rows, 12). The time is reduced in float64, since epoch seconds move in steps of 128 in float32."""
     cells = batch.cells
     remaining, deadline = batch.exact_bits / (8 * scaling.size_bytes), batch.deadline_s / scaling.deadline_s
-    managed_bps = 0.05 * history.used  # that fading sum, as a moving mean
     columns = (
         remaining,
         deadline,
         *_max_median_min(cells, remaining),
         *_max_median_min(cells, deadline),
         cells.spread(available_bps(batch, history) / scaling.rate_bps),
-        cells.spread((history.last + managed_bps) / scaling.rate_bps),
+        cells.spread((history.last + history.sent) / scaling.rate_bps),
         cells.spread(batch.target_bps / scaling.rate_bps),
         cells.spread(batch.time_s % scaling.period_s / scaling.period_s),
     )

@@ -10,10 +10,7 @@ from ebbline_sdk.cell.scenario import Synthetic
 def synthesise(
     shape: Synthetic, mean_bps: float, slots: int, slot_s: float, rng: np.random.Generator
 ) -> Floats:
-    """One background, which starts at a random point of its cycle."""
-    angle = 2 * np.pi * (np.arange(slots) * slot_s / shape.period + rng.random())
-    second = rng.uniform(0.0, 0.3)  # a second harmonic gives a morning and an evening peak
-    cycle = 1 + shape.daily * ((1 - second) * np.sin(angle) + second * np.sin(2 * angle + rng.uniform(0, 7)))
+    cycle = _cycle(shape, np.arange(slots) * slot_s / shape.period, rng)
     noise = _log_normal(shape.noise, rng.uniform(0.0, 0.6), slots, rng)
     drift = _log_normal(shape.drift, 1 - 1 / np.exp(rng.uniform(np.log(4), np.log(80))), slots, rng)
 
@@ -29,6 +26,21 @@ def synthesise(
         spell = background[start : start + rng.geometric(1 / shape.spell_slots)]
         spell += mean_bps * shape.spell_size * _spell(len(spell), rng)
     return background
+
+
+def _cycle(shape: Synthetic, periods: Floats, rng: np.random.Generator) -> Floats:
+    """The daily cycle, with mean 1, at times counted in periods."""
+    phase = rng.random()
+    if shape.start == "night":
+        phase = 0.55 + 0.2 * phase  # up to a fifth of a day before the trough
+    second, offset = rng.uniform(0.0, 0.3), rng.uniform(0, 7)  # a second harmonic gives two peaks a day
+
+    def level(angle: Floats) -> Floats:
+        dip = (1 - (1 - second) * np.sin(angle) - second * np.sin(2 * angle + offset)) / 2
+        return 1 + shape.daily * (1 - 2 * dip**shape.plateau)
+
+    cycle: Floats = level(2 * np.pi * (periods + phase)) / level(np.arange(64) * np.pi / 32).mean()
+    return cycle
 
 
 def _spell(slots: int, rng: np.random.Generator) -> Floats:

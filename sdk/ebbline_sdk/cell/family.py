@@ -11,13 +11,18 @@ def member(scenario: CellScenario, rng: np.random.Generator) -> CellScenario:
     def between(low: float, high: float) -> float:
         return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
-    spells = between(0.03, 0.4) if rng.random() < 0.5 else 0.0
+    coarse = scenario.slots < 100  # a day in so few slots averages away most noise and most spells
+    spells = between(0.03, 0.4) if rng.random() < (0.15 if coarse else 0.5) else 0.0
     level = between(0.07, 0.5) if spells else rng.uniform(0.2, 0.8)
+    if coarse and not spells:
+        level = rng.uniform(0.45, 0.95)
     shape = Synthetic.model_construct(
         mean=Relative(level, "target"),
         daily=rng.uniform(0.0, 0.95),
-        period=scenario.slot_s * (720 if rng.random() < 0.6 else between(24, 3000)),
-        noise=between(0.1, 0.6) if rng.random() < 0.8 else between(0.01, 0.1),
+        period=scenario.slot_s * (scenario.slots if rng.random() < 0.6 or coarse else between(24, 3000)),
+        plateau=between(1.0, 4.0),
+        start="night" if rng.random() < (0.7 if coarse else 0.3) else "any",
+        noise=(between(0.1, 0.6) if rng.random() < 0.8 else between(0.02, 0.1)) / (2 if coarse else 1),
         drift=between(0.03, 0.5),
         bursts=between(0.002, 0.08),
         burst_size=between(0.15, 1.5),
@@ -27,10 +32,12 @@ def member(scenario: CellScenario, rng: np.random.Generator) -> CellScenario:
         spell_slots=between(5, 150),
     )
     offered = rng.uniform(0.3, 1.05) * (1 - level) * (0.75 if spells else 1)
+    if coarse:
+        offered = max(offered, rng.uniform(0.15, 0.4))
     ues, link = between(4, 70), between(0.04, 0.4)
     traffic: list[Traffic] = []
     for share in rng.dirichlet(np.full(classes := rng.integers(1, 6), 3.0)):
-        tolerance = round(between(3, min(300, scenario.slots / 2)))
+        tolerance = round(between(2.5, max(2.5, min(300, scenario.slots / 2))))
         count = max(1, round(ues / classes * between(0.5, 2)))
         every = tolerance if rng.random() < 0.7 else max(1, round(tolerance * between(0.4, 3)))
         # A link carries its UE's own traffic several times over, so that all of it can be in time.

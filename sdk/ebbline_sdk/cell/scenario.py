@@ -86,6 +86,9 @@ class Synthetic(Section):
     daily: Share = 0.5
     """How far the cycle swings either side of the mean."""
     period: Duration = 86400.0
+    plateau: float = Field(default=1.0, ge=1)
+    """Above 1, the day is a long plateau and the night a short trough."""
+    start: Literal["any", "night"] = "any"
     noise: float = Field(default=0.2, ge=0, le=2)
     """The deviation of its logarithm from slot to slot; `drift` is the same over tens of slots."""
     drift: float = Field(default=0.15, ge=0, le=2)

@@ -67,7 +67,7 @@ class Chart:
             list(handles.values()),
             ["-"] * len(handles),
             loc="outside upper left",
-            ncols=len(handles) if sum(len(short(label)) + 8 for label in handles) < 135 else 4,
+            ncols=len(handles) if sum(len(short(label)) + 8 for label in handles) < 120 else 4,
         )
         for text, label in zip(legend.get_texts(), handles, strict=True):
             text.set_text(short(label))

@@ -13,7 +13,8 @@ from ebbline_sdk.cell.harness import simulate
 from ebbline_sdk.cell.scenario import Site
 
 HEAD = 'kind = "cell"\nslot = "1 s"\nduration = "10 s"\ncapacity = "10 MB/s"\ntarget = "4 MB/s"\n'
-CLASS = '[[traffic]]\nname = "a"\nues = 1\nsize = "5 MB"\nevery = "10 s"\ntolerance = "2 s"\nlink = "2 MB/s"\nstart = "together"\n'
+CLASS = '[[traffic]]\nname = "a"\nues = 1\nsize = "5 MB"\nevery = "10 s"\n'
+CLASS += 'tolerance = "2 s"\nlink = "2 MB/s"\nstart = "together"\n'
 TRACE = '[background]\ntrace = "load.csv"\ntime_column = "t"\ncolumn = "load"\nunit = "MB/s"\n'
 
 

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from ebbline.files import BUNDLED
 from ebbline_sdk.cell.baselines import Tuned, tuned_rule
-from ebbline_sdk.cell.episodes import unheld_digest
+from ebbline_sdk.cell.episodes import Episodes, unheld_digest
 from ebbline_sdk.cell.harness import simulate
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_trainer.cell import checkpoint, paper
@@ -24,7 +24,7 @@ from ebbline_trainer.cell.export import weights_in
 from ebbline_trainer.cell.network import QNetwork
 
 FROM_NOTHING = Config(
-    rounds=150,
+    rounds=180,
     epsilons=(0.3, 0.01),
     sampling=Sampling(count=100_000, evenness=3.0),
     replay_rounds=8,
@@ -77,7 +77,7 @@ def _train(scenario: CellScenario, run: Path, seed: int, effort: float, progress
     count = int(np.clip(ROUND_SLOTS // scenario.slots, 2, 128)) * (4 if scenario.family else 1)
 
     curves: list[dict[str, float]] = []
-    rounds = learn(network, lambda rng: varied(scenario, "fit", count, rng), config, seed)
+    rounds = learn(network, lambda rng: _round(scenario, count, rng), config, seed)
     for metrics in tqdm(rounds, "training", config.rounds, unit="round", disable=not progress, leave=False):
         curves.append(metrics)
         checkpoint.save(run, Checkpoint(network.state_dict(), info), curves)
@@ -101,6 +101,16 @@ def _train(scenario: CellScenario, run: Path, seed: int, effort: float, progress
     else:
         final = Checkpoint(network.state_dict(), info)
     checkpoint.save(run, final, curves)
+
+
+def _round(scenario: CellScenario, count: int, rng: np.random.Generator) -> Episodes:
+    """One round's episodes. A fifth of a family's rounds have days of few slots, as hourly statistics do."""
+    if scenario.family and rng.random() < 0.2:
+        scenario, count = (
+            scenario.changed(duration_s=rng.choice([24, 24, 48, 96]) * scenario.slot_s),
+            10 * count,
+        )
+    return varied(scenario, "fit", count, rng)
 
 
 def _linear(rule: Tuned) -> dict[str, Tensor]:

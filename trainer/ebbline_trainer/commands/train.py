@@ -38,7 +38,8 @@ def train(
     """Train a policy and export it: .onnx for a cell, .msgpack for a handset.
 
     SCENARIO is a TOML file or the name of a bundled one. The policy is compared with the best rule and the
-    bundled policy on validation data, and the file holds whichever did best.
+    bundled policy on validation data, and the file holds whichever did best. With --preset paper, it always
+    holds the paper's learner.
 
     \b
     Examples:
