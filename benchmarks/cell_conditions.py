@@ -89,7 +89,8 @@ def main():
             late.append(ours.late_bytes.sum())
             theirs_late.append(theirs.late_bytes.sum())
             offered.append(ours.size_bytes.sum())
-        line = f"{title}: cost ÷ {rule.name if rule else 'clean run'} {geometric_mean(ratios):.2f} {np.round(ratios, 2)}"
+        line = f"{title}: cost ÷ {rule.name if rule else 'clean run'} {geometric_mean(ratios):.2f}"
+        line += f" {np.round(ratios, 2)}"
         line += f"; late at worst {max(np.divide(late, offered)):.3%} of bytes"
         if rule is Mdop:
             line += f", {max(np.divide(late, theirs_late)):.3f} of MDOP's"

@@ -74,9 +74,8 @@ def main():
             print(f"{name:15} {label:11} {excess:8.1f} / {late:7.1f} MB  {policy.info['method']}", flush=True)
     for label, cost in costs.items():
         to_mdop, to_rule = np.divide(cost, costs["MDOP"]), np.divide(cost, costs["tuned rule"])
-        print(
-            f"{label:11} ÷ MDOP {geometric_mean(to_mdop):.3f}  ÷ tuned rule {geometric_mean(to_rule):.3f} {to_rule.round(2)}"
-        )
+        means = f"÷ MDOP {geometric_mean(to_mdop):.3f}  ÷ tuned rule {geometric_mean(to_rule):.3f}"
+        print(f"{label:11} {means} {to_rule.round(2)}")
 
 
 if __name__ == "__main__":
