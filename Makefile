@@ -1,0 +1,51 @@
+# Each target makes what it needs in .venv. Only Python 3.11 or later has to be there first.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+TORCH := torch==2.13.0
+
+.PHONY: demo test lint package bench ns3
+
+demo: $(VENV)/.train  ## Train both policies, serve them, judge them and write the reports to out/
+	$(BIN)/ebbline demo
+
+test: $(VENV)/.dev  ## Run the tests
+	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses=auto --maxprocesses=4 --dist=worksteal
+
+lint: $(VENV)/.dev  ## Check style, types and the direction of imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+package: $(VENV)/.dev  ## Build the wheel and the sdist into dist/, and try the wheel in new environments
+	rm -rf dist
+	$(BIN)/python -m build --quiet
+	$(BIN)/python .ci/check_wheel.py dist/*.whl
+
+bench: $(VENV)/.bench  ## Measure each interface beside its peer
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/speed.py
+
+ns3: $(VENV)/.train  ## Run the served controller against ns-3's LTE module
+	$(MAKE) -C examples/ns3 PYTHON=$(abspath $(BIN)/python)
+
+# On Linux, PyPI's torch brings gigabytes of CUDA. Take the CPU build from pip's own sources if they
+# have it, and otherwise from PyTorch's index.
+$(VENV)/.torch:
+	$(PYTHON) -m venv $(VENV)
+ifeq ($(shell uname),Linux)
+	$(PIP) "$(TORCH)+cpu" 2>/dev/null || $(PIP) "$(TORCH)" --index-url https://download.pytorch.org/whl/cpu
+else
+	$(PIP) "$(TORCH)"
+endif
+	touch $@
+
+$(VENV)/.train $(VENV)/.dev: $(VENV)/.%: pyproject.toml $(VENV)/.torch
+	$(PIP) "$(TORCH)" --editable ".[$*]"
+	touch $@
+
+$(VENV)/.bench: $(VENV)/.train
+	$(PIP) "pip>=25.1"
+	$(PIP) "$(TORCH)" --group bench
+	touch $@
