@@ -25,6 +25,9 @@ FRESH_S = 120.0
 SILENCE_S = 600.0
 """A device that is this much later than it was asked to be starts afresh."""
 
+_Transfer = tuple[int, float, float, int, int]
+"""Its index, size and deadline; how many transfers there were, and how many had that deadline."""
+
 
 class Link:
     """One link's last measured rate, and the share of its reports that it has delivered."""
@@ -103,7 +106,7 @@ class Memory:
         self.time_s, self.behind_s = now_s, inf
         self.lag_s = self._elapsed_s = 0.0
         self.cellular, self.wifi = Link(), Link()
-        self._transfer: tuple[int, float, float] | None = None
+        self._transfer: _Transfer | None = None
         self._choice: tuple[str, int | None, float] = ("idle", None, 0.0)
 
     def lapsed(self, now_s: float) -> bool:
@@ -115,27 +118,29 @@ class Memory:
         elapsed_s = now_s - self.time_s
         self.time_s, self.behind_s = now_s, inf
         if elapsed_s and self._transfer:
-            self._follow(now_s, elapsed_s, state, *self._transfer)
+            self._follow(now_s, elapsed_s, state, self._transfer)
         return self.cellular.believed(now_s, state.cellular_bps), self.wifi.believed(now_s, state.wifi_bps)
 
     def note(self, state: HandsetState, choice: HandsetChoice) -> None:
         """Keep the choice, and enough of one transfer to know it again."""
         self._choice = (choice.action, choice.transfer, choice.recheck_s)
-        row, sizes = choice.transfer or 0, state._sizes
-        self._transfer = (row, sizes[row], state._deadlines[row]) if sizes else None
+        row, sizes, deadlines = choice.transfer or 0, state._sizes, state._deadlines
+        self._transfer = (
+            (row, sizes[row], deadlines[row], len(sizes), deadlines.count(deadlines[row])) if sizes else None
+        )
         if True in choice.at_risk:
             for link in (self.cellular, self.wifi):
                 if self.time_s - link.judged_s > DISTRUST_S:
                     link.trust = 1.0
 
-    def _follow(
-        self, now_s: float, elapsed_s: float, state: HandsetState, row: int, size: float, deadline_s: float
-    ) -> None:
+    def _follow(self, now_s: float, elapsed_s: float, state: HandsetState, transfer: _Transfer) -> None:
         """Credit the link that was chosen with what its transfer has moved since.
 
         Transfers have no names and may change places, so one is known by a deadline that has drawn nearer by
-        about the time that has passed, and a size that has not grown. One that ended shows nothing.
+        about the time that has passed, and a size that has not grown. If any has gone, this may be only a
+        sibling of one that ended, and it shows nothing.
         """
+        row, size, deadline_s, transfers, siblings = transfer
         sizes, deadlines = state._sizes, state._deadlines
         expected_s, tolerance_s = deadline_s - elapsed_s, elapsed_s / 2
         if not (row < len(sizes) and sizes[row] <= size and abs(deadlines[row] - expected_s) < tolerance_s):
@@ -155,6 +160,11 @@ class Memory:
         ):
             self.lag_s = elapsed_s
         self._elapsed_s = elapsed_s
-        if action != "idle" and sizes[row]:
+        if (
+            action != "idle"
+            and sizes[row]
+            and len(sizes) >= transfers
+            and deadlines.count(deadlines[row]) >= siblings
+        ):
             link = self.wifi if action == "wifi" else self.cellular
             link.credit(now_s, size - sizes[row], elapsed_s)

@@ -105,6 +105,17 @@ def test_a_new_transfer_like_the_last_is_not_taken_for_a_stall(agent):
     assert {choice.reason for choice in choices} == {"wifi_best"}
 
 
+@pytest.mark.parametrize(("stagger_s", "arrivals"), [(0.0, False), (0.1, False), (0.0, True)])
+def test_nor_is_the_next_of_a_batch_of_like_files(agent, stagger_s, arrivals):
+    due_s = [900 + stagger_s * number for number in range(12)]
+    for now_s in range(0, 50, 5):
+        choice = ask(
+            agent, [1e6] * len(due_s), [due - now_s for due in due_s], 6e6, 2e7, device="a", time_s=now_s
+        )
+        assert choice.reason == "wifi_best"
+        due_s = due_s[1:] + [now_s + 1000] * arrivals
+
+
 def test_a_retry_or_an_old_state_changes_nothing_and_a_clock_set_back_starts_afresh(agent):
     def stuck(time_s):
         return ask(agent, deadline=9000 - time_s, wifi=2e7, device=7, time_s=time_s).reason

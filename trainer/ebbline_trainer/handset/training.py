@@ -28,8 +28,9 @@ from ebbline_trainer.handset.export import CHECKPOINT
 from ebbline_trainer.handset.fitting import Recipe, fit
 from ebbline_trainer.handset.validation import Score, Validation
 
-SHARES = (1.0, 0.85, 0.7, 0.5, 0.3)
-"""The shares of a seen rate that the guard may count on."""
+SHARES = (1.0, 0.85, 0.7, 0.5)
+"""The shares of a seen rate that the guard may count on. A rule with no table needs less, but a table has
+already allowed for the links' risk, and below these it would seldom get to choose."""
 
 CAUTION = 0.01
 """A lower share is safer on links unlike these, so it may add up to this part of the payment."""
