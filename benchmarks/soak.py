@@ -133,12 +133,13 @@ def soak(folder, total, clients, seed):
             memory.append(memory_bytes(server.pid) / 1e6)
             print(f"\r{sum(answered):,} answered, {memory[-1]:.1f} MB", end="", file=sys.stderr)
         print(file=sys.stderr)
-        peak, lost = memory_bytes(server.pid, "VmHWM") / 1e6, sum(faults)
+        peak, lost = max(*memory, memory_bytes(server.pid, "VmHWM") / 1e6), sum(faults)
         for process in processes:
             process.kill()
     tenths = [float(np.median(part)) for part in np.array_split(memory, min(10, len(memory)))]
     print(f"{sum(answered):,} requests answered; {lost} unanswered or answered wrongly")
-    print(f"{len(swaps_s)} clients killed, and as many swaps; the slowest took {max(swaps_s):.2f} s")
+    print(f"{len(swaps_s)} clients killed, and as many swaps")
+    print(f"a swap took {np.median(swaps_s):.2f} s at the median, and {max(swaps_s):.2f} s at most")
     print(f"memory by tenth of the run, MB: {', '.join(f'{mb:.1f}' for mb in tenths)}; peak {peak:.1f}")
     return not lost and tenths[-1] < 1.05 * tenths[:2][-1]
 
