@@ -54,7 +54,7 @@ class Budget:
         if qos != FORCED and rate_bps > self._free_bps + 1:
             rate_bps = max(0.0, self._free_bps)
         needed_bps = min(upload.needed_bps(hold_s), link_bps, self._state.capacity_bps)
-        if needed_bps > rate_bps + 1:
+        if needed_bps > rate_bps + 1e-3:
             qos, rate_bps = FORCED, needed_bps
         if upload.report.link_bps is not None:
             rate_bps = min(rate_bps, link_bps)

@@ -142,7 +142,9 @@ class Roster:
             valid_s = left_s if left_s > 0 else self._slot_s / 4
             if not self._simulated:
                 valid_s = max(valid_s + self._slot_s / 20, least_valid_s)
-            qos, rate_bps = self._budget.share(ue, upload, max(valid_s, 1.5 * upload.tardy * upload.period_s))
+            # A simulator keeps to a grant for a whole slot, however much real time it took to ask.
+            hold_s = max(valid_s, self._simulated * self._slot_s, 1.5 * upload.tardy * upload.period_s)
+            qos, rate_bps = self._budget.share(ue, upload, hold_s)
             grant = Grant(qos, rate_bps, upload.at_risk or upload.hopeless(), valid_s)
         upload.granted_bps, upload.valid_s = rate_bps, valid_s
         upload.until_s = upload.at_s + max(valid_s, upload.period_s)

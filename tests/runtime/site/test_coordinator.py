@@ -308,6 +308,18 @@ def test_grants_last_longer_as_uploads_grow_in_number(live):
     assert (grants[0].valid_s, grants[-1].valid_s) == (1.05, 5.0)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_the_real_time_that_a_simulator_takes_makes_no_byte_late(clock, seed):
+    site, rng, left, rate_bps = Site(clock, real=False), random.Random(seed), 600e6, 0.0
+    for minute in range(30):
+        site.load(25e6 + rate_bps, slot_s=60)
+        clock.sleep(rng.uniform(0, 0.05))
+        rate_bps = site.upload(remaining_bytes=left, deadline_s=60 * (30 - minute)).rate_bps
+        left = max(0.0, left - rate_bps * 60 / 8)
+        site.wait(60)
+    assert left < 0.01
+
+
 def test_a_plain_dealer_may_run_faster_than_real_time(server):
     with zmq.Context() as context, context.socket(zmq.DEALER) as dealer:
         dealer.linger, dealer.rcvtimeo = 0, 20_000
