@@ -180,7 +180,7 @@ def fields():
             "slot_s": 1.0,
             "capacity_bps": 40e6,
             "target_bps": 32e6,
-            "load_bps": random.uniform(18e6, 31e6),
+            "load_bps": random.uniform(10e6, 24e6),
             "ue": [row // 2 for row in range(rows)],
             "remaining_bytes": [9e6 + 1e5 * (row % 50) - 2e4 * (slot % 400) for row in range(rows)],
             "deadline_s": [500.0 + row - slot % 400 for row in range(rows)],

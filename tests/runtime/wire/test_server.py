@@ -13,6 +13,7 @@ from ebbline import CellController, EbblineError, PolicyError, Server
 from ebbline.cell.model import Model
 from ebbline.files import write_atomically
 from ebbline.wire import endpoints, router
+from ebbline.wire.record import read_backgrounds
 
 PING = msgpack.packb({"v": 1, "type": "ping"})
 
@@ -174,13 +175,14 @@ def test_a_replaced_policy_is_swapped_in_and_history_is_kept(
 ):
     path = tmp_path / "cell.onnx"
     path.write_bytes(cell_file(0))
-    client, controller = peer(serve(cell_policy=path).endpoint), CellController()
+    client, controller = peer(serve(cell_policy=path, record=tmp_path / "record").endpoint), CellController()
     for slot in range(40):
         if slot % 10 == 5:
             write_atomically(path, data := cell_file(slot))
             eventually(lambda: client.ping()["policies"]["cell"] == digest(data))
         assert values(client.ask(message(slot))) == values(controller.decide(state(slot)))
-    assert values(CellController().decide(state(39))) != values(client.ask(message(39)))
+    # Only a state with a past shows its background, so a history that began again would leave a gap.
+    assert (read_backgrounds(tmp_path / "record")["enb-1"][0] % 1000).tolist() == list(range(1, 40))
 
 
 @pytest.mark.parametrize("kind", ["cell", "handset"])
