@@ -183,7 +183,7 @@ def fields():
             "load_bps": random.uniform(10e6, 24e6),
             "ue": [row // 2 for row in range(rows)],
             "remaining_bytes": [9e6 + 1e5 * (row % 50) - 2e4 * (slot % 400) for row in range(rows)],
-            "deadline_s": [500.0 + row - slot % 400 for row in range(rows)],
+            "deadline_s": [(10.0 if row == 5 else 500.0 + row) - slot % 400 for row in range(rows)],
             "link_bps": [8e6] * rows,
         }
 
