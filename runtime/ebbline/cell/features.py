@@ -25,6 +25,11 @@ LAXITY_BANDS = 9
 CELL = (*BACKGROUND, "offered", "rows", *(f"backlog_{band}" for band in range(LAXITY_BANDS)))
 ROW = ("wait", "deadline", "slots_needed", "slack", "link", "ahead")
 
+USUAL_SLOTS = 150.0
+"""Where the backlog's mean deadline lies further off than this, the network is shown longer slots, as in training.
+One row cannot stretch them without end, for it counts as due within `_FARTHEST_SLOTS`."""
+_FARTHEST_SLOTS = 1e5
+
 MAX_SLOTS = 1000.0
 """Any wait longer than this looks the same to the network, as in training."""
 
@@ -51,7 +56,10 @@ def features(batch: Batch, history: History, duty: Duty) -> tuple[NDArray[np.flo
     cells = batch.cells
     centre, scale = outlook(batch, history)
     per_target = 1.0 / (batch.target_bps + 1.0)
-    per_slot = cells.spread(1.0 / batch.slot_s)
+    due_s = np.minimum(np.maximum(batch.deadline_s, 0.0), cells.spread(_FARTHEST_SLOTS * batch.slot_s))
+    usual_s = cells.total(np.ceil(batch.bits * due_s)) / (history.backlog_bits + 1.0)
+    slot_s = cells.most(batch.slot_s, usual_s / USUAL_SLOTS)
+    per_slot = cells.spread(1.0 / slot_s)
 
     row = np.empty((len(ROW), len(batch.bits)))
     wait = np.multiply(duty.start_s, per_slot, out=row[0])
@@ -61,7 +69,7 @@ def features(batch: Batch, history: History, duty: Duty) -> tuple[NDArray[np.flo
     np.multiply(batch.link_bps, cells.spread(10.0 * per_target), out=row[4])
     order = cells.order(deadline)
     row[5][order] = cells.before(batch.bits[order])
-    row[5] *= cells.spread(10.0 * per_target / batch.slot_s) / deadline
+    row[5] *= cells.spread(10.0 * per_target / slot_s) / deadline
     np.minimum(row, MAX_SLOTS, out=row)
 
     band = np.minimum(np.frexp(wait + 1.0)[1] - 1, LAXITY_BANDS - 1)
@@ -85,5 +93,5 @@ def features(batch: Batch, history: History, duty: Duty) -> tuple[NDArray[np.flo
     ]
     cell[:-LAXITY_BANDS] = np.array(values).reshape(len(values), -1)
     cell[-LAXITY_BANDS:] = np.add.accumulate(backlog.reshape(LAXITY_BANDS, -1)) / _BAND_SLOTS
-    cell[-LAXITY_BANDS:] *= 5.0 * per_target / batch.slot_s
+    cell[-LAXITY_BANDS:] *= 5.0 * per_target / slot_s
     return np.arcsinh(cell.T, dtype=np.float32, order="C"), np.arcsinh(row.T, dtype=np.float32, order="C")

@@ -14,8 +14,9 @@ from ebbline.cell.groups import PerGroup
 from ebbline.cell.history import History
 from ebbline.cell.state import LARGEST, Flags, Floats
 
-CELL_SHARE = 0.9
-"""The share of the cell's free capacity that the guard counts on, before allowing for the background's swing."""
+CELL_SHARE, LEAST_CELL_SHARE = 0.9, 0.6
+"""The guard counts on the first share of the cell's free capacity less the background's swing, and at least on
+the second: swings cancel out over a few slots."""
 
 LEAD_SLOTS = 12.0
 """Deadlines come forward by this many slots times the share of their grants that devices leave unused.
@@ -58,9 +59,8 @@ def duty(batch: Batch, history: History, guarded: bool = True) -> Duty:
 
     free_bps = cells.most(batch.capacity_bps - history.last, 0.0) // 1
     delivered = 1.0 - history.shortfall
-    counted_bps = (
-        cells.most(CELL_SHARE * (batch.capacity_bps - history.mean) - history.swing, 0.0) * delivered
-    )
+    usual_bps = cells.most(batch.capacity_bps - history.mean, 0.0)
+    counted_bps = cells.most(CELL_SHARE * usual_bps - history.swing, LEAST_CELL_SHARE * usual_bps) * delivered
     usable_bps = np.minimum(
         link_bps * cells.spread((1.0 - history.fading) * delivered), cells.spread(counted_bps)
     )

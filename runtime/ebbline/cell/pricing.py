@@ -22,7 +22,7 @@ from ebbline.cell.history import History
 from ebbline.cell.state import Floats, Levels
 
 STILL, SLIGHT = 1e-3, 0.015
-"""Shares of the target. A background that swings by less than the first, or stays under the second, is as good
+"""Shares of the target. A background that has moved by less than the first, or stays under the second, is as good
 as known: it needs no headroom, and laxity is then the best order."""
 
 Network = Callable[[dict[str, NDArray[Any]]], list[NDArray[np.float32]]]
@@ -50,7 +50,9 @@ class Pricing(CellPolicy):
         hold, headroom = self._network({"cell": cell, "row": row, "index": cells.index})
         centre_bps, scale_bps = outlook(batch, history)
         rank = hold.ravel() + 1.0
-        quiet = (scale_bps <= STILL * batch.target_bps) | (history.peak <= SLIGHT * batch.target_bps)
+        quiet = (history.peak - history.trough <= STILL * batch.target_bps) | (
+            history.peak <= SLIGHT * batch.target_bps
+        )
         if cells.any(quiet):
             rank = np.where(cells.spread(quiet), duty.start_s, rank)
             scale_bps = scale_bps * (1 - quiet)

@@ -67,9 +67,14 @@ def test_devices_that_send_part_of_a_grant(controller, late_bytes):
     assert late_bytes(controller, rows, target_bps=0, use=0.7).sum() < 0.002 * 80 * MB
 
 
-def test_no_headroom_without_background(controller, state):
-    rows = [(ue, 50 * MB, 600 + ue, 8e6) for ue in range(8)]
-    assert controller.decide(state(rows)).rate_bps.sum() == 32e6
+@pytest.mark.parametrize("background_bps", [0, 21e6, 31e6, 36e6])
+def test_no_headroom_until_a_background_has_moved(controller, state, background_bps):
+    managed_bps = 0.0
+    for now in range(5):
+        rows = [(ue, 50 * MB, 6000 + ue - now, 8e6) for ue in range(8)]
+        s = state(rows, time_s=now, load_bps=background_bps + managed_bps, managed_bps=managed_bps)
+        managed_bps = controller.decide(s).rate_bps.sum()
+        assert managed_bps == max(32e6 - background_bps, 0)
 
 
 def test_any_plan_keeps_its_limits(controller, random_state):
