@@ -23,9 +23,10 @@ LAXITY_BANDS = 9
 """The backlog is told apart by how long it can wait: under 1 slot, under 3, 7, 15, and so on."""
 
 CELL = (*BACKGROUND, "offered", "rows", *(f"backlog_{band}" for band in range(LAXITY_BANDS)))
-ROW = ("wait", "deadline", "slots_needed", "slack", "link", "ahead")
+ROW = ("wait", "deadline", "slots_needed", "slack", "link", "pace")
+"""`pace` is the even rate that the cell needs to meet the row's deadline and every later one."""
 
-USUAL_SLOTS = 150.0
+USUAL_SLOTS = 120.0
 """Where the backlog's mean deadline lies further off than this, the network is shown longer slots, as in training.
 One row cannot stretch them without end, for it counts as due within `_FARTHEST_SLOTS`."""
 _FARTHEST_SLOTS = 1e5
@@ -68,8 +69,9 @@ def features(batch: Batch, history: History, duty: Duty) -> tuple[NDArray[np.flo
     np.divide(wait * 4.0, deadline, out=row[3])
     np.multiply(batch.link_bps, cells.spread(10.0 * per_target), out=row[4])
     order = cells.order(deadline)
-    row[5][order] = cells.before(batch.bits[order])
-    row[5] *= cells.spread(10.0 * per_target / slot_s) / deadline
+    bits = batch.bits[order]
+    row[5][order] = cells.least_onwards((cells.before(bits) + bits) / -deadline[order])
+    row[5] *= cells.spread(-10.0 * per_target / slot_s)
     np.minimum(row, MAX_SLOTS, out=row)
 
     band = np.minimum(np.frexp(wait + 1.0)[1] - 1, LAXITY_BANDS - 1)

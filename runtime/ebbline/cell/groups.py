@@ -108,6 +108,9 @@ class OneGroup(Groups):
     def before(self, whole: Floats) -> Floats:
         return np.add.accumulate(whole) - whole
 
+    def least_onwards(self, column: Floats) -> Floats:
+        return np.minimum.accumulate(column[::-1])[::-1]
+
     def order(self, rank: Any) -> Ints:
         return _rank_bits(rank).argsort(kind="stable") if self.sizes < 256 else super().order(rank)
 

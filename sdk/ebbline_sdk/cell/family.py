@@ -35,8 +35,9 @@ def member(scenario: CellScenario, rng: np.random.Generator) -> CellScenario:
     if coarse:
         offered = max(offered, rng.uniform(0.15, 0.4))
     ues, link = between(4, 70), between(0.04, 0.4)
+    together = rng.choice([0.0, 0.3, 1.0], p=[0.6, 0.25, 0.15])  # the share of classes that come in batches
     traffic: list[Traffic] = []
-    for share in rng.dirichlet(np.full(classes := rng.integers(1, 6), 3.0)):
+    for share in rng.dirichlet(np.full(classes := rng.integers(1, 3 if together == 1 else 6), 3.0)):
         tolerance = round(between(2.5, max(2.5, min(300, scenario.slots / 2))))
         count = max(1, round(ues / classes * between(0.5, 2)))
         every = tolerance if rng.random() < 0.7 else max(1, round(tolerance * between(0.4, 3)))
@@ -51,6 +52,7 @@ def member(scenario: CellScenario, rng: np.random.Generator) -> CellScenario:
                 tolerance=tolerance * scenario.slot_s,
                 link=Relative(max(link, 3.5 * needed), "target"),
                 spread=0.5,
+                start="together" if rng.random() < together else "spread",
                 arrivals="periodic" if rng.random() < 0.85 or link < 8 * needed else "random",
             )
         )

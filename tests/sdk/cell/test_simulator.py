@@ -161,3 +161,16 @@ def test_the_bundled_policy_holds_up_on_a_real_site(day, site):
 def test_a_wrong_scenario_names_its_file_and_key(scenario, text, message):
     with pytest.raises(EbblineError, match=message):
         scenario(text)
+
+
+def test_a_large_batch_with_a_distant_deadline_is_not_put_off(scenario):
+    """It needs 9.6 Mbit/s for 1,500 slots, and the background always leaves 10."""
+    head = 'kind = "cell"\nslot = "1 s"\nduration = "1500 s"\ncapacity = "40 Mbit/s"\ntarget = "32 Mbit/s"\n'
+    batch = (
+        CLASS.replace("ues = 1", "ues = 40").replace('"5 MB"', '"45 MB"').replace('"2 MB/s"', '"4 Mbit/s"')
+    )
+    batch = batch.replace('"10 s"', '"1500 s"').replace('"2 s"', '"1500 s"')
+    trials = episodes(scenario(head + TRACE + batch, np.random.default_rng(0).uniform(11, 22, 1500) / 8))
+    assert (
+        simulate(trials, load_policy()).cost_bytes < 0.3 * simulate(trials, load_policy("laxity")).cost_bytes
+    )
