@@ -4,6 +4,7 @@ import os
 import stat
 from pathlib import Path
 
+from ebbline.checks import shown
 from ebbline.errors import EbblineError, PolicyError
 from ebbline.limits import MAX_POLICY_BYTES
 
@@ -23,6 +24,8 @@ def read_policy(path: StrPath) -> bytes:
         return Path(path).read_bytes()
     except OSError as error:
         raise PolicyError(f"cannot read {path}: {error.strerror}") from None
+    except (TypeError, ValueError):
+        raise PolicyError(f"policy is {shown(path)}; it must be a file's path") from None
 
 
 def policy_kind(data: bytes) -> str | None:

@@ -44,7 +44,7 @@ class CellController:
         logger: A structlog logger that hears of a failing model. By default, the standard `ebbline` logger.
 
     Attributes:
-        policy: The policy in use.
+        policy: The loaded policy in use. `reload` changes it.
         policy_for: If set, gives a cell's own policy from its name, or None for `policy`.
     """
 
