@@ -98,7 +98,9 @@ def duty(batch: Batch, history: History, guarded: bool = True) -> Duty:
     early_bps = 0.0 * free_bps
     if cells.any(crowded):
         early_bps = crowded * overload.early_bps(batch, start_s, end_s, usable_bps, counted_bps)
-    must_bps, spare_bps = overload.triage(batch, want_bps, must_bps, early_bps, lost, ending, free_bps)
+    spare_bps = able_bps - must_bps
+    if np.count_nonzero(lost) or cells.any(crowded | (cells.total(must_bps) > free_bps)):
+        must_bps, spare_bps = overload.triage(batch, want_bps, must_bps, early_bps, lost, ending, free_bps)
     at_risk = lost | (ending & (must_bps < finish_bps * (1 - 1e-9)))
     return Duty(must_bps, spare_bps, finish_bps, np.maximum(wait_s, 0.0), at_risk, free_bps)
 

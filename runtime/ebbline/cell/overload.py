@@ -5,7 +5,7 @@ import numpy as np
 from ebbline.cell import allocator
 from ebbline.cell.batch import Batch
 from ebbline.cell.groups import Groups, OneGroup, PerGroup
-from ebbline.cell.state import Flags, Floats, Ints
+from ebbline.cell.state import Flags, Floats
 
 OVERDUE_SHARE = 0.05
 """Overdue rows keep this share of their link and of the cell, so that they end some day."""
@@ -87,14 +87,18 @@ def triage(
     cells = batch.cells
     forced_bps = np.zeros_like(want_bps)
     link_bps = batch.link_bps
+    fastest_bps = np.minimum(batch.link_bps, cells.spread(free_bps)) + 1e-3
 
-    def claim(wish_bps: Floats, room_bps: PerGroup, order: Ints | None = None) -> None:
+    def claim(wish_bps: Floats, room_bps: PerGroup, by_laxity: bool = False) -> None:
         nonlocal forced_bps, link_bps, free_bps
-        wish_bps = batch.within_link(wish_bps, link_bps)
-        if order is None:
-            rate_bps = allocator.in_proportion(cells, wish_bps, room_bps)
-        else:
-            rate_bps = allocator.in_order(cells, order, wish_bps, cells.spread(room_bps))[0]
+        rate_bps = batch.within_link(wish_bps, link_bps)
+        if cells.any(cells.total(rate_bps) > room_bps):
+            if by_laxity:
+                laxity_s = np.maximum(batch.deadline_s - batch.bits / fastest_bps, 0.0) + 1e-6
+                order = cells.order(laxity_s * ~ending)
+                rate_bps = allocator.in_order(cells, order, rate_bps, cells.spread(room_bps))[0]
+            else:
+                rate_bps = allocator.in_proportion(cells, rate_bps, room_bps)
         forced_bps = forced_bps + rate_bps
         link_bps = link_bps - batch.on_link(rate_bps)
         free_bps = free_bps - cells.total(rate_bps)
@@ -108,17 +112,15 @@ def triage(
         )
 
     savable = ~lost
-    fastest_bps = np.minimum(batch.link_bps, cells.spread(free_bps)) + 1e-3
-    order = cells.order((np.maximum(batch.deadline_s - batch.bits / fastest_bps, 0.0) + 1e-6) * ~ending)
-    claim(must_bps * savable, free_bps, order)
+    claim(must_bps * savable, free_bps, by_laxity=True)
     if cells.any(early_bps > 0):
-        claim((want_bps - forced_bps) * savable, cells.least(early_bps, free_bps), order)
+        claim((want_bps - forced_bps) * savable, cells.least(early_bps, free_bps), by_laxity=True)
 
     if any_lost:
         lost_bps = (want_bps - forced_bps) * lost
         shut_out = (batch.on_link(lost_bps) > 0) | cells.spread(cells.total(lost_bps) > free_bps)
         pace_bps = np.minimum(np.ceil(batch.bits / np.maximum(batch.deadline_s, 1e-9)), want_bps)
-        claim(np.maximum(pace_bps - forced_bps, 0.0) * (savable & shut_out), free_bps, order)
+        claim(np.maximum(pace_bps - forced_bps, 0.0) * (savable & shut_out), free_bps, by_laxity=True)
         claim(lost_bps * ~overdue, free_bps)
         if any_overdue:
             claim(lost_bps * overdue, free_bps)

@@ -106,3 +106,9 @@ def test_whatever_a_known_schedule_fits_is_in_time(controller, late_bytes, seed)
         rate *= min(1, 0.85 * 40e6 / max(rate.sum(), 1))
     rows = list(zip(ue, rates.sum(0) / 8, due, link_bps[ue], strict=True))
     assert late_bytes(controller, rows, target_bps=0).sum() == 0
+
+
+def test_rows_that_are_catching_up_stay_within_the_capacity(controller, state):
+    rows = [(ue, 37 * MB, 100, 4e6) for ue in range(11)]  # 33 Mbit/s when paced, but 44 at link rate
+    plan = controller.decide(state(rows, target_bps=0))
+    assert (plan.rate_bps.sum(), plan.at_risk.any()) == (40e6, False)
