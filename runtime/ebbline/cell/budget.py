@@ -4,11 +4,16 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from ebbline.cell.allocator import FORCED, HOLD
+from ebbline.cell.grants import even_pace
 from ebbline.cell.state import LARGEST, CellPlan, CellState
 from ebbline.cell.uploads import Key, Name, Upload
 
 JOINERS_SHARE = 0.5
 """The share of a plan's unused room that mid-slot joiners may have. The policy has not seen them."""
+
+CROWDED_SHARE = 0.7
+"""Once the uploads' paces add up to this share of the free capacity, a plan soon has them take turns, slot by
+slot. A device that keeps to times of its own would miss its turns, so it is paced evenly from then on."""
 
 
 class Budget:
@@ -19,6 +24,7 @@ class Budget:
     ) -> None:
         self._state = state
         self._ue_bps: defaultdict[Name, float] = defaultdict(float)
+        self._ue_pace_bps: defaultdict[Name, float] = defaultdict(float)
         self._free_bps = total_bps = float(plan.rate_bps.sum())
         rows = zip(
             uploads.items(), plan.qos.tolist(), plan.rate_bps.tolist(), plan.at_risk.tolist(), strict=True
@@ -34,11 +40,16 @@ class Budget:
             )
             self._free_bps -= upload.charged_bps
             self._ue_bps[ue] += rate_bps
+            upload.counted_bps = upload.pace_bps(upload.link_bps(min(state.target_bps, LARGEST)))
+            self._ue_pace_bps[ue] += upload.counted_bps
         holds_some = any(
             not self._ue_bps[ue] and not upload.finishing and upload.report.link_bps != 0
             for (ue, _), upload in uploads.items()
         )
         background_bps = max(0.0, state.load_bps - (state.managed_bps or 0.0))
+        self._crowded = sum(self._ue_pace_bps.values()) > CROWDED_SHARE * (
+            state.capacity_bps - background_bps
+        )
         room_bps = min(state.target_bps, state.capacity_bps, LARGEST) - background_bps
         self._spare_bps = 0.0 if holds_some else JOINERS_SHARE * max(0.0, room_bps - total_bps)
 
@@ -53,7 +64,11 @@ class Budget:
         self.release(upload)
         if qos != FORCED and rate_bps > self._free_bps + 1:
             rate_bps = max(0.0, self._free_bps)
-        needed_bps = min(upload.needed_bps(hold_s), link_bps, self._state.capacity_bps)
+        needed_bps = upload.needed_bps(hold_s, self._ue_pace_bps.get(ue, 0.0) - upload.counted_bps)
+        if self._crowded and upload.tardy and upload.counted_bps:
+            needed_bps = max(needed_bps, even_pace(upload.report.remaining_bytes, upload.report.deadline_s))
+            rate_bps = 0.0 if qos == FORCED else rate_bps  # a turn would last until it next asks
+        needed_bps = min(needed_bps, link_bps, self._state.capacity_bps)
         if needed_bps > rate_bps + 1e-3:
             qos, rate_bps = FORCED, needed_bps
         if upload.report.link_bps is not None:

@@ -48,13 +48,15 @@ class Coordinator:
 
     def load(self, state: CellState) -> CellPlan:
         """Plan the slot that `state` begins. Its rows are the uploads, in the order of their reports."""
+        if not isinstance(state, CellState):
+            raise StateError(f"state is {checks.shown(state)}; it must be a CellState")
         if len(state.ue):
             raise StateError(f"ue has {len(state.ue):,} rows; a load has none, since devices report them")
         with self._lock:
             real_s = self._clock()
             roster = self._roster(state.cell, real_s)
             current = roster.advance(state, real_s)
-            self._forget(roster, roster.silent(real_s))
+            self._forget(roster, roster.silent(real_s, thorough=True))
             return roster.plan(state, self._controller.decide, keep=current)
 
     def upload(
@@ -87,7 +89,7 @@ class Coordinator:
         with self._lock:
             real_s = self._clock()
             roster = self._roster(cell, real_s)
-            self._forget(roster, roster.silent(real_s))
+            self._forget(roster, roster.silent(real_s, thorough=False))
             if key not in roster.uploads:
                 if report.remaining_bytes and len(roster.uploads) >= MAX_ROWS:
                     raise LimitError(

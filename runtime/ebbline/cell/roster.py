@@ -20,6 +20,7 @@ from ebbline.cell.allocator import FORCED, HOLD
 from ebbline.cell.bookings import Bookings
 from ebbline.cell.budget import Budget
 from ebbline.cell.grants import Grant, even_pace
+from ebbline.cell.memory import MAX_STALE_STATES
 from ebbline.cell.state import LARGEST, CellPlan, CellState, Floats
 from ebbline.cell.uploads import Key, Name, Report, Upload
 
@@ -29,8 +30,8 @@ FRESH_SLOTS = 3
 SILENT_S, SILENT_REPORTS = 15.0, 3
 """An upload is forgotten after this long, or this many missed reports, whichever is longer."""
 
-SET_BACK_LOADS = 3
-"""This many loads in a row from the past are a clock that was set back, and not stragglers."""
+LAPSED_S = 120.0
+"""An upload that is back within this long was not gone, but reports seldom, and is planned for accordingly."""
 
 UNPLANNED_VALID_S = 1.0
 """How soon a device asks again while there is no plan."""
@@ -44,7 +45,8 @@ class Roster:
         self._start_s = 0.0  # on the cell's clock, which never goes back,
         self._real_start_s = real_s  # and in real time
         self._slot_s = UNPLANNED_VALID_S
-        self._stragglers = 0
+        self._stragglers: list[float] = []  # the times of the last loads, if they ran forward in the past
+        self._lapsed: OrderedDict[Key, float] = OrderedDict()  # when each silent upload last reported
         self._simulated = True  # until two loads show that `time_s` keeps to real time
         self._reports_first = True  # a simulator reports as the slot ends, and then applies the plan
         self._bookings = Bookings()
@@ -53,13 +55,17 @@ class Roster:
     def silence_s(self, period_s: float = 0.0) -> float:
         return max(SILENT_S, SILENT_REPORTS * max(self._slot_s, period_s))
 
-    def silent(self, real_s: float) -> list[Key]:
-        """The uploads that are to be forgotten."""
+    def silent(self, real_s: float, *, thorough: bool) -> list[Key]:
+        """The uploads that are to be forgotten. Unless `thorough`, it stops at the first that is not."""
         now_s, keys = self._now(real_s), []
         for key, upload in self.uploads.items():
-            if now_s - upload.at_s <= self.silence_s(max(upload.period_s, upload.valid_s)):
+            if now_s - upload.at_s > self.silence_s(max(upload.period_s, upload.valid_s)):
+                keys.append(key)
+                self._lapsed[key] = upload.at_s
+            elif not thorough or now_s - upload.at_s <= SILENT_S:
                 break
-            keys.append(key)
+        while self._lapsed and now_s - next(iter(self._lapsed.values())) > LAPSED_S:
+            self._lapsed.popitem(last=False)
         return keys
 
     def remove(self, key: Key) -> None:
@@ -70,9 +76,10 @@ class Roster:
     def advance(self, load: CellState, real_s: float) -> bool:
         """End the running slot, and set the clock by `load`. False for a straggler, which changes nothing."""
         step_s = None if self._time_s is None else load.time_s - self._time_s
-        if step_s is not None and step_s < 0 and self._stragglers + 1 < SET_BACK_LOADS:
-            self._stragglers += 1
-            return False
+        if step_s is not None and step_s < 0:
+            self._stragglers = [*(time_s for time_s in self._stragglers if time_s < load.time_s), load.time_s]
+            if len(self._stragglers) < MAX_STALE_STATES:
+                return False
         if step_s != 0:
             start_s, plan_applied = self._now(real_s), False
             if step_s is not None and step_s > 0:
@@ -84,7 +91,7 @@ class Roster:
                 reach_s = (load.load_window_s or load.slot_s) + (load.load_age_s or 0.0)
                 self._bookings.close(self._start_s, start_s, keep_s=2 * reach_s)
             self._time_s, self._start_s, self._real_start_s = load.time_s, start_s, real_s
-        self._slot_s, self._stragglers = min(load.slot_s, LARGEST), 0
+        self._slot_s, self._stragglers = min(load.slot_s, LARGEST), []
         return True
 
     def plan(self, load: CellState, decide: Callable[[CellState], CellPlan], *, keep: bool) -> CellPlan:
@@ -114,6 +121,8 @@ class Roster:
         upload = self.uploads.get(key)
         if upload is None:
             upload = self.uploads[key] = Upload(report, now_s)
+            if key in self._lapsed:
+                upload.period_s, upload.tardy = now_s - self._lapsed.pop(key), True
             return upload
         self.uploads.move_to_end(key)
         sent_bytes = upload.report.remaining_bytes - report.remaining_bytes

@@ -38,6 +38,7 @@ class Upload:
         granted_bps: What it was last told, for `valid_s`. It is taken to send that until `until_s`.
         planned_bps: Its row of the newest plan, which it may not have asked for yet. None: it joined since.
         finishing: That row covers all that it was thought to have left.
+        counted_bps: Its `pace_bps` when that plan was made.
         charged_bps: Its part of the slot's budget.
         slots: How many slots have begun since `report`.
         planned_bytes: What the plans of the slots that have ended since `report` allowed.
@@ -56,6 +57,7 @@ class Upload:
     qos: int = HOLD
     at_risk: bool = False
     finishing: bool = False
+    counted_bps: float = 0.0
     charged_bps: float = 0.0
     slots: int = 0
     planned_bytes: float = 0.0
@@ -65,6 +67,13 @@ class Upload:
     def left_bytes(self) -> float:
         """What it is thought to have had left when this slot began."""
         return self.report.remaining_bytes - self.booked_bytes
+
+    def pace_bps(self, link_bps: float) -> float:
+        """The steady rate that it would need if held until it next asks. 0 if it will be late anyway."""
+        remaining_bytes, deadline_s, _ = self.report
+        if self.at_risk or deadline_s <= 0:
+            return 0.0
+        return min(link_bps, 8 * remaining_bytes / max(deadline_s - 1.5 * self.tardy * self.period_s, 1e-6))
 
     def granted_bytes(self, time_s: float) -> float:
         """What its grant has let it send between its report and `time_s`."""
@@ -88,8 +97,11 @@ class Upload:
         probe_bps = PROBE * even_pace(remaining_bytes, deadline_s) if deadline_s > 0 else 0.0
         return self.link.offer_bps(target_bps, probe_bps)
 
-    def needed_bps(self, hold_s: float) -> float:
-        """The least that it can send for `hold_s` and still be in time. An estimated link errs low here."""
+    def needed_bps(self, hold_s: float, others_bps: float) -> float:
+        """The least that it can send for `hold_s` and still be in time.
+
+        An estimated link errs low here, and leaves `others_bps` for the device's other uploads.
+        """
         remaining_bytes, deadline_s, link_bps = self.report
         if deadline_s <= 0 or (self.at_risk and link_bps is not None):
             return 0.0  # the plan decides among those that will be late
@@ -99,10 +111,10 @@ class Upload:
         pace_bps, proven_bps = even_pace(remaining_bytes, deadline_s), self.link.proven_bps
         if not proven_bps:
             return PROBE * pace_bps
-        if 8 * remaining_bytes <= TRUSTED * proven_bps * (deadline_s - hold_s):
+        if 8 * remaining_bytes <= max(0.0, TRUSTED * proven_bps - others_bps) * (deadline_s - hold_s):
             return 0.0
         # It has to send, so let it try for more than it has proved: that earns it a longer hold.
-        return pace_bps if self.link.limited else max(pace_bps, self.link.stretch * proven_bps)
+        return pace_bps if self.link.limited or others_bps else max(pace_bps, self.link.stretch * proven_bps)
 
     def hopeless(self) -> bool:
         """Whether it would be late even with its link to itself."""

@@ -99,6 +99,22 @@ def test_a_retried_or_straggling_load_changes_nothing(site):
     assert site.states[-1].deadline_s[0] == pytest.approx(996)
 
 
+def test_a_straggler_that_is_sent_again_is_no_clock_set_back(live):
+    live.upload()
+    for _ in range(4):
+        live.load(time_s=live.time_s - 60)
+    assert list(live.slots(1, 30e6).ue) == [1]
+    assert live.states[-1].deadline_s[0] == pytest.approx(999)
+
+
+def test_a_seldom_reporter_keeps_no_silent_upload_listed(live):
+    live.upload("seldom")
+    live.slots(14, 30e6)
+    live.upload("seldom", deadline_s=986)
+    live.upload("gone")
+    assert list(live.slots(16, 30e6).ue) == ["seldom"]
+
+
 def test_setting_the_feeds_clock_back_moves_no_deadline(live):
     live.upload()
     live.time_s -= 3600
@@ -154,6 +170,7 @@ class Device:
     link_bps: float
     joins_s: float = 0.0
     every_s: float | None = None
+    ue: str | None = None
     rate_bps: float = 0.0
     done_s: float = math.inf
 
@@ -168,21 +185,26 @@ def run(site, devices, background_bps, seconds, knows_link=True, restart_s=None)
         if tick % 10 == 0:
             site.load(loads_bps[-1])
             loads_bps.append(background_bps(now_s))
-        for ue, device in enumerate(devices):
-            if now_s >= turns[ue] - 1e-3 and device.done_s == math.inf:
+        room_bps = CELL["capacity_bps"] - background_bps(now_s)
+        for place, device in enumerate(devices):
+            names = {"ue": device.ue or place, "content": place}
+            if now_s >= turns[place] - 1e-3 and device.done_s == math.inf:
                 grant = site.upload(
-                    ue,
+                    **names,
                     remaining_bytes=device.remaining_bytes,
                     deadline_s=device.due_s - now_s,
                     link_bps=device.link_bps if knows_link else None,
                 )
-                device.rate_bps, turns[ue] = grant.rate_bps, now_s + (device.every_s or grant.valid_s)
-            sent_bytes = min(device.remaining_bytes, min(device.rate_bps, device.link_bps) / 80)
+                device.rate_bps, turns[place] = grant.rate_bps, now_s + (device.every_s or grant.valid_s)
+            asked_bps = sum(other.rate_bps for other in devices if device.ue and other.ue == device.ue)
+            rate_bps = device.rate_bps * min(1.0, device.link_bps / max(asked_bps, device.rate_bps, 1.0))
+            sent_bytes = min(device.remaining_bytes, rate_bps / 80, max(0.0, room_bps) / 80)
+            room_bps -= 80 * sent_bytes
             device.remaining_bytes -= sent_bytes
             loads_bps[-1] += 8 * sent_bytes
             if device.remaining_bytes < 1 and device.done_s == math.inf:
-                device.done_s = now_s + 0.1
-                site.upload(ue, remaining_bytes=0)
+                device.done_s, device.rate_bps = now_s + 0.1, 0.0
+                site.upload(**names, remaining_bytes=0)
         site.wait(0.1)
     return loads_bps[1:]
 
@@ -205,6 +227,21 @@ def test_an_unknown_link_is_in_time_in_a_cell_that_never_has_room(site, link_bps
     device = Device(10e6, 100.0, link_bps, every_s=every_s)
     run(site, [device], lambda _: 25e6, 100, knows_link=False)
     assert 50 < device.done_s <= 100
+
+
+@pytest.mark.parametrize("every_s", [5.0, 20.0])
+def test_devices_that_seldom_ask_are_in_time_when_they_only_just_fit_the_cell(live, every_s):
+    """480 Mbit take 34 s of the 14 Mbit/s that are free. At 20 s, a device is first taken for gone."""
+    devices = [Device(5e6, 100 + 0.4 * place, 8e6, 0.4 * place, every_s) for place in range(12)]
+    run(live, devices, lambda _: 26e6, 105)
+    assert all(device.done_s <= device.due_s for device in devices)
+
+
+def test_uploads_do_not_each_count_on_the_whole_of_an_unknown_link(live):
+    """Together they need the link for 60 s of their 100."""
+    devices = [Device(5e6, 100.0 + 3 * place, 2e6, 3.0 * place, ue="camera") for place in range(3)]
+    run(live, devices, lambda _: 26e6, 106, knows_link=False)
+    assert all(device.done_s <= device.due_s for device in devices)
 
 
 def test_an_unknown_link_is_learnt_and_survives_a_hold(site):
