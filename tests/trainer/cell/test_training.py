@@ -67,6 +67,16 @@ def test_a_run_that_goes_wrong_exports_what_the_user_already_had(tmp_path, monke
     assert info["method"].startswith(("the bundled", "tuned rule"))
 
 
+def test_quiet_validation_blocks_do_not_decide(tmp_path):
+    scenario = site(tmp_path / "site", 5.0)
+    rows = (tmp_path / "site/load.csv").read_text().splitlines()
+    (tmp_path / "site/load.csv").write_text("\n".join(rows[:241] + ["0.1"] * 60))
+    training.train(load_scenario(scenario), tmp_path, seed=0, preset="default", effort=0.01, progress=False)
+    info = checkpoint.load(tmp_path).info
+    assert "too quiet to tell" in info["verdict"]
+    assert info["scores"]["policy"] > 1e6
+
+
 def test_an_exported_rule_plans_as_the_rule_does(tmp_path):
     rule = Tuned(0.08, 0.8, 0.5)
     rule.guarded = True

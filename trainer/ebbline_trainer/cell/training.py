@@ -1,5 +1,6 @@
 """Training a cell's policy, and keeping whichever of it, the bundled policy and the tuned rule does best."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,10 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from ebbline.cell.core import CellPolicy
 from ebbline.files import BUNDLED
 from ebbline_sdk.cell.baselines import Tuned, tuned_rule
-from ebbline_sdk.cell.episodes import Episodes, unheld_digest
+from ebbline_sdk.cell.episodes import Episodes, Part, blocks, unheld_digest
 from ebbline_sdk.cell.harness import simulate
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_trainer.cell import checkpoint, paper
@@ -36,6 +38,9 @@ FROM_BUNDLED = Config()
 
 ROUND_SLOTS = 32 * 720
 """A round runs as many episodes as make about this many slots."""
+
+NEGLIGIBLE = 1e-4
+"""A cost below this share of the bytes offered is as good as none."""
 
 LEARNED = "dueling double DQN"
 
@@ -84,15 +89,17 @@ def _train(scenario: CellScenario, run: Path, seed: int, effort: float, progress
 
     rule = tuned_rule(scenario, "fit")
     rule.guarded = True  # as it would be served
-    trials = varied(scenario, "validate", count, np.random.default_rng(seed), jump=0.0)
     policies = {
         "trained": Greedy(network),
         **{name: Greedy(rival) for name, rival in rivals.items()},
         rule.name: rule,
     }
-    scores = {name: float(simulate(trials, policy).cost_bytes.mean()) for name, policy in policies.items()}
+    data, (scores, telling) = "validation data", _scores(scenario, "validate", policies, count, seed)
+    if not telling and blocks(scenario, "train") != blocks(scenario, "validate"):
+        data = "all the training blocks, since those for validation are too quiet to tell"
+        scores, _ = _scores(scenario, "train", policies, count, seed)
     best = min(scores, key=lambda name: scores[name])
-    info |= {"scores": {"policy": scores[best], **scores}, "verdict": _verdict(scores, best)}
+    info |= {"scores": {"policy": scores[best], **scores}, "verdict": _verdict(data, scores, best)}
     if best == rule.name:
         method = f"tuned rule (margin {rule.margin:g}, swings {rule.swings:g}, blend {rule.blend:g})"
         final = Checkpoint(_linear(rule), info | {"design": "headroom", "method": method})
@@ -113,6 +120,16 @@ def _round(scenario: CellScenario, count: int, rng: np.random.Generator) -> Epis
     return varied(scenario, "fit", count, rng)
 
 
+def _scores(
+    scenario: CellScenario, part: Part, policies: Mapping[str, CellPolicy], count: int, seed: int
+) -> tuple[dict[str, float], bool]:
+    """Each policy's mean cost on the same episodes, and whether even the least is large enough to mean anything."""
+    trials = varied(scenario, part, count, np.random.default_rng(seed), jump=0.0)
+    scores = {name: float(simulate(trials, policy).cost_bytes.mean()) for name, policy in policies.items()}
+    offered_bytes = np.mean([episode.workload.size_bytes.sum() for episode in trials.each])
+    return scores, bool(min(scores.values()) > NEGLIGIBLE * offered_bytes)
+
+
 def _linear(rule: Tuned) -> dict[str, Tensor]:
     """The rule's room, as a linear layer on the last background, its mean and its swing."""
     return {
@@ -121,7 +138,7 @@ def _linear(rule: Tuned) -> dict[str, Tensor]:
     }
 
 
-def _verdict(scores: dict[str, float], best: str) -> str:
+def _verdict(data: str, scores: dict[str, float], best: str) -> str:
     names = {"trained": "the trained policy", "bundled": "the bundled policy", Tuned.name: "the tuned rule"}
     costs = ", ".join(f"{names[name]} {cost / 1e6:,.1f} MB" for name, cost in scores.items())
-    return f"Mean cost on validation data: {costs}. The file holds {names[best]}."
+    return f"Mean cost on {data}: {costs}. The file holds {names[best]}."
