@@ -11,6 +11,10 @@ _LONG_PREFIX = re.compile(r"(?i)^(?=(?:kilo|mega|giga|tera)b)(.)...")
 _AMOUNT = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)?\s*(.*?)\s*", re.DOTALL)
 _BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 _NAMES_A_RATE = re.compile(r"(?i)rate(?![a-z])|throughput|speed|bandwidth")
+_DIRECTION = re.compile(r"(?<![a-z])(rx|tx|ul|dl)(?=kB)")  # sar writes `rxkB/s`
+_DOUBTFUL = re.compile(  # a scale that the unit leaves out, or a `k` that may be one: `peakBps`, `ratekBps`
+    r"(?i:10 ?[\^³⁶⁹]|(?<![a-z])[x×*] ?10+(?!\d)|thousand|[mb]illion|000s)|[a-z]kB(?:ps)?(?![a-z])"
+)
 
 
 class Unit(NamedTuple):
@@ -30,6 +34,8 @@ def parse_unit(text: str) -> Unit | None:
 
 def unit_in_name(name: str, *kinds: str) -> Unit | None:
     """The unit of one of these kinds that a column's name states: `RATE(MBit/s)`, `rx_bytes`, `time_ms`."""
+    if _DOUBTFUL.search(name := _DIRECTION.sub(r"\1 ", name)):
+        return None
     if "rate" in kinds and _NAMES_A_RATE.search(name):  # `rate_bytes` is no volume, and omits its period
         kinds = ("rate",)
     for text in reversed(_BRACKETED.findall(name)):

@@ -116,8 +116,9 @@ def _separator(lines: list[str]) -> str:
         usual, count = lower.most_common(1)[0] if lower else (0, 0)
         return count, widths.count(usual)
 
-    others = "".join(lines[len(lines) // 2 :])
-    spaced = not re.search(r"[;|]|,\s|[^\d],|,[^\d]|\.\d+,", others)
+    # Blanks separate only if every comma could be a decimal mark, as in `1,5` and `10:00:00,250`.
+    others = "\n".join(lines[len(lines) // 2 :])
+    spaced = not re.search(r"[;|]|\D,|,\D|\.\d+,|:\d\d,(?!\d{3} )", others)
     best = max(["\t", ";", "|", ",", *[SPACES] * spaced], key=agreement)
     return best if any(agreement(best)) else NO_SEPARATOR
 

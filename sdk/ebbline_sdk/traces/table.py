@@ -29,7 +29,7 @@ PADDING = ' \t\r"\u00a0'
 
 _SURPLUS = "surplus"
 _HEAD_BYTES = 2**20
-_SUMMARY = r"(?i)^(?:grand )?(?:totals?|sum|average|avg|mean|min|max|minimum|maximum):?$"
+_SUMMARY = r"(?i)^(?:grand )?(?:totals?|sum|average|avg|mean|min|max|minimum|maximum):?$|^\(\d+ rows\b.*\)$"
 _FOOTER_ROWS = 6
 _ACCENT_FORMS: Final = ("NFC", "NFD")
 _REFUSED = {
@@ -112,7 +112,7 @@ class Table:
         return rows.drop(_SURPLUS)
 
     def without_footer(self, rows: pl.DataFrame, times: list[int]) -> pl.DataFrame:
-        """`rows` down to a last few that the first column, or that of times, calls a total or an average."""
+        """`rows` down to a last few that the first column, or that of times, calls a total or a count."""
         labels = pl.any_horizontal(self.text(at).str.contains(_SUMMARY) for at in {0, *times}).fill_null(
             False
         )

@@ -21,6 +21,7 @@ EARLIEST_EPOCH_S = 1e8
 _TIME_NAME = (
     r"(?:date)?time(?:stamp)?(?:utc|s|secs?|seconds|[mun]s)?|t|ts|date|epoch(?:s|ms)?|unixtime|seconds?"
 )
+_HOUR = r"^(\d\d?)$"
 _SERIAL_DAYS = (30_000, 60_000)  # a spreadsheet's dates from 1982 to 2064
 _SERIAL_OF_1970 = 25_569
 
@@ -49,8 +50,11 @@ def time_columns(table: Table, head: pl.DataFrame, wanted: str | int | None) -> 
         if not (found := table.named(_TIME_NAME) or dated):
             return []
         index = found[0]
+    hours = table.named("hour|hr")
     for date, clock in ((index, index + 1), (index - 1, index)):
-        has_clock = date >= 0 and clock < len(firsts) and re.match(CLOCK, firsts[clock])
+        if date < 0 or clock == len(firsts):
+            continue
+        has_clock = re.match(CLOCK, firsts[clock]) or (clock in hours and re.match(_HOUR, firsts[clock]))
         if has_clock and is_date(firsts[date]) and ":" not in firsts[date]:
             return [date, clock]
     return [index]
@@ -73,7 +77,8 @@ def parse_times(table: Table, rows: pl.DataFrame, columns: list[int], source: Ta
 
     cells = column.cast(pl.String)
     if len(columns) > 1:
-        cells = rows.select(pl.concat_str(map(table.text, columns), separator=" ")).to_series()
+        date, clock = map(table.text, columns)
+        cells = rows.select(date + " " + clock.str.replace(_HOUR, "${1}:00")).to_series()
     if re.match(CLOCK, first):
         time_s = parse_clock(cells.str.strip_chars(PADDING))
     elif compact or (is_date(first) and not first.isdigit()):

@@ -43,6 +43,21 @@ def test_the_same_table_reads_the_same_however_it_was_saved(read, form, clock):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "time,rate\n2024-01-31 23:00,500,\n2024-02-01 00:00,7,\n2024-02-01 01:00,9,\n",
+        "time,rate\n2024-01-31 23:00,500\n2024-02-01 00:00,7\n2024-02-01 01:00,9\n(3 rows)\n",
+        "day time rate\n2024-01-31 23:00:00,250 500\n2024-02-01 00:00:00,250 7\n2024-02-01 01:00:00,250 9\n",
+        "Date,Hour,rate\n2024-01-31,23,500\n2024-02-01,0,7\n2024-02-01,1,9\n",
+        "Date,Hour,rate\n2024-01-31,23,500\n2024-01-31,24,7\n2024-02-01,01,9\n",
+    ],
+)
+def test_a_date_stays_with_its_time_of_day(read, text):
+    trace = read(text, column="rate", unit="bit/s")
+    assert (trace.rate_bps.tolist(), trace.step_s, trace.missing) == ([500, 7, 9], 3600, 0)
+
+
+@pytest.mark.parametrize(
     ("text", "column", "rates", "missing"),
     [
         ("1,500\n2,600\n3,700\n", 2, [500, 600, 700], 0),

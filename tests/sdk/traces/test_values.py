@@ -25,6 +25,8 @@ def table(*cells, name="rate", separator=";"):
         ("Volume (MB)", 8e6),
         ("rx_bytes", 8),
         ("ifInOctets", 8),
+        ("rxkB/s", 8e3),
+        ("uplinkBytes", 8),
     ],
 )
 def test_the_unit_in_a_header(read, name, bps):
@@ -33,7 +35,21 @@ def test_the_unit_in_a_header(read, name, bps):
 
 @pytest.mark.parametrize(
     "name",
-    ["DL_bitrate", "load", "traffic_mb", "cell_b", "rssi(dBm)", "bit_rate", "rx_bytes_rate", "use (%)"],
+    [
+        "DL_bitrate",
+        "load",
+        "traffic_mb",
+        "cell_b",
+        "rssi(dBm)",
+        "bit_rate",
+        "rx_bytes_rate",
+        "use (%)",
+        "rate (10^6 bit/s)",
+        "bytes (thousands)",
+        "rate (x1000 bps)",
+        "Volume (MB) × 10",
+        "totalkB/s",
+    ],
 )
 def test_a_unit_that_the_file_does_not_give_is_asked_for(read, name):
     with pytest.raises(TraceError, match="--unit"):
