@@ -24,9 +24,9 @@ _TCP = re.compile(r"tcp://(\[[\w:.%]+\]|[\w.*-]+):(\*|\d{1,5})", re.ASCII)
 
 def checked(endpoint: str) -> str:
     """`endpoint` as ZeroMQ needs it. libzmq itself takes port 70000 for 4464, and cannot bind `localhost`."""
-    if (tcp := _TCP.fullmatch(endpoint)) and (tcp[2] == "*" or int(tcp[2]) < 2**16):
+    if (tcp := _TCP.fullmatch(str(endpoint))) and (tcp[2] == "*" or int(tcp[2]) < 2**16):
         return f"tcp://127.0.0.1:{tcp[2]}" if tcp[1].lower() == "localhost" else endpoint
-    if re.fullmatch(r"ipc://[^@*\0][^\0]*", endpoint):
+    if re.fullmatch(r"ipc://[^@*\0][^\0]*", str(endpoint)):
         if (size := len(os.fsencode(endpoint[6:]))) > MAX_IPC_BYTES:
             raise SetupError(f"the path of {endpoint} has {size} bytes; the limit is {MAX_IPC_BYTES}")
         return endpoint

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ebbline.cell.state import CellPlan, CellState
+from ebbline.checks import shown
 from ebbline.errors import StateError
 from ebbline.handset.state import HandsetChoice, HandsetState
 from ebbline.wire.codec import (
@@ -40,10 +41,10 @@ def cell_state(message: Message) -> CellState:
             capacity_bps=message["capacity_bps"],
             target_bps=message["target_bps"],
             load_bps=message["load_bps"],
-            ue=_column("ue", get("ue", ()), _INT),
-            remaining_bytes=_column("remaining_bytes", get("remaining_bytes", ()), _FLOAT),
-            deadline_s=_column("deadline_s", get("deadline_s", ()), _FLOAT),
-            link_bps=_column("link_bps", get("link_bps", ()), _FLOAT),
+            ue=_column("ue", get("ue"), _INT),
+            remaining_bytes=_column("remaining_bytes", get("remaining_bytes"), _FLOAT),
+            deadline_s=_column("deadline_s", get("deadline_s"), _FLOAT),
+            link_bps=_column("link_bps", get("link_bps"), _FLOAT),
             managed_bps=get("managed_bps"),
             load_window_s=get("load_window_s"),
             load_age_s=get("load_age_s"),
@@ -111,6 +112,8 @@ def request_for(state: State) -> Message:
     if isinstance(state, HandsetState):
         fields = {key: getattr(state, key) for key in HANDSET_REQUIRED + HANDSET_OPTIONAL}
         return {"v": VERSION, "type": "handset", **fields}
+    if not isinstance(state, CellState):
+        raise StateError(f"state is {shown(state)}; it must be a CellState or a HandsetState")
     request = {
         "v": VERSION,
         "type": "cell",
@@ -150,7 +153,7 @@ def decision_in(reply: Message, state: State) -> Decision:
 
 def _column(key: str, value: Any, dtype: np.dtype[Any]) -> Any:
     if type(value) is not bytes:
-        return value
+        return () if value is None else value  # Go, for one, writes an empty list as nil
     if len(value) % 8:
         raise StateError(f"{key} has {len(value):,} bytes; a binary column has 8 for each row")
     return np.frombuffer(value, dtype)

@@ -183,3 +183,10 @@ def test_it_works_on_both_sides_of_a_fork(serve, connect):
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
     assert client.ping()["type"] == "pong"
+
+
+def test_arguments_of_the_wrong_kind_are_named(connect, nowhere):
+    with pytest.raises(EbblineError, match="must be a CellState or a HandsetState"):
+        connect(nowhere).decide({"cell": "enb-1"})
+    with pytest.raises(EbblineError, match="5560 is not an endpoint"):
+        connect(5560)

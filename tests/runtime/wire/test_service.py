@@ -44,6 +44,12 @@ def test_binary_columns_give_the_same_plan_in_binary(ask, message, rows):
         assert list(struct.unpack(f"<{rows}{code}", packed[key])) == plain[key]
 
 
+def test_nil_is_a_column_with_no_rows(ask, message):
+    nil = dict.fromkeys(("ue", "remaining_bytes", "deadline_s", "link_bps"))
+    assert ask(message() | nil)["rate_bps"] == ask(message() | nil | {"type": "load"})["rate_bps"] == []
+    assert "link_bps has 0 rows but ue has 6" in ask(message() | {"link_bps": None})["message"]
+
+
 def test_the_reply_takes_the_form_of_remaining_bytes(ask, message):
     plain, packed = message(), binary(message())
     assert ask(packed | {"remaining_bytes": plain["remaining_bytes"]})["ue"] == plain["ue"]
