@@ -13,7 +13,7 @@ JOINERS_SHARE = 0.5
 
 CROWDED_SHARE = 0.7
 """Once the uploads' paces add up to this share of the free capacity, a plan soon has them take turns, slot by
-slot. A device that keeps to times of its own would miss its turns, so it is paced evenly from then on."""
+slot. A device that is slow to ask would miss its turns, so it is paced evenly from then on."""
 
 
 class Budget:
@@ -26,6 +26,7 @@ class Budget:
         self._ue_bps: defaultdict[Name, float] = defaultdict(float)
         self._ue_pace_bps: defaultdict[Name, float] = defaultdict(float)
         self._free_bps = total_bps = float(plan.rate_bps.sum())
+        target_bps = min(state.target_bps, LARGEST)
         rows = zip(
             uploads.items(), plan.qos.tolist(), plan.rate_bps.tolist(), plan.at_risk.tolist(), strict=True
         )
@@ -33,14 +34,13 @@ class Budget:
             upload.qos, upload.planned_bps, upload.at_risk = qos, rate_bps, at_risk
             upload.finishing = rate_bps * state.slot_s / 8 >= upload.left_bytes - 1
             # A device that will be slow to ask goes on at its old rate, whatever the plan says.
-            slow = upload.tardy or upload.period_s > 1.5 * state.slot_s
-            deaf = slow and upload.until_s > start_s + state.slot_s / 2
+            deaf = upload.slow(state.slot_s) and upload.until_s > start_s + state.slot_s / 2
             upload.charged_bps = (
                 upload.link.uptake * upload.granted_bps if deaf and upload.left_bytes else 0.0
             )
             self._free_bps -= upload.charged_bps
             self._ue_bps[ue] += rate_bps
-            upload.counted_bps = upload.pace_bps(upload.link_bps(min(state.target_bps, LARGEST)))
+            upload.counted_bps = upload.pace_bps(upload.link_bps(target_bps), state.slot_s)
             self._ue_pace_bps[ue] += upload.counted_bps
         holds_some = any(
             not self._ue_bps[ue] and not upload.finishing and upload.report.link_bps != 0
@@ -50,7 +50,7 @@ class Budget:
         self._crowded = sum(self._ue_pace_bps.values()) > CROWDED_SHARE * (
             state.capacity_bps - background_bps
         )
-        room_bps = min(state.target_bps, state.capacity_bps, LARGEST) - background_bps
+        room_bps = min(target_bps, state.capacity_bps) - background_bps
         self._spare_bps = 0.0 if holds_some else JOINERS_SHARE * max(0.0, room_bps - total_bps)
 
     def share(self, ue: Name, upload: Upload, hold_s: float) -> tuple[int, float]:
@@ -65,7 +65,7 @@ class Budget:
         if qos != FORCED and rate_bps > self._free_bps + 1:
             rate_bps = max(0.0, self._free_bps)
         needed_bps = upload.needed_bps(hold_s, self._ue_pace_bps.get(ue, 0.0) - upload.counted_bps)
-        if self._crowded and upload.tardy and upload.counted_bps:
+        if self._crowded and upload.slow(self._state.slot_s) and upload.counted_bps:
             needed_bps = max(needed_bps, even_pace(upload.report.remaining_bytes, upload.report.deadline_s))
             rate_bps = 0.0 if qos == FORCED else rate_bps  # a turn would last until it next asks
         needed_bps = min(needed_bps, link_bps, self._state.capacity_bps)

@@ -68,12 +68,17 @@ class Upload:
         """What it is thought to have had left when this slot began."""
         return self.report.remaining_bytes - self.booked_bytes
 
-    def pace_bps(self, link_bps: float) -> float:
+    def slow(self, slot_s: float) -> bool:
+        """Whether it will not hear of each plan: it keeps to times of its own, or its grants outlast a slot."""
+        return self.tardy or self.period_s > 1.5 * slot_s
+
+    def pace_bps(self, link_bps: float, slot_s: float) -> float:
         """The steady rate that it would need if held until it next asks. 0 if it will be late anyway."""
         remaining_bytes, deadline_s, _ = self.report
         if self.at_risk or deadline_s <= 0:
             return 0.0
-        return min(link_bps, 8 * remaining_bytes / max(deadline_s - 1.5 * self.tardy * self.period_s, 1e-6))
+        held_s = 1.5 * self.period_s * self.slow(slot_s)
+        return min(link_bps, 8 * remaining_bytes / max(deadline_s - held_s, 1e-6))
 
     def granted_bytes(self, time_s: float) -> float:
         """What its grant has let it send between its report and `time_s`."""

@@ -229,9 +229,11 @@ def test_an_unknown_link_is_in_time_in_a_cell_that_never_has_room(site, link_bps
     assert 50 < device.done_s <= 100
 
 
-@pytest.mark.parametrize("every_s", [5.0, 20.0])
-def test_devices_that_seldom_ask_are_in_time_when_they_only_just_fit_the_cell(live, every_s):
+@pytest.mark.parametrize("every_s", [None, 5.0, 20.0])
+def test_devices_that_seldom_ask_are_in_time_when_they_only_just_fit_the_cell(live, every_s, monkeypatch):
     """480 Mbit take 34 s of the 14 Mbit/s that are free. At 20 s, a device is first taken for gone."""
+    if every_s is None:  # grants last 5 s, as on a server with 10,000 uploads
+        monkeypatch.setattr(module, "REPORTS_PER_S", 12 / 5)
     devices = [Device(5e6, 100 + 0.4 * place, 8e6, 0.4 * place, every_s) for place in range(12)]
     run(live, devices, lambda _: 26e6, 105)
     assert all(device.done_s <= device.due_s for device in devices)
