@@ -1,11 +1,12 @@
 """Long tables, in which each time comes once for each of several series."""
 
+import shlex
 from itertools import combinations
 
 import polars as pl
 
 from ebbline_sdk.traces.table import LINE, Table, listed
-from ebbline_sdk.traces.trace import Floats, TraceError
+from ebbline_sdk.traces.trace import Floats, TraceError, toml
 
 _SAMPLE_ROWS = 20_000
 _PAIRED_COLUMNS = 8
@@ -54,11 +55,11 @@ def _advice(table: Table, sample: pl.DataFrame, keys: tuple[int, ...], each: boo
     }
     seen = " and ".join(f"{name} ({listed(some, 3)})" for name, some in values.items())
     if each:
-        more = " ".join(f"--each {name}" for name in values)
+        more = " ".join(f"--each {shlex.quote(name)}" for name in values)
         return f"a cell has several series, told apart by {seen}; add {more}"
-    option = " ".join(f"--where {name}={some[0][:80]}" for name, some in values.items())
-    key = ", ".join(f'{name} = "{some[0][:80]}"' for name, some in values.items())
+    option = " ".join("--where " + shlex.quote(f"{name}={some[0][:80]}") for name, some in values.items())
+    key = toml({name: some[0][:80] for name, some in values.items()})
     return (
         f"the file holds several series, told apart by {seen}; "
-        f"choose one, as with {option} (in a scenario, where = {{ {key} }})"
+        f"choose one, as with {option} (in a scenario, where = {key})"
     )

@@ -1,6 +1,5 @@
 """A commented cell scenario around a user's trace, sized so that it runs as it is."""
 
-import json
 import math
 import os
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 from ebbline.units import format_duration, format_rate
 from ebbline_sdk.traces.labels import parse_unit
 from ebbline_sdk.traces.source import TraceSource
-from ebbline_sdk.traces.trace import Trace, TraceError
+from ebbline_sdk.traces.trace import Trace, TraceError, toml
 
 _DAY_S = 86_400
 _LEAST_SLOTS, _MOST_SLOTS = 24, 720  # in an episode: enough to defer an upload, few enough to run in seconds
@@ -133,14 +132,8 @@ def _traffic(place: int, slot_s: float, slots: int) -> str:
 
 
 def _line(key: str, value: object, comment: str) -> str:
-    line = f"{key} = {_toml(value)}"
+    line = f"{key} = {toml(value)}"
     return f"{line:<24}  # {comment}" if comment else line
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + " }"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")  # JSON's escapes are TOML's
 
 
 def _time(time_s: float) -> str:

@@ -1,5 +1,7 @@
 """A measured rate over time, and its mean in each slot of a simulation."""
 
+import json
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -102,3 +104,11 @@ class Trace:
         until_next = np.diff(starts, append=np.inf)
         ends = starts + np.where(until_next < _HELD_STEPS * self.step_s, until_next, self.step_s)
         return starts, ends, np.add.reduceat(self.rate_bps, first) / np.diff(first, append=self.samples)
+
+
+def toml(value: object) -> str:
+    """A value as a scenario writes it."""
+    if isinstance(value, dict):
+        keys = (key if re.fullmatch(r"[\w-]+", key, re.ASCII) else toml(key) for key in value)
+        return "{ " + ", ".join(map("{} = {}".format, keys, map(toml, value.values()))) + " }"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")  # JSON's escapes are TOML's

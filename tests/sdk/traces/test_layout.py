@@ -1,3 +1,6 @@
+import shlex
+import tomllib
+
 import pytest
 
 from ebbline_sdk.traces import TraceError, TraceSource, table
@@ -121,3 +124,13 @@ def test_limits(read, saved, monkeypatch):
     monkeypatch.setattr(table, "MAX_ROWS", 2)
     with pytest.raises(TraceError, match="more than 2 rows"):
         read(PLAIN, unit="bit/s")
+
+
+def test_the_advice_for_a_long_table_can_be_pasted(read):
+    name = "Süd $(id) <1> \\"
+    rows = "".join(f"{time},{cell},{time}\n" for time in range(9) for cell in (name, "North"))
+    with pytest.raises(TraceError) as refusal:
+        read("time,Cell Name,rate_bps\n" + rows, column=3)
+    option, key = str(refusal.value).partition("as with ")[2].split(" (in a scenario, ")
+    assert shlex.split(option) == ["--where", f"Cell Name={name}"]
+    assert tomllib.loads(key[:-1]) == {"where": {"Cell Name": name}}
