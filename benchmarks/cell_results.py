@@ -24,7 +24,8 @@ NAMES = [f"{cell}-{load}" for cell in ("elborn", "poblesec", "lescorts") for loa
 
 
 def geometric_mean(ratios):
-    return float(np.exp(np.log(ratios).mean()))
+    """Ratios of nearly zero are left out: one day without cost would otherwise decide the mean."""
+    return float(np.exp(np.log([ratio for ratio in ratios if ratio > 0.01]).mean()))
 
 
 def trials(scenario, part, count):
