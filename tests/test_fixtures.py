@@ -22,7 +22,7 @@ def test_a_cell_policy_sends_into_room_and_holds_without(path):
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("handset-*.msgpack")), ids=lambda path: path.name)
 def test_a_handset_policy_takes_wifi_and_waits_without(path):
     agent = ebbline.HandsetAgent(path)
-    for wifi_bps, action in ((2e7, "wifi"), (0.0, "idle")):
+    for wifi_bps, action in ((2e6, "wifi"), (0.0, "idle")):
         state = ebbline.HandsetState(remaining_bytes=2e7, deadline_s=600, cellular_bps=6e6, wifi_bps=wifi_bps)
         choice = agent.decide(state)
         assert (choice.action, choice.reason) == (action, "policy")

@@ -81,7 +81,14 @@ def test_transitions_follow_each_content_and_its_last_is_paid_the_rest(tmp_path)
 
 def test_it_learns_the_values_worked_by_hand(tmp_path, monkeypatch):
     """4 MB are due after one slot. Sending 1 MB leaves a slot at three times the target, and holding four."""
-    monkeypatch.setattr(paper, "MAX_EPISODES", 100)
+    # At the paper's own learning rate the values never settle.
+    for name, value in {
+        "MAX_EPISODES": 100,
+        "LEARNING_RATE": 0.002,
+        "UPDATES": 300,
+        "BATCH_SIZE": 128,
+    }.items():
+        monkeypatch.setattr(paper, name, value)
     small, rng = scenario(tmp_path, 2, (4, 1, 8)), np.random.default_rng(0)
     trials = episodes(small)
     scaling = paper.scaling_for(trials)
@@ -90,7 +97,7 @@ def test_it_learns_the_values_worked_by_hand(tmp_path, monkeypatch):
         network = paper.PaperNetwork()
         next(paper.learn(network, scaling, small, 2, rng))
     q = network(paper.collect(network, scaling, trials, 0.0, rng)[0].row)[0]
-    assert q.tolist() == pytest.approx([1 - 0.96 * 2.001] * 3 + [1 - 0.96 * 3.001], abs=0.35)
+    assert q.tolist() == pytest.approx([1 - 0.96 * 2.001] * 3 + [1 - 0.96 * 3.001], abs=0.25)
 
 
 def test_the_file_scores_as_it_says(trained):
