@@ -18,8 +18,6 @@ PerGroup: TypeAlias = Any
 _POSITION_BITS = 17  # a group holds at most MAX_ROWS rows
 _RANK_BITS = 28  # a float32 that is not negative, less its last three bits
 
-MAX_GROUPS = 2 ** (63 - _POSITION_BITS - _RANK_BITS)
-
 
 class Groups:
     """Any number of groups, of any sizes from zero."""

@@ -70,6 +70,11 @@ class History(NamedTuple):
     watched_ue: PerGroup = 0.0
     watched_link: PerGroup = 0.0
 
+    @classmethod
+    def blank(cls, batch: Batch) -> "History":
+        """The history of a batch's cells before their first slot."""
+        return cls._make([0.0 * batch.slot_s] * len(cls._fields))
+
 
 def observe(
     past: History, batch: Batch, background_bps: PerGroup, granted_bps: PerGroup, sent_bps: PerGroup

@@ -86,8 +86,4 @@ def _warm(policy: CellPolicy) -> None:
     columns = np.array([[7e6, 2e6, 3e7], [60.0, 90.0, 600.0], [4e6, 4e6, 4e6]])
     for cells, one in ((OneGroup(3), 1.0), (Groups(np.array([1, 2])), np.ones(2))):
         batch = make_batch(cells, one, one, 4e7 * one, 3e7 * one, np.arange(3), columns)
-        plan(
-            batch,
-            observe(History._make(0 * one for _ in History._fields), batch, 2e7 * one, 0.0, 0.0),
-            policy,
-        )
+        plan(batch, observe(History.blank(batch), batch, 2e7 * one, 0.0, 0.0), policy)

@@ -101,9 +101,8 @@ class CellEnv(gymnasium.Env[Observation, np.int64]):
                 self._drawn.each[place] for place in self.np_random.permutation(len(self._drawn.each))
             ]
         self.simulation = Simulation(replace(self._drawn, each=[self._waiting.pop()]))
-        nothing = np.zeros(1)
-        self._history, self._late_bytes = History._make(nothing for _ in History._fields), 0.0
-        return self._observe(nothing), {}
+        self._history, self._late_bytes = History.blank(self.simulation.batch()), 0.0
+        return self._observe(np.zeros(1)), {}
 
     def step(self, action: np.int64) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         simulation, e = self.simulation, self.simulation.episodes

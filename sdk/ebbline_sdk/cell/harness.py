@@ -54,7 +54,7 @@ def simulate(episodes: Episodes, policy: Any, tick: Callable[[int], object] | No
 def in_core(simulation: Simulation, policy: CellPolicy) -> Planner:
     """Each slot's plans, from the same steps as a controller takes, without making a state for each cell."""
     granted_bps = np.zeros(simulation.cells.count)
-    history = History._make(granted_bps for _ in History._fields)
+    history = History.blank(simulation.batch())
     while True:
         batch, (load_bps, managed_bps) = simulation.batch(), _load(simulation)
         history = observe(history, batch, np.maximum(load_bps - managed_bps, 0.0), granted_bps, managed_bps)
