@@ -10,8 +10,8 @@ from ebbline.errors import EbblineError, PolicyError, StateError
 
 if TYPE_CHECKING:
     from ebbline.cell.controller import CellController
-    from ebbline.cell.coordinator import Coordinator
     from ebbline.cell.state import CellPlan, CellState
+    from ebbline.coordination.coordinator import Coordinator
     from ebbline.handset.agent import HandsetAgent
     from ebbline.handset.state import HandsetChoice, HandsetState
     from ebbline.site.pacing import PacedReader
@@ -41,7 +41,7 @@ _HOMES = {
     "CellPlan": "cell.state",
     "CellState": "cell.state",
     "Client": "wire.client",
-    "Coordinator": "cell.coordinator",
+    "Coordinator": "coordination.coordinator",
     "HandsetAgent": "handset.agent",
     "HandsetChoice": "handset.state",
     "HandsetState": "handset.state",

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from ebbline import checks
 from ebbline.cell.allocator import FORCED
-from ebbline.cell.grants import Grant, even_pace
+from ebbline.coordination.grants import Grant, even_pace
 from ebbline.errors import EbblineError
 from ebbline.log import Logger, default_logger
 
 if TYPE_CHECKING:
-    from ebbline.cell.coordinator import Coordinator
+    from ebbline.coordination.coordinator import Coordinator
     from ebbline.wire.client import Client
 
 MAX_READ_BYTES = 2**20 - 1

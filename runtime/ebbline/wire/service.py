@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from ebbline import __version__
-from ebbline.cell.coordinator import Coordinator
 from ebbline.cell.state import CellState
 from ebbline.checks import shown
+from ebbline.coordination.coordinator import Coordinator
 from ebbline.errors import LimitError, StateError
 from ebbline.log import Logger
 from ebbline.wire import codec, messages

@@ -6,20 +6,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-import ebbline
-
-
-class Clock:
-    """Time that passes only when someone sleeps."""
-
-    now_s = 0.0
-
-    def __call__(self):
-        return self.now_s
-
-    def sleep(self, time_s):
-        self.now_s += time_s + 1e-6
-
 
 class Store(ThreadingHTTPServer):
     """Keeps what is PUT. Each request takes the next of `script`: a status, "drop" or "refuse"."""
@@ -51,26 +37,11 @@ class Put(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def clock():
-    return Clock()
-
-
-@pytest.fixture
 def store():
     with Store() as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
         server.shutdown()
-
-
-@pytest.fixture
-def server(tmp_path):
-    with ebbline.Server(f"ipc://{tmp_path}/server", cell_policy="laxity") as server:
-        thread = threading.Thread(target=server.run)
-        thread.start()
-        yield server
-        server.stop()
-        thread.join()
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from ebbline import CellController, CellState, Client, Coordinator, EbblineError, PacedReader
-from ebbline.cell.grants import Grant
+from ebbline.coordination.grants import Grant
 
 DATA = random.Random(0).randbytes(1_000_000)
 

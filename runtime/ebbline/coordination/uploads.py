@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ebbline.cell.allocator import HOLD
-from ebbline.cell.grants import even_pace
-from ebbline.cell.links import LinkEstimate
+from ebbline.coordination.grants import even_pace
+from ebbline.coordination.links import LinkEstimate
 
 Name = str | int
 

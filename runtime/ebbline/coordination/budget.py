@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from ebbline.cell.allocator import FORCED, HOLD
-from ebbline.cell.grants import even_pace
 from ebbline.cell.state import LARGEST, CellPlan, CellState
-from ebbline.cell.uploads import Key, Name, Upload
+from ebbline.coordination.grants import even_pace
+from ebbline.coordination.uploads import Key, Name, Upload
 
 JOINERS_SHARE = 0.5
 """The share of a plan's unused room that mid-slot joiners may have. The policy has not seen them."""

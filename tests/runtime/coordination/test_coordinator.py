@@ -7,7 +7,7 @@ import pytest
 import zmq
 
 from ebbline import CellController, CellState, Coordinator, StateError
-from ebbline.cell import coordinator as module
+from ebbline.coordination import coordinator as module
 
 CELL = {"cell": "c", "slot_s": 1.0, "capacity_bps": 40e6, "target_bps": 20e6}
 CLIP = {"cell": "c", "content": "clip", "remaining_bytes": 100e6, "deadline_s": 1000.0, "link_bps": 8e6}

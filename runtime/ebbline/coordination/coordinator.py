@@ -8,10 +8,10 @@ from typing import Protocol
 
 from ebbline import checks
 from ebbline.cell.allocator import HOLD
-from ebbline.cell.grants import Grant
-from ebbline.cell.roster import UNPLANNED_VALID_S, Roster
 from ebbline.cell.state import LARGEST, CellPlan, CellState
-from ebbline.cell.uploads import Key, Name, Report
+from ebbline.coordination.grants import Grant
+from ebbline.coordination.roster import UNPLANNED_VALID_S, Roster
+from ebbline.coordination.uploads import Key, Name, Report
 from ebbline.errors import LimitError, StateError
 from ebbline.limits import MAX_REMEMBERED, MAX_ROWS
 

@@ -17,12 +17,12 @@ from dataclasses import replace
 import numpy as np
 
 from ebbline.cell.allocator import FORCED, HOLD
-from ebbline.cell.bookings import Bookings
-from ebbline.cell.budget import Budget
-from ebbline.cell.grants import Grant, even_pace
 from ebbline.cell.memory import MAX_STALE_STATES
 from ebbline.cell.state import LARGEST, CellPlan, CellState, Floats
-from ebbline.cell.uploads import Key, Name, Report, Upload
+from ebbline.coordination.bookings import Bookings
+from ebbline.coordination.budget import Budget
+from ebbline.coordination.grants import Grant, even_pace
+from ebbline.coordination.uploads import Key, Name, Report, Upload
 
 FRESH_SLOTS = 3
 """A plan is followed for this many slots, so that one or two lost loads change nothing."""
