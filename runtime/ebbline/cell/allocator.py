@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from ebbline.cell.groups import Groups, PerGroup
+from ebbline.cell.groups import ONE, ZERO, Groups, PerGroup
 from ebbline.cell.state import Floats, Ints, Levels
 
 FORCED, HOLD = 0, 4
 """The QoS levels at either end. Levels 1 to 3 are served in that order."""
+
+_LEVELS = np.array(3.0)
 
 
 def in_order(cells: Groups, order: Ints, wish_bps: Floats, room_bps: Floats) -> tuple[Floats, Levels]:
@@ -15,12 +17,12 @@ def in_order(cells: Groups, order: Ints, wish_bps: Floats, room_bps: Floats) -> 
     `room_bps` is one value, or one for each row that does not rise along `order`. The QoS level says in which
     third of its room a row's turn came.
     """
-    ahead = np.empty_like(wish_bps)
+    ahead = wish_bps.copy()
     ahead[order] = cells.before(wish_bps[order])
     room_bps = np.floor(room_bps)
-    rate_bps = np.minimum(np.maximum(room_bps - ahead, 0.0), wish_bps)
-    third = np.minimum(ahead * 3.0 / np.maximum(room_bps, 1.0), 2.0)
-    return rate_bps, (third + 1.0).astype(np.uint8)
+    rate_bps = np.minimum(np.maximum(room_bps - ahead, ZERO), wish_bps)
+    level = np.minimum(ahead * _LEVELS / np.maximum(room_bps, ONE) + ONE, _LEVELS)
+    return rate_bps, level.astype(np.uint8)
 
 
 def equally(cells: Groups, wish_bps: Floats, room_bps: PerGroup) -> Floats:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ebbline.cell.groups import Groups, PerGroup
+from ebbline.cell.groups import BYTE, SHORT, ZERO, Groups, PerGroup, Runs
 from ebbline.cell.state import Floats, Ints
 
 
@@ -18,11 +18,11 @@ class Batch:
     slot_s: PerGroup
     capacity_bps: PerGroup
     target_bps: PerGroup
-    ues: Groups | None
+    ues: Runs | None
     """The rows of each UE, or None when every row has a link to itself."""
     given: Ints
     """Where each row stood when it was given."""
-    ue: Floats
+    ue: Ints
     """A number for the row's UE, which is the same in every slot."""
     exact_bits: Floats
     bits: Floats
@@ -34,7 +34,7 @@ class Batch:
     def within_link(self, wish_bps: Floats, link_bps: Floats) -> Floats:
         """Whole rates, cut so that each UE's rows share `link_bps`, earliest deadline first."""
         if self.ues is not None:
-            link_bps = np.maximum(link_bps - self.ues.before(wish_bps), 0.0)
+            link_bps = np.maximum(link_bps - self.ues.before(wish_bps), ZERO)
         return np.minimum(wish_bps, link_bps)
 
     def on_link(self, whole: Floats) -> Floats:
@@ -43,7 +43,7 @@ class Batch:
 
     def as_given(self, column: Any) -> Any:
         """A column, back in the order in which the rows were given."""
-        result = np.empty_like(column)
+        result = column.copy()
         result[self.given] = column
         return result
 
@@ -59,22 +59,16 @@ def make_batch(
 ) -> Batch:
     """A batch from rows that are grouped by cell. `columns` is (3, rows): bytes left, deadline and link."""
     owner = ue if cells.count == 1 else _owners(cells, ue)
-    short = len(ue) < 256  # lexsort is one call, but slow on long columns
+    short = len(ue) <= SHORT
     given = np.lexsort((columns[0], columns[1], owner)) if short else owner.argsort()
-    owner = owner[given]
-    opens = np.ones(len(ue), bool)
-    np.not_equal(owner[1:], owner[:-1], out=opens[1:])
-    starts = opens.nonzero()[0]
-    ues = None
-    if len(starts) < len(ue):
-        ues = Groups(np.concatenate((starts[1:], [len(ue)])) - starts, starts)
-        if not short:
-            given = given[_by_deadline(ues, columns[1][given], columns[0][given])]
-    columns = columns.take(given, axis=1)
+    ues = _shared_links(owner[given])
+    if ues is not None and not short:
+        given = given[_by_deadline(ues, columns[1][given], columns[0][given])]
+    columns = columns.take(given, 1)
     link_bps = np.floor(columns[2])
-    if ues is not None:
-        link_bps = ues.spread(np.minimum.reduceat(link_bps, starts))
-    bits = columns[0] * 8.0
+    if ues is not None and np.count_nonzero(ues.spread(link_bps) != link_bps):
+        link_bps = ues.spread(ues.least_onwards(link_bps))
+    bits = columns[0] * BYTE
     target_bps = cells.least(target_bps, capacity_bps)
     return Batch(
         cells,
@@ -84,12 +78,22 @@ def make_batch(
         target_bps,
         ues,
         given,
-        ue[given].astype(np.float64),
+        ue[given],
         bits,
         np.ceil(bits),
         columns[1],
         link_bps,
     )
+
+
+def _shared_links(owner: Ints) -> Runs | None:
+    """The runs of a sorted column, or None if no value repeats."""
+    opens = owner[1:] != owner[:-1]
+    if np.count_nonzero(opens) == len(opens):
+        return None
+    first = np.arange(len(owner))
+    first[1:] *= opens
+    return Runs(np.maximum.accumulate(first))
 
 
 def _owners(cells: Groups, ue: Ints) -> Ints:
@@ -99,9 +103,9 @@ def _owners(cells: Groups, ue: Ints) -> Ints:
     return (cells.index << 40) | ue
 
 
-def _by_deadline(ues: Groups, deadline_s: Floats, remaining: Floats) -> Ints:
+def _by_deadline(ues: Runs, deadline_s: Floats, remaining: Floats) -> Ints:
     """The order that sorts each UE's rows by deadline, then size. One quick sort does, but for near ties."""
-    order = ues.order(deadline_s - min(deadline_s.min(), 0.0))
+    order = ues.order(deadline_s)
     sorted_s = deadline_s[order]
     if np.count_nonzero((sorted_s[1:] <= sorted_s[:-1]) & (ues.index[1:] == ues.index[:-1])):
         return np.lexsort((remaining, deadline_s, ues.index))

@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ebbline.cell import usage
 from ebbline.cell.batch import Batch, make_batch
 from ebbline.cell.core import CellPolicy, plan
 from ebbline.cell.groups import Groups, OneGroup
 from ebbline.cell.history import History, observe
-from ebbline.cell.memory import Memory, Slot
+from ebbline.cell.ledger import Ledger
+from ebbline.cell.memory import Memory, Remembered, Slot
 from ebbline.cell.policy import load_policy
 from ebbline.cell.rules import Laxity
-from ebbline.cell.state import CellPlan, CellState, Floats, Ints
-from ebbline.cell.usage import Reading, readings
+from ebbline.cell.state import CellPlan, CellState, Floats
 from ebbline.checks import shown
 from ebbline.errors import StateError
 from ebbline.files import StrPath
@@ -44,21 +45,29 @@ class CellController:
         logger: A structlog logger that hears of a failing model. By default, the standard `ebbline` logger.
 
     Attributes:
-        policy: The loaded policy in use. `reload` changes it.
         policy_for: If set, gives a cell's own policy from its name, or None for `policy`.
     """
 
     def __init__(self, policy: StrPath | CellPolicy | None = None, *, logger: "Logger | None" = None) -> None:
-        self.policy = load_policy(policy)
+        self._policy = load_policy(policy)
         self.policy_for: Callable[[str | int], CellPolicy | None] | None = None
         self._logger = logger
         self._complained_s = -_COMPLAINT_GAP_S
         self._memory = Memory()
         self._lock = Lock()
 
-    def reload(self, policy: StrPath | None = None) -> None:
+    @property
+    def policy(self) -> CellPolicy:
+        """The loaded policy in use. Assigning to it is the same as `reload`."""
+        return self._policy
+
+    @policy.setter
+    def policy(self, policy: StrPath | CellPolicy | None) -> None:
+        self.reload(policy)
+
+    def reload(self, policy: StrPath | CellPolicy | None = None) -> None:
         """Swap in another policy, keeping every history. If the file is refused, the old policy stays."""
-        self.policy = load_policy(policy)
+        self._policy = load_policy(policy)
 
     def decide(self, state: CellState) -> CellPlan:
         """The plan for the slot that `state` opens."""
@@ -87,12 +96,13 @@ class CellController:
     def _policy_of(self, state: CellState) -> CellPolicy:
         if not isinstance(state, CellState):
             raise StateError(f"state is {shown(state)}; it must be a CellState")
-        return (self.policy_for and self.policy_for(state.cell)) or self.policy
+        return (self.policy_for and self.policy_for(state.cell)) or self._policy
 
     def _one(self, state: CellState, past: Slot | None, keep: bool, policy: CellPolicy) -> CellPlan:
-        ((reading, ledger),) = readings([state], [past])
-        before = past.history if past else _NO_HISTORY
-        batch, history = _observed(OneGroup(len(state._ids)), reading, state._ids, state._columns, before)
+        batch = make_batch(OneGroup(len(state._ids)), *state._limits, state._ids, state._columns)
+        sent_bits = usage.sent_in_one(batch, past) if past and usage.is_unsaid(state, past) else 0.0
+        background_bps, allowed_bps, sent_bps, ledger = usage.split(state, past, sent_bits)
+        history = observe(past.history if past else _NO_HISTORY, batch, background_bps, allowed_bps, sent_bps)
         source = "policy"
         try:
             qos, rate_bps, at_risk, granted_bps = plan(batch, history, policy)
@@ -100,33 +110,34 @@ class CellController:
             self._complain(policy, error)
             (qos, rate_bps, at_risk, granted_bps), source = plan(batch, history, _FALLBACK), "fallback"
         if keep:
-            self._memory.remember(state, past, rate_bps, granted_bps, history, ledger)
+            slot = Slot(
+                state.time_s, state.slot_s, batch.ue, _kept(batch, rate_bps), granted_bps, history, ledger
+            )
+            self._memory.remember(state.cell, Remembered(slot, past))
         return CellPlan(state.ue, qos, rate_bps, at_risk, source)
 
     def _many(self, states: list[CellState], policy: CellPolicy) -> list[CellPlan]:
         """Plan states of distinct cells together."""
         pasts, keeps = zip(*map(self._memory.recall, states), strict=True)
         if len(states) >= _FEWEST_BATCHED:
-            each, ledgers = zip(*readings(states, pasts), strict=True)
-            cells = Groups(np.array([len(state._ids) for state in states]))
-            ue = np.concatenate([state._ids for state in states])
-            columns = np.concatenate([state._columns for state in states], axis=1)
-            before = History(*_by_field([past.history if past else _NO_HISTORY for past in pasts]))
-            batch, history = _observed(cells, Reading(*_by_field(each)), ue, columns, before)
+            batch, history, ledgers = _observed(states, pasts)
             try:
                 qos, rate_bps, at_risk, granted_bps = plan(batch, history, policy)
             except Exception:  # one by one, below, only the cells that the model fails on fall back
                 pass
             else:
                 histories = map(History._make, np.array(history).T.tolist())
-                plans, end = [], 0
-                for state, past, keep, *kept in zip(
+                plans, kept, end = [], _kept(batch, rate_bps), 0
+                for state, past, keep, *rest in zip(
                     states, pasts, keeps, granted_bps.tolist(), histories, ledgers, strict=True
                 ):
                     rows = slice(end, end := end + len(state._ids))
                     plans.append(CellPlan(state.ue, qos[rows], rate_bps[rows], at_risk[rows], "policy"))
-                    if keep:
-                        self._memory.remember(state, past, plans[-1].rate_bps, *kept)
+                    if keep:  # a copy, or one silent cell would keep its whole batch alive
+                        slot = Slot(
+                            state.time_s, state.slot_s, batch.ue[rows].copy(), kept[:, rows].copy(), *rest
+                        )
+                        self._memory.remember(state.cell, Remembered(slot, past))
                 return plans
         return [self._one(*recalled, policy) for recalled in zip(states, pasts, keeps, strict=True)]
 
@@ -139,13 +150,25 @@ class CellController:
             logger.error("model failed; the laxity rule answers", policy=policy.name, error=str(error)[:200])
 
 
-def _observed(
-    cells: Groups, reading: Reading, ue: Ints, columns: Floats, before: History
-) -> tuple[Batch, History]:
-    batch = make_batch(
-        cells, reading.time_s, reading.slot_s, reading.capacity_bps, reading.target_bps, ue, columns
-    )
-    return batch, observe(before, batch, reading.background_bps, reading.granted_bps, reading.sent_bps)
+def _observed(states: list[CellState], pasts: Sequence[Slot | None]) -> tuple[Batch, History, list[Ledger]]:
+    """The batch of several cells' states, with its history and each cell's ledger."""
+    cells = Groups(np.array([len(state._ids) for state in states]))
+    time_s, slot_s, capacity_bps, target_bps = _by_field([state._limits for state in states])
+    ue = np.concatenate([state._ids for state in states])
+    columns = np.concatenate([state._columns for state in states], 1)
+    batch = make_batch(cells, time_s, slot_s, capacity_bps, target_bps, ue, columns)
+    unsaid = [
+        past if usage.is_unsaid(state, past) else None for state, past in zip(states, pasts, strict=True)
+    ]
+    splits = list(map(usage.split, states, pasts, usage.sent_in_many(batch, unsaid).tolist()))
+    before = History(*_by_field([past.history if past else _NO_HISTORY for past in pasts]))
+    history = observe(before, batch, *_by_field([split[:3] for split in splits]))
+    return batch, history, [split[3] for split in splits]
+
+
+def _kept(batch: Batch, rate_bps: Floats) -> Floats:
+    """`Slot.rows`, from the rates as they were given out."""
+    return np.array((batch.bits, batch.deadline_s, rate_bps[batch.given]))
 
 
 def _by_field(records: Sequence[tuple[float, ...]]) -> Floats:

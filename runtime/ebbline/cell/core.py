@@ -9,7 +9,7 @@ import numpy as np
 from ebbline.cell import guard
 from ebbline.cell.allocator import FORCED, HOLD
 from ebbline.cell.batch import Batch
-from ebbline.cell.groups import PerGroup
+from ebbline.cell.groups import ZERO, PerGroup
 from ebbline.cell.guard import Duty
 from ebbline.cell.history import History
 from ebbline.cell.state import Flags, Floats, Levels
@@ -51,8 +51,8 @@ def plan(batch: Batch, history: History, policy: CellPolicy) -> Plans:
     duty = guard.duty(batch, history, policy.guarded)
     chosen_bps, qos = policy.propose(batch, history, duty, duty.free_bps - cells.total(duty.must_bps))
     whole_bps = duty.must_bps + chosen_bps
-    qos[duty.must_bps > 0.0] = FORCED
-    qos[whole_bps == 0.0] = HOLD
+    qos[duty.must_bps > ZERO] = FORCED
+    qos[whole_bps == ZERO] = HOLD
     granted_bps = cells.total(np.minimum(whole_bps, np.ceil(batch.bits / cells.spread(batch.slot_s))))
     rate_bps = np.minimum(whole_bps, duty.finish_bps)
     return Plans(batch.as_given(qos), batch.as_given(rate_bps), batch.as_given(duty.at_risk), granted_bps)

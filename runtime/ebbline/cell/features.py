@@ -3,15 +3,18 @@ the slot, so that one policy serves any cell size, row count and target. asinh k
 and large ones within reach.
 """
 
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ebbline.cell.batch import Batch
-from ebbline.cell.groups import PerGroup
+from ebbline.cell.groups import ONE, ZERO, PerGroup
 from ebbline.cell.guard import Duty
 from ebbline.cell.history import History
+
+Inputs = NDArray[np.float32]
 
 BACKGROUND = (
     *("last", "second", "third", "mean", "slow", "slower", "slowest", "trough", "low", "peak"),
@@ -31,10 +34,11 @@ USUAL_SLOTS = 120.0
 One row cannot stretch them without end, for it counts as due within `_FARTHEST_SLOTS`."""
 _FARTHEST_SLOTS = 1e5
 
-MAX_SLOTS = 1000.0
+MAX_SLOTS = np.array(1000.0, np.float32)
 """Any wait longer than this looks the same to the network, as in training."""
 
-_BAND_SLOTS = 2.0 ** np.arange(1, LAXITY_BANDS + 1)[:, None]
+_BAND_SLOTS = [2.0 ** (band + 1) for band in range(LAXITY_BANDS)]
+_LAST_BAND, _FOUR = np.array(2.0 ** (LAXITY_BANDS - 1)), np.array(4.0)
 
 
 class Outlook(NamedTuple):
@@ -52,34 +56,37 @@ def outlook(batch: Batch, history: History) -> Outlook:
     return Outlook(centre_bps, least(0.5 * (history.swing + history.slow_swing), 0.1 * target_bps))
 
 
-def features(batch: Batch, history: History, duty: Duty) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def features(batch: Batch, history: History, duty: Duty, frame: Outlook) -> tuple[Inputs, Inputs]:
     """`CELL` as (cells, features), and `ROW` as (rows, features)."""
     cells = batch.cells
-    centre, scale = outlook(batch, history)
     per_target = 1.0 / (batch.target_bps + 1.0)
-    due_s = np.minimum(np.maximum(batch.deadline_s, 0.0), cells.spread(_FARTHEST_SLOTS * batch.slot_s))
+    due_s = np.minimum(np.maximum(batch.deadline_s, ZERO), cells.spread(_FARTHEST_SLOTS * batch.slot_s))
     usual_s = cells.total(np.ceil(batch.bits * due_s)) / (history.backlog_bits + 1.0)
     slot_s = cells.most(batch.slot_s, usual_s / USUAL_SLOTS)
-    per_slot = cells.spread(1.0 / slot_s)
+    per_slot = np.asarray(cells.spread(1.0 / slot_s))
 
-    row = np.empty((len(ROW), len(batch.bits)))
-    wait = np.multiply(duty.start_s, per_slot, out=row[0])
-    deadline = np.maximum(batch.deadline_s * per_slot, 1.0, out=row[1])
-    np.divide(batch.bits * per_slot, batch.link_bps + 1.0, out=row[2])
-    np.divide(wait * 4.0, deadline, out=row[3])
-    np.multiply(batch.link_bps, cells.spread(10.0 * per_target), out=row[4])
+    wait = duty.start_s * per_slot
+    deadline = np.maximum(batch.deadline_s * per_slot, ONE)
     order = cells.order(deadline)
     bits = batch.bits[order]
-    row[5][order] = cells.least_onwards((cells.before(bits) + bits) / -deadline[order])
-    row[5] *= cells.spread(-10.0 * per_target / slot_s)
-    np.minimum(row, MAX_SLOTS, out=row)
+    pace = wait.copy()
+    pace[order] = cells.least_onwards((cells.before(bits) + bits) / -deadline[order])
+    row = (
+        wait,
+        deadline,
+        batch.bits * per_slot / (batch.link_bps + ONE),
+        wait * _FOUR / deadline,
+        batch.link_bps * cells.spread(10.0 * per_target),
+        pace * cells.spread(-10.0 * per_target / slot_s),
+    )
 
-    band = np.minimum(np.frexp(wait + 1.0)[1] - 1, LAXITY_BANDS - 1)
-    backlog = np.bincount(band * cells.count + cells.index, batch.bits, LAXITY_BANDS * cells.count)
-    cell = np.empty((len(CELL), cells.count))
-    h, per_scale = history, 1.0 / (scale + 1e-4 * batch.target_bps + 1e-3)
+    band = np.frexp(np.minimum(wait, _LAST_BAND) + ONE)[1]
+    backlog = accumulate(cells.totals(batch.bits, band, LAXITY_BANDS + 1)[1:])
+    per_backlog = 5.0 * per_target / slot_s
+    h, (centre, scale) = history, frame
+    per_scale = 1.0 / (scale + 1e-4 * batch.target_bps + 1e-3)
     levels = (h.last, h.second, h.third, h.mean, h.slow, h.slower, h.slowest, h.trough, h.low, h.peak)
-    values = [
+    cell = (
         *[(level - centre) * per_scale for level in levels],
         0.3 * centre * per_scale,
         2.0 * (h.swing - scale) * per_scale,
@@ -92,8 +99,8 @@ def features(batch: Batch, history: History, duty: Duty) -> tuple[NDArray[np.flo
         10.0 * h.busy,
         3.0 * h.offered * per_target,
         0.05 * cells.sizes,
-    ]
-    cell[:-LAXITY_BANDS] = np.array(values).reshape(len(values), -1)
-    cell[-LAXITY_BANDS:] = np.add.accumulate(backlog.reshape(LAXITY_BANDS, -1)) / _BAND_SLOTS
-    cell[-LAXITY_BANDS:] *= 5.0 * per_target / slot_s
-    return np.arcsinh(cell.T, dtype=np.float32, order="C"), np.arcsinh(row.T, dtype=np.float32, order="C")
+        *[total / slots * per_backlog for total, slots in zip(backlog, _BAND_SLOTS, strict=True)],
+    )
+    cell_inputs = np.arcsinh(np.array(cell, np.float32)).T.reshape(-1, len(CELL))
+    row_inputs = np.arcsinh(np.minimum(np.array(row, np.float32), MAX_SLOTS)).T
+    return np.ascontiguousarray(cell_inputs), row_inputs

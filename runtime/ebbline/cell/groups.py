@@ -6,31 +6,34 @@ The core is written once, against `Groups`. A value of which each group has one 
 Only whole numbers are summed. Their sums are exact in any order, so a batch equals its parts to the bit.
 """
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ebbline.cell.state import Flags, Floats, Ints
+from ebbline.cell.state import Floats, Ints
 
 PerGroup: TypeAlias = Any
 """An array with one entry for each group or, under `OneGroup`, a float."""
 
-_POSITION_BITS = 17  # a group holds at most MAX_ROWS rows
-_RANK_BITS = 28  # a float32 that is not negative, less its last three bits
+ZERO, ONE, BYTE = np.array(0.0), np.array(1.0), np.array(8.0)
+"""On a short column, NumPy takes nearly as long to convert a plain float as to do the sum."""
+
+SHORT = 128
+"""Up to this many rows, one call to a slow sort beats the several that a quick one needs."""
+
+_ZERO32, _SIGN_PLACE, _SIGN = np.array(0, np.float32), np.array(31, np.int32), np.array(-(2**31), np.int32)
+
+_FIRST_LANE, _LANE = np.array(2.0**32 * 1.5), 2.0**16
+"""Curves are laid side by side, each in a lane of its own. All lanes share a power of two, so they round alike."""
 
 
-class Groups:
-    """Any number of groups, of any sizes from zero."""
+class Runs:
+    """Groups of one row or more, each known by the number of its first row."""
 
-    least: Any = np.minimum
-    most: Any = np.maximum
-
-    def __init__(self, sizes: Ints, starts: Ints | None = None) -> None:
-        self.count = len(sizes)
-        self.sizes: PerGroup = sizes
-        self.index: Ints = np.arange(self.count).repeat(sizes)
-        self._starts = sizes.cumsum() - sizes if starts is None else starts
-        self._first: Ints = self._starts.repeat(sizes)
+    def __init__(self, first: Ints) -> None:
+        self.index = self._first = first
+        self.count = len(first)
 
     def spread(self, value: PerGroup) -> Any:
         """Each group's value, for each of its rows."""
@@ -39,69 +42,96 @@ class Groups:
     def total(self, whole: Floats) -> PerGroup:
         return np.bincount(self.index, whole, self.count)
 
+    def before(self, whole: Floats) -> Floats:
+        """For each row, the sum over the earlier rows of its group."""
+        sums = np.add.accumulate(whole)
+        if len(sums) and sums.item(-1) >= 2.0**53:  # floats would round, and one group disturb the next
+            exact = whole.astype(np.int64)
+            wrapped = np.add.accumulate(exact) - exact
+            return (wrapped - wrapped[self._first]).astype(np.float64)
+        sums -= whole
+        sums -= sums[self._first]
+        return sums
+
+    def least_onwards(self, column: Floats) -> Floats:
+        """For each row, the least value among itself and the later rows of its group."""
+        pairs = self.index.astype(np.complex128)  # complex numbers compare by their real part first
+        pairs.imag = column
+        return np.minimum.accumulate(pairs[::-1]).imag[::-1]
+
+    def order(self, rank: Any) -> Ints:
+        """The row order that sorts each group by `rank`, as float32. Ties stay put."""
+        keys = _digits(rank) if len(rank) > SHORT else (rank.astype(np.float32),)
+        return np.lexsort((*keys, self.index.astype(np.min_scalar_type(self.count))))
+
+
+class Groups(Runs):
+    """Any number of groups, of any sizes from zero."""
+
+    least: Any = np.minimum
+    most: Any = np.maximum
+    any: Any = staticmethod(np.count_nonzero)
+
+    def __init__(self, sizes: Ints) -> None:
+        self.count = len(sizes)
+        self.sizes: PerGroup = sizes
+        self.index = np.arange(self.count).repeat(sizes)
+        self._starts = sizes.cumsum() - sizes
+        self._first = self._starts.repeat(sizes)
+
+    def of(self, rows: Ints) -> "Groups":
+        """The same groups, with only these rows."""
+        return Groups(np.bincount(self.index[rows], minlength=self.count))
+
+    def totals(self, whole: Floats, kind: Ints, kinds: int) -> Sequence[PerGroup]:
+        """For each kind of row from 0, each group's total."""
+        return list(
+            np.bincount(kind * np.int64(self.count) + self.index, whole, kinds * self.count).reshape(
+                kinds, -1
+            )
+        )
+
     def largest(self, column: Floats) -> PerGroup:
         """Each group's largest value, and at least zero."""
         result = np.zeros(self.count)
         np.maximum.at(result, self.index, column)
         return result
 
-    def pick(self, column: Floats, turn: PerGroup) -> PerGroup:
+    def pick(self, column: Any, turn: PerGroup) -> PerGroup:
         """The value in row `turn` of each group, counting round and round. An empty group gives zero."""
         rows = self._starts + (turn % np.maximum(self.sizes, 1)).astype(np.int64)
         return np.append(column, 0.0)[rows] * (self.sizes > 0)
 
-    def before(self, whole: Floats) -> Floats:
-        """For each row, the sum over the earlier rows of its group."""
-        exact = whole.astype(np.int64)
-        sums = np.add.accumulate(exact)  # may wrap around, which the difference undoes
-        sums -= exact
-        sums -= sums[self._first]
-        return sums.astype(np.float64)
+    def interpolate(self, x: Any, knots: Any, values: Floats) -> Any:
+        """Each row's `x` on its group's curve, which joins `values` at that group's line of rising `knots`.
 
-    def least_onwards(self, column: Floats) -> Floats:
-        """For each row, the least value among itself and the later rows of its group."""
-        pairs = np.empty(len(column), np.complex128)  # complex numbers compare by their real part first
-        pairs.real, pairs.imag = self.index, column
-        return np.minimum.accumulate(pairs[::-1]).imag[::-1]
-
-    def order(self, rank: Any) -> Ints:
-        """The row order that sorts each group by `rank`, which is not negative, to six digits. Ties stay put."""
-        keys = self.index << _RANK_BITS
-        keys |= _rank_bits(rank)
-        keys <<= _POSITION_BITS
-        keys |= np.arange(len(keys)) - self._first
-        keys.sort()
-        keys &= 2**_POSITION_BITS - 1
-        return keys + self._first
-
-    def any(self, flags: Flags) -> bool:
-        """Whether any group's flag is set."""
-        return bool(np.count_nonzero(flags))
+        Beyond its ends a curve is level. Knots lie within ±30,000.
+        """
+        lanes = _FIRST_LANE + _LANE * np.arange(self.count)
+        knots = knots + lanes[:, None]
+        x = np.minimum(np.maximum(x + lanes[self.index], knots[:, 0][self.index]), knots[:, -1][self.index])
+        return np.interp(x, knots.ravel(), np.tile(values, self.count))
 
 
 class OneGroup(Groups):
     """A single group, whose values are plain floats."""
 
-    least = staticmethod(min)
-    most = staticmethod(max)
+    least = staticmethod(lambda a, b: a if a < b else b)  # a third of the time that min takes
+    most = staticmethod(lambda a, b: a if a > b else b)
+    any = bool
     count = 1
 
     def __init__(self, size: int) -> None:
         self.sizes = size
         self.index = np.zeros(size, np.int64)
-        self._first = self.index
 
     def spread(self, value: PerGroup) -> Any:
         return value
 
     def total(self, whole: Floats) -> PerGroup:
-        return np.add.accumulate(whole).item(-1) if self.sizes else 0.0  # quicker than sum() on a few rows
-
-    def largest(self, column: Floats) -> PerGroup:
-        return max(column.item(column.argmax()), 0.0) if self.sizes else 0.0
-
-    def pick(self, column: Floats, turn: PerGroup) -> PerGroup:
-        return column.item(int(turn % self.sizes)) if self.sizes else 0.0
+        if self.sizes > SHORT:
+            return float(np.add.reduce(whole))
+        return np.add.accumulate(whole).item(-1) if self.sizes else 0.0
 
     def before(self, whole: Floats) -> Floats:
         return np.add.accumulate(whole) - whole
@@ -109,14 +139,34 @@ class OneGroup(Groups):
     def least_onwards(self, column: Floats) -> Floats:
         return np.minimum.accumulate(column[::-1])[::-1]
 
+    def of(self, rows: Ints) -> Groups:
+        return OneGroup(len(rows))
+
+    def totals(self, whole: Floats, kind: Ints, kinds: int) -> Sequence[PerGroup]:
+        totals: list[float] = np.bincount(kind, whole, kinds).tolist()
+        return totals
+
+    def largest(self, column: Floats) -> PerGroup:
+        return max(column.item(column.argmax()), 0.0) if self.sizes else 0.0
+
+    def pick(self, column: Any, turn: PerGroup) -> PerGroup:
+        return float(column.item(int(turn % self.sizes))) if self.sizes else 0.0
+
     def order(self, rank: Any) -> Ints:
-        return _rank_bits(rank).argsort(kind="stable") if self.sizes < 256 else super().order(rank)
+        if self.sizes > SHORT:
+            return np.lexsort(_digits(rank))
+        order: Ints = rank.astype(np.float32).argsort(kind="stable")
+        return order
 
-    def any(self, flags: Flags) -> bool:
-        return bool(flags)
+    def interpolate(self, x: Any, knots: Any, values: Floats) -> Any:
+        return np.interp(x + _FIRST_LANE, knots[0] + _FIRST_LANE, values)
 
 
-def _rank_bits(rank: Any) -> Ints:
-    """Floats that are not negative sort as their bits do."""
-    bits: Ints = np.abs(rank, dtype=np.float32).view(np.int32) >> 3
-    return bits
+def _digits(rank: Any) -> tuple[Any, Any]:
+    """Two 16-bit columns that sort as `rank` does, the minor one first. NumPy sorts those by radix, in linear time."""
+    bits = (rank.astype(np.float32) + _ZERO32).view(np.int32)  # −0 becomes 0
+    bits ^= (
+        bits >> _SIGN_PLACE | _SIGN
+    )  # floats sort as their bits do, but the negative ones first and backwards
+    halves = bits.astype("<i4", copy=False).view("<u2")
+    return halves[::2], halves[1::2]

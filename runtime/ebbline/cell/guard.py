@@ -10,7 +10,7 @@ import numpy as np
 
 from ebbline.cell import overload
 from ebbline.cell.batch import Batch
-from ebbline.cell.groups import PerGroup
+from ebbline.cell.groups import ZERO, PerGroup
 from ebbline.cell.history import History
 from ebbline.cell.state import LARGEST, Flags, Floats
 
@@ -25,7 +25,8 @@ A grant never exceeds what a row has left, so a device that sends 70% of it need
 rest below 1%.
 """
 
-INSTANT_S = 1e-9
+INSTANT_S = np.array(1e-9)
+_TRICKLE_BPS = np.array(1e-3)
 
 
 @dataclass(slots=True)
@@ -64,13 +65,13 @@ def duty(batch: Batch, history: History, guarded: bool = True) -> Duty:
     usable_bps = np.minimum(
         link_bps * cells.spread((1.0 - history.fading) * delivered), cells.spread(counted_bps)
     )
-    usable_bps += 1e-3  # a dead link then takes very long, not for ever
+    usable_bps += _TRICKLE_BPS  # a dead link then takes very long, not for ever
     horizon_s = cells.spread(batch.slot_s * (1.0 + LEAD_SLOTS * history.shortfall))
 
     def schedule(bits: Floats, deadline_s: Floats, able_bps: Floats) -> tuple[Floats, Floats, Floats]:
         """When each row must start and end, counted from the horizon, and the rate that this forces now."""
         start_s, end_s = _as_late_as_possible(batch, bits, deadline_s - horizon_s, usable_bps)
-        must_bps = np.minimum(np.maximum(np.ceil(start_s * usable_bps / -slot_s), 0.0), able_bps)
+        must_bps = np.minimum(np.maximum(np.ceil(start_s * usable_bps / -slot_s), ZERO), able_bps)
         return start_s, end_s, np.where(ending, able_bps, must_bps) if any_ending else must_bps
 
     start_s, end_s, must_bps = schedule(bits, deadline_s, able_bps)
@@ -79,13 +80,13 @@ def duty(batch: Batch, history: History, guarded: bool = True) -> Duty:
         must_bps = able_bps * (deadline_s <= 0)
         late = (bits > link_bps * deadline_s) & (bits > 0)
         return Duty(
-            must_bps, able_bps - must_bps, finish_bps, np.maximum(wait_s, 0.0), late, batch.capacity_bps
+            must_bps, able_bps - must_bps, finish_bps, np.maximum(wait_s, ZERO), late, batch.capacity_bps
         )
 
     # If every row could be paced evenly from the next slot on, the cell is no constraint yet.
     pace_bps = np.ceil(np.minimum(bits / np.maximum(end_s, INSTANT_S), link_bps))
     crowded = cells.total(pace_bps) > cells.least(counted_bps, free_bps)
-    behind = wait_s < 0.0
+    behind = wait_s < ZERO
     if not (np.count_nonzero(behind) or cells.any(crowded)):
         return Duty(must_bps, able_bps - must_bps, finish_bps, wait_s, behind, free_bps)
 
@@ -102,7 +103,7 @@ def duty(batch: Batch, history: History, guarded: bool = True) -> Duty:
     if np.count_nonzero(lost) or cells.any(crowded | (cells.total(must_bps) > free_bps)):
         must_bps, spare_bps = overload.triage(batch, want_bps, must_bps, early_bps, lost, ending, free_bps)
     at_risk = lost | (ending & (must_bps < finish_bps * (1 - 1e-9)))
-    return Duty(must_bps, spare_bps, finish_bps, np.maximum(wait_s, 0.0), at_risk, free_bps)
+    return Duty(must_bps, spare_bps, finish_bps, np.maximum(wait_s, ZERO), at_risk, free_bps)
 
 
 def _as_late_as_possible(
@@ -110,11 +111,11 @@ def _as_late_as_possible(
 ) -> tuple[Floats, Floats]:
     """When each row starts and ends if its UE sends at `rate_bps`, in deadline order, at the last moment.
 
-    With C_j the UE's bits up to and including row j:  end_j = min over k ≥ j of (due_k − (C_k − C_j) / rate).
+    With C_j the UE's bits up to and including row j:  start_j = min over k ≥ j of (due_k − (C_k − C_j−1) / rate).
     """
     takes_s = bits / rate_bps
-    end_s = due_s
+    start_s = due_s - takes_s
     if batch.ues is not None:
-        slack_s = due_s - takes_s - batch.ues.before(bits) / rate_bps
-        end_s = due_s - (slack_s - batch.ues.least_onwards(slack_s))
-    return end_s - takes_s, end_s
+        ahead_s = batch.ues.before(bits) / rate_bps
+        start_s = batch.ues.least_onwards(start_s - ahead_s) + ahead_s
+    return start_s, start_s + takes_s

@@ -1,6 +1,7 @@
 """What the controller keeps of each cell between slots, and the rules for when a state follows on from it."""
 
 from collections import OrderedDict
+from copy import copy
 from dataclasses import dataclass
 
 from ebbline.cell.history import History
@@ -15,7 +16,7 @@ MAX_STALE_STATES = 3
 """This many states in a row that run forward but lie in the past show that the clock was set back."""
 
 MAX_KEPT_ROWS = 8_000_000
-"""Rows and ledger entries over all cells, about 400 MB. Past it, too, the longest silent cell is forgotten."""
+"""Rows and ledger entries over all cells, about 300 MB. Past it, too, the longest silent cell is forgotten."""
 
 
 @dataclass(slots=True)
@@ -25,26 +26,28 @@ class Slot:
     time_s: float
     slot_s: float
     ue: Ints
-    columns: Floats
-    rate_bps: Floats
+    rows: Floats
+    """(3, rows), in the batch's order: the bits left, the deadline, and the rate that was granted."""
     granted_bps: float
     history: History
     ledger: Ledger
 
 
 @dataclass(slots=True)
-class _Cell:
+class Remembered:
+    """All that is known of one cell."""
+
     newest: Slot
     before: Slot | None
     """What `newest` followed on from, for when it is sent again."""
-    weight: int
+    weight: int = 0
     stale_states: int = 0
     stale_time_s: float = 0.0
 
 
 class Memory:
     def __init__(self) -> None:
-        self._cells: OrderedDict[str | int, _Cell] = OrderedDict()
+        self._cells: OrderedDict[str | int, Remembered] = OrderedDict()
         self._weight = 0
 
     def newest(self, cell: str | int) -> Slot | None:
@@ -68,31 +71,18 @@ class Memory:
             return None, True
         return past, True
 
-    def remember(
-        self,
-        state: CellState,
-        before: Slot | None,
-        rate_bps: Floats,
-        granted_bps: float,
-        history: History,
-        ledger: Ledger,
-    ) -> None:
-        """Keep a planned slot. The rates are copied, since the caller gets them too."""
-        cells, name = self._cells, state.cell
-        slot = Slot(
-            state.time_s,
-            state.slot_s,
-            state._ids,
-            state._columns,
-            rate_bps.copy(),
-            granted_bps,
-            history,
-            ledger,
-        )
+    def snapshot(self, name: str | int) -> Remembered | None:
+        """A copy of all that is known of a cell. Slots never change, so it shares them."""
+        return copy(self._cells.get(name))
+
+    def remember(self, name: str | int, cell: Remembered) -> None:
+        cells = self._cells
         if old := cells.pop(name, None):
             self._weight -= old.weight
-        weight = len(slot.ue) + 2 * len(slot.ledger) + (len(before.ue) if before else 0)
-        cells[name] = _Cell(slot, before, weight)
-        self._weight += weight
+        cells[name] = cell
+        cell.weight = (
+            len(cell.newest.ue) + 2 * len(cell.newest.ledger) + (len(cell.before.ue) if cell.before else 0)
+        )
+        self._weight += cell.weight
         while len(cells) > MAX_REMEMBERED or self._weight > MAX_KEPT_ROWS:
             self._weight -= cells.popitem(last=False)[1].weight

@@ -4,7 +4,7 @@ import numpy as np
 
 from ebbline.cell import allocator
 from ebbline.cell.batch import Batch
-from ebbline.cell.groups import Groups, OneGroup, PerGroup
+from ebbline.cell.groups import ZERO, Groups, OneGroup, PerGroup, Runs
 from ebbline.cell.state import Flags, Floats
 
 OVERDUE_SHARE = 0.05
@@ -14,7 +14,7 @@ OVERDUE_SHARE = 0.05
 def lost_rows(batch: Batch, cell_bps: PerGroup, crowded: PerGroup) -> Flags:
     """The rows that cannot be in time: alone, behind their UE's earlier rows, or behind the cell's."""
     cells = batch.cells
-    time_s = np.maximum(batch.deadline_s, 0.0) * (1 + 1e-9)
+    time_s = np.maximum(batch.deadline_s, ZERO) * (1 + 1e-9)
     link_bits = np.ceil(batch.link_bps * time_s)
     cell_bits = np.ceil(cells.spread(cell_bps) * time_s)
     lost: Flags = batch.bits > np.minimum(link_bits, cell_bits)
@@ -28,24 +28,24 @@ def lost_rows(batch: Batch, cell_bps: PerGroup, crowded: PerGroup) -> Flags:
     return lost
 
 
-def _turned_away(groups: Groups, bits: Floats, allowed_bits: Floats) -> Flags:
+def _turned_away(groups: Runs, bits: Floats, allowed_bits: Floats) -> Flags:
     """Admit rows in turn, each only if it fits behind those already admitted. A refusal makes room for the next."""
-    refused = (groups.before(bits) + bits > allowed_bits) & (bits > 0)
+    refused = (groups.before(bits) + bits > allowed_bits) & (bits > ZERO)
     if np.count_nonzero(refused):
-        rows = ((groups.spread(groups.total(refused.astype(float))) > 0) & (bits > 0)).nonzero()[0]
-        verdicts = []
+        rows = (groups.spread(groups.total(refused.astype(float))) * bits).nonzero()[0]
+        sizes, turned = bits[rows], bytearray(len(rows))
         current, admitted = -1, 0.0
-        for group, size, allowed in zip(
-            groups.index[rows].tolist(), bits[rows].tolist(), allowed_bits[rows].tolist(), strict=True
-        ):
+        turns = zip(
+            groups.index[rows].tolist(), sizes.tolist(), (allowed_bits[rows] - sizes).tolist(), strict=True
+        )
+        for place, (group, size, room) in enumerate(turns):
             if group != current:
                 current, admitted = group, 0.0
-            if admitted + size > allowed:
-                verdicts.append(True)
+            if admitted > room:
+                turned[place] = True
             else:
-                verdicts.append(False)
                 admitted += size
-        refused[rows] = verdicts
+        refused[rows] = np.frombuffer(turned, bool)
     return refused
 
 
@@ -58,13 +58,13 @@ def early_bps(batch: Batch, start_s: Floats, end_s: Floats, rate_bps: Floats, ce
     """
     cells = batch.cells
     events = OneGroup(2 * cells.sizes) if isinstance(cells, OneGroup) else Groups(2 * cells.sizes)
-    times_s = np.maximum(np.stack((start_s, end_s), axis=1).ravel(), 0.0)
-    rate_bps = np.ceil(rate_bps)
-    steps_bps = np.stack((rate_bps, -rate_bps), axis=1).ravel()
-    order = events.order(times_s) if len(times_s) < 2**17 else np.lexsort((times_s, events.index))
+    times_s, steps_bps = np.empty(2 * len(start_s)), np.ceil(rate_bps).repeat(2)
+    times_s[::2], times_s[1::2] = np.maximum(start_s, ZERO), np.maximum(end_s, ZERO)
+    steps_bps[1::2] *= -1.0
+    order = events.order(times_s)
     times_s, steps_bps = times_s[order], steps_bps[order]
     sending_bps = events.before(steps_bps)  # zero at each cell's first event
-    sent_bits = np.rint(sending_bps * np.diff(times_s, prepend=0.0))
+    sent_bits = np.rint(sending_bps * (times_s - np.concatenate((times_s[:1], times_s[:-1]))))
     short_bits = events.largest(events.before(sent_bits) + sent_bits - events.spread(cell_bps) * times_s)
     return -(-short_bits // batch.slot_s)
 
@@ -85,25 +85,29 @@ def triage(
     not yet due, whose bytes still count as in time; and overdue rows.
     """
     cells = batch.cells
-    forced_bps = np.zeros_like(want_bps)
+    forced_bps = np.zeros(len(want_bps))
     link_bps = batch.link_bps
-    fastest_bps = np.minimum(batch.link_bps, cells.spread(free_bps)) + 1e-3
+    cell_bps = cells.spread(free_bps)
 
     def claim(wish_bps: Floats, room_bps: PerGroup, by_laxity: bool = False) -> None:
         nonlocal forced_bps, link_bps, free_bps
+        if not np.count_nonzero(wish_bps > ZERO):
+            return
         rate_bps = batch.within_link(wish_bps, link_bps)
-        if cells.any(cells.total(rate_bps) > room_bps):
+        if cells.any((total_bps := cells.total(rate_bps)) > room_bps):
             if by_laxity:
+                fastest_bps = np.minimum(batch.link_bps, cell_bps) + 1e-3
                 laxity_s = np.maximum(batch.deadline_s - batch.bits / fastest_bps, 0.0) + 1e-6
                 order = cells.order(laxity_s * ~ending)
                 rate_bps = allocator.in_order(cells, order, rate_bps, cells.spread(room_bps))[0]
             else:
                 rate_bps = allocator.in_proportion(cells, rate_bps, room_bps)
+            total_bps = cells.total(rate_bps)
         forced_bps = forced_bps + rate_bps
         link_bps = link_bps - batch.on_link(rate_bps)
-        free_bps = free_bps - cells.total(rate_bps)
+        free_bps = free_bps - total_bps
 
-    overdue = batch.deadline_s <= 0.0
+    overdue = batch.deadline_s <= ZERO
     any_lost, any_overdue = np.count_nonzero(lost), np.count_nonzero(overdue)
     if any_overdue:
         claim(
@@ -118,9 +122,9 @@ def triage(
 
     if any_lost:
         lost_bps = (want_bps - forced_bps) * lost
-        shut_out = (batch.on_link(lost_bps) > 0) | cells.spread(cells.total(lost_bps) > free_bps)
+        shut_out = (batch.on_link(lost_bps) > ZERO) | cells.spread(cells.total(lost_bps) > free_bps)
         pace_bps = np.minimum(np.ceil(batch.bits / np.maximum(batch.deadline_s, 1e-9)), want_bps)
-        claim(np.maximum(pace_bps - forced_bps, 0.0) * (savable & shut_out), free_bps, by_laxity=True)
+        claim(np.maximum(pace_bps - forced_bps, ZERO) * (savable & shut_out), free_bps, by_laxity=True)
         claim(lost_bps * ~overdue, free_bps)
         if any_overdue:
             claim(lost_bps * overdue, free_bps)

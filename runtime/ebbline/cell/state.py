@@ -69,7 +69,8 @@ class CellState:
     load_window_s: float | None
     load_age_s: float | None
 
-    if TYPE_CHECKING:  # the rows as the core reads them; not fields
+    if TYPE_CHECKING:  # the state as the core reads it; not fields
+        _limits: tuple[float, float, float, float]
         _ids: Ints
         _columns: Floats
 
@@ -97,25 +98,29 @@ class CellState:
             not len(ids) or 0 <= columns.item(columns.argmin()) <= columns.item(columns.argmax()) <= LARGEST
         )
         number = checks.number
-        self.__dict__.update(  # a third of the time that a frozen dataclass's own __init__ takes
-            cell=checks.name("cell", cell),
-            time_s=number("time_s", time_s),
-            slot_s=number("slot_s", slot_s, MIN_SLOT_S),
-            capacity_bps=number("capacity_bps", capacity_bps),
-            target_bps=number("target_bps", target_bps),
-            load_bps=number("load_bps", load_bps),
-            ue=ue,
-            remaining_bytes=columns[0],
-            deadline_s=columns[1],
-            link_bps=columns[2],
-            managed_bps=None if managed_bps is None else number("managed_bps", managed_bps),
-            load_window_s=None
+        time_s, slot_s = number("time_s", time_s), number("slot_s", slot_s, MIN_SLOT_S)
+        capacity_bps, target_bps = number("capacity_bps", capacity_bps), number("target_bps", target_bps)
+        fields = {
+            "cell": checks.name("cell", cell),
+            "time_s": time_s,
+            "slot_s": slot_s,
+            "capacity_bps": capacity_bps,
+            "target_bps": target_bps,
+            "load_bps": number("load_bps", load_bps),
+            "ue": ue,
+            "remaining_bytes": columns[0],
+            "deadline_s": columns[1],
+            "link_bps": columns[2],
+            "managed_bps": None if managed_bps is None else number("managed_bps", managed_bps),
+            "load_window_s": None
             if load_window_s is None
             else number("load_window_s", load_window_s, MIN_SLOT_S),
-            load_age_s=None if load_age_s is None else number("load_age_s", load_age_s),
-            _ids=ids,
-            _columns=columns if plain else _bounded(columns),
-        )
+            "load_age_s": None if load_age_s is None else number("load_age_s", load_age_s),
+            "_limits": (time_s, min(slot_s, LARGEST), min(capacity_bps, LARGEST), target_bps),
+            "_ids": ids,
+            "_columns": columns if plain else _bounded(columns),
+        }
+        object.__setattr__(self, "__dict__", fields)  # a fifth of the time that a frozen dataclass takes
 
 
 @dataclass(slots=True, eq=False)

@@ -1,12 +1,13 @@
 """How much of a reported load was managed. Devices do not always use a grant, so their rows have to show it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ebbline.cell import ledger
-from ebbline.cell.groups import PerGroup
+from ebbline.cell.batch import Batch
+from ebbline.cell.groups import ZERO, Groups, PerGroup
 from ebbline.cell.memory import Slot
 from ebbline.cell.state import LARGEST, CellState, Floats, Ints
 
@@ -14,104 +15,90 @@ _TICKS = 16
 """Rows carry no name. One is taken for an earlier one of its UE whose deadline was within half a slot of its
 own, and deadlines are compared in this many ticks to the slot."""
 
-_UE_MIX, _CELL_MIX = np.int64(0x5851F42D4C957F2D), 0x2545F4914F6CDD1D
+_NEAR = np.array(_TICKS // 2, np.uint64)
+_SHORTEST_TICK_S = 2e-6  # the longest deadline's ticks then fit 64 bits
+_UE_STRIDE, _CELL_STRIDE = np.array(0x9E3779B97F), 0x2545F4914F6CDD1D
+"""Odd numbers that keep the ticks of any two UEs far apart, and UEs with nearby numbers in their order."""
 
 
-class Reading(NamedTuple):
-    """A state's single values as the core takes them. The last three are of the slot that has just ended."""
-
-    time_s: PerGroup
-    slot_s: PerGroup
-    capacity_bps: PerGroup
-    target_bps: PerGroup
-    background_bps: PerGroup
-    granted_bps: PerGroup
-    sent_bps: PerGroup
+def is_unsaid(state: CellState, past: Slot | None) -> bool:
+    """Whether the rows have to show what was sent in the last slot."""
+    if past is None or state.time_s <= past.time_s:
+        return False
+    return (
+        state.managed_bps is None or bool(state.load_age_s) or state.load_window_s not in (None, state.slot_s)
+    )
 
 
-def readings(
-    states: Sequence[CellState], pasts: Sequence[Slot | None]
-) -> list[tuple[Reading, ledger.Ledger]]:
-    """Each state's reading and its cell's ledger, given the slot that the state follows on from."""
-    unsaid = {
-        place: (state, past)
-        for place, (state, past) in enumerate(zip(states, pasts, strict=True))
-        if past
-        and state.time_s > past.time_s
-        and (state.managed_bps is None or state.load_age_s or state.load_window_s not in (None, state.slot_s))
-    }
-    sent = dict(zip(unsaid, _sent_bits(*zip(*unsaid.values(), strict=True)), strict=True)) if unsaid else {}
-    return list(map(_reading, states, pasts, map(sent.get, range(len(states)))))
+def split(state: CellState, past: Slot | None, sent_bits: float) -> tuple[float, float, float, ledger.Ledger]:
+    """The last slot's background, what its plan allowed and what was sent, in bit/s; and the cell's ledger.
 
-
-def _reading(state: CellState, past: Slot | None, sent_bits: float | None) -> tuple[Reading, ledger.Ledger]:
-    time_s, slot_s, capacity_bps = state.time_s, min(state.slot_s, LARGEST), min(state.capacity_bps, LARGEST)
+    `sent_bits` is what the rows show, and counts only where that `is_unsaid`.
+    """
+    capacity_bps = min(state.capacity_bps, LARGEST)
     managed_bps, entries = state.managed_bps, past.ledger if past else ()
     granted_bps = sent_bps = 0.0
-    if past and time_s > past.time_s:
-        granted_bps, elapsed_s = past.granted_bps, time_s - past.time_s
-        sent_bps = min((managed_bps or 0.0) if sent_bits is None else sent_bits / elapsed_s, capacity_bps)
+    if past and state.time_s > past.time_s:
+        granted_bps, elapsed_s = past.granted_bps, state.time_s - past.time_s
+        sent_bps = min(sent_bits / elapsed_s if is_unsaid(state, past) else managed_bps or 0.0, capacity_bps)
         window_s, age_s = state.load_window_s or state.slot_s, state.load_age_s or 0.0
         if entries or age_s or window_s != state.slot_s:
-            entries = ledger.entered(
-                entries or ((past.time_s, 0.0),), time_s, sent_bps * elapsed_s, window_s + age_s
-            )
+            entries = entries or ((past.time_s, 0.0),)
+            entries = ledger.entered(entries, state.time_s, sent_bps * elapsed_s, window_s + age_s)
             if managed_bps is None:
-                managed_bps = ledger.mean_bps(entries, time_s - age_s, window_s)
-    background_bps = max(
-        min(state.load_bps, capacity_bps) - (sent_bps if managed_bps is None else managed_bps), 0.0
-    )
-    return Reading(
-        time_s, slot_s, capacity_bps, state.target_bps, background_bps, granted_bps, sent_bps
-    ), entries
+                managed_bps = ledger.mean_bps(entries, state.time_s - age_s, window_s)
+    unmanaged_bps = min(state.load_bps, capacity_bps) - (sent_bps if managed_bps is None else managed_bps)
+    return max(unmanaged_bps, 0.0), granted_bps, sent_bps, entries
 
 
-def _sent_bits(states: Sequence[CellState], pasts: Sequence[Slot]) -> list[float]:
-    """For each cell, what its rows lost since its last slot."""
-    ues = [*[past.ue for past in pasts], *[state._ids for state in states]]
-    ue = np.concatenate(ues)
-    if not len(ue):
-        return [0.0] * len(states)
-    columns = np.concatenate(
-        [*[past.columns for past in pasts], *[state._columns for state in states]], axis=1
-    )
-    elapsed_s = [min(state.time_s - past.time_s, LARGEST) for state, past in zip(states, pasts, strict=True)]
-    if len(states) == 1:
-        return [
-            _lost(ue * _UE_MIX, columns, pasts[0].rate_bps, elapsed_s[0], states[0].slot_s)[1].sum().item()
-        ]
-    cell = np.tile(np.arange(len(states)), 2).repeat(list(map(len, ues)))
-    rate_bps = np.concatenate([past.rate_bps for past in pasts])
-    slot_s = np.array([state.slot_s for state in states])[cell]
-    owner = ue * _UE_MIX + cell * _CELL_MIX
-    row, bits = _lost(owner, columns, rate_bps, np.array(elapsed_s)[cell[: len(rate_bps)]], slot_s)
-    totals: list[float] = np.bincount(cell[row], bits, len(states)).tolist()
-    return totals
+def sent_in_one(batch: Batch, past: Slot) -> float:
+    """The bits that a lone cell's rows have lost since its last slot."""
+    if not len(past.ue):
+        return 0.0
+    owner = np.concatenate((past.ue, batch.ue)) * _UE_STRIDE
+    tick_s = max(batch.slot_s / _TICKS, _SHORTEST_TICK_S)
+    bits = _lost(owner, past.rows, batch, min(batch.time_s - past.time_s, LARGEST), tick_s)[1]
+    return float(np.add.reduce(bits))
 
 
-def _lost(owner: Ints, columns: Floats, rate_bps: Floats, elapsed_s: Any, slot_s: Any) -> tuple[Ints, Floats]:
-    """What rows lost between two slots. A row that has gone is taken to have used its grant.
+def sent_in_many(batch: Batch, pasts: Sequence[Slot | None]) -> PerGroup:
+    """`sent_in_one` for each cell, with the rows of all matched at once."""
+    earlier = Groups(np.array([len(past.ue) if past else 0 for past in pasts]))
+    if not len(earlier.index):
+        return np.zeros(len(pasts))
+    known = [past for past in pasts if past]
+    cell = np.concatenate((earlier.index, batch.cells.index))
+    owner = np.concatenate([*[past.ue for past in known], batch.ue]) * _UE_STRIDE + cell * _CELL_STRIDE
+    elapsed_s = (batch.time_s - [past.time_s if past else 0.0 for past in pasts]).clip(0.0, LARGEST)
+    tick_s = np.maximum(batch.slot_s / _TICKS, _SHORTEST_TICK_S)
+    rows = np.concatenate([past.rows for past in known], 1)
+    sets, bits = _lost(owner, rows, batch, earlier.spread(elapsed_s), tick_s[cell])
+    cell_of_set = np.zeros(len(bits), np.int64)
+    cell_of_set[sets] = cell
+    return np.bincount(cell_of_set, bits, len(pasts))
 
-    The earlier slot's rows come first, one for each `rate_bps`, and the later slot's follow. `owner` is far
-    apart for any two UEs.
+
+def _lost(owner: Ints, rows: Floats, batch: Batch, elapsed_s: Any, tick_s: Any) -> tuple[Ints, Floats]:
+    """What an earlier slot's `rows` have lost by `batch`. A row that has gone is taken to have used its grant.
+
+    `owner` has the earlier rows first, and then the batch's.
 
     Returns:
-        For each set of rows that are taken for one another: one of those rows, and the bits that they lost.
+        A number for each of those, the same for rows that are taken for one another; and the bits that each
+        such set lost.
     """
-    earlier = len(rate_bps)
-    due_s = columns[1].copy()
-    due_s[:earlier] -= elapsed_s
-    ticks = np.minimum(np.maximum(due_s * (_TICKS / slot_s), 0.0), 2.0**40)  # all overdue rows are alike
-    keys = owner + ticks.astype(np.int64)
-    order = keys.argsort()
+    due_s = np.maximum(
+        np.concatenate((rows[1] - elapsed_s, batch.deadline_s)), ZERO
+    )  # overdue rows are alike
+    keys = owner + (due_s / tick_s).astype(np.int64)
+    order = keys.argsort(kind="stable")  # mostly just a merge, as each slot's rows are in order
     keys = keys[order]
-    opens = np.ones(len(keys), bool)
-    np.greater_equal((keys[1:] - keys[:-1]).view(np.uint64), _TICKS // 2, out=opens[1:])
-    starts = opens.nonzero()[0]
+    apart = (keys[1:] - keys[:-1]).view(np.uint64) >= _NEAR
+    sets = np.zeros(len(keys), np.int64)
+    sets[order[1:]] = np.add.accumulate(apart.astype(np.int64))
+    count, then, now = sets.item(order.item(-1)) + 1, sets[: rows.shape[1]], sets[rows.shape[1] :]
 
-    bits = np.zeros((3, len(keys)))  # had, was granted, and has
-    np.multiply(columns[0, :earlier], 8.0, out=bits[0, :earlier])
-    np.multiply(rate_bps, elapsed_s, out=bits[1, :earlier])
-    np.maximum(columns[0, earlier:] * 8.0, 1.0, out=bits[2, earlier:])
-    had, granted, has = np.add.reduceat(np.rint(bits.take(order, axis=1)), starts, axis=1)
-    return order[starts], np.maximum(np.where(has > 0.0, had - has, np.minimum(had, granted)), 0.0)
+    lost = np.bincount(then, rows[0], count) - np.bincount(now, batch.bits, count)
+    most = np.bincount(then, np.rint(rows[2] * elapsed_s), count)
+    most[now] = np.inf
+    return sets, np.minimum(np.maximum(lost, ZERO), most)

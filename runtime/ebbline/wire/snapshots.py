@@ -25,7 +25,7 @@ Snapshot = Any
 Name = str | int | None
 
 _CLASSES: dict[str, Any] = {
-    "cell": cell_memory._Cell,
+    "cell": cell_memory.Remembered,
     "slot": cell_memory.Slot,
     "history": History,
     "device": handset_memory.Memory,
@@ -42,7 +42,7 @@ def subject(state: State) -> tuple[str, Name]:
 def take(deciders: Deciders, state: State) -> Snapshot:
     """A copy of the memory that `state` will be decided with, or None if there is none."""
     if isinstance(state, CellState):
-        return copy(deciders.controller._memory._cells.get(state.cell))  # its slots never change
+        return deciders.controller._memory.snapshot(state.cell)
     if state.device is None or (memory := copy(deciders.agent._memories.get(state.device))) is None:
         return None
     memory.cellular, memory.wifi = copy(memory.cellular), copy(memory.wifi)
@@ -67,8 +67,8 @@ def decider_with(policy: CellPolicy | HandsetPolicy, snapshots: dict[Any, Snapsh
         return agent
     controller = CellController(policy)
     controller._complained_s = np.inf  # its failures are counted, not logged as the live policy's
-    controller._memory._cells.update(known)
-    controller._memory._weight = sum(cell.weight for cell in known.values())
+    for name, cell in known.items():
+        controller._memory.remember(name, cell)
     return controller
 
 

@@ -88,6 +88,12 @@ def test_a_reload_keeps_the_history(state):
     assert same(kept.decide(s), reloaded.decide(s))
 
 
+def test_a_policy_may_be_assigned_by_name(state):
+    controller, s = CellController(), state(ROWS, load_bps=15e6)
+    controller.policy = "mdop"
+    assert same(controller.decide(s), CellController("mdop").decide(s))
+
+
 def test_managed_traffic_is_what_the_rows_show(state):
     controller = CellController("laxity")
     controller.decide(state([(1, 5e6, 50, 8e6), (2, 2e5, 20, 8e6), (3, 9e6, 900, 0)]))

@@ -7,12 +7,12 @@ import torch
 from numpy.typing import NDArray
 
 from ebbline.cell.batch import Batch
-from ebbline.cell.features import outlook
-from ebbline.cell.groups import PerGroup
+from ebbline.cell.features import Inputs, outlook
+from ebbline.cell.groups import Groups, PerGroup
 from ebbline.cell.guard import Duty
 from ebbline.cell.history import History
 from ebbline.cell.pricing import Pricing
-from ebbline.cell.state import Floats, Levels
+from ebbline.cell.state import Floats, Ints, Levels
 from ebbline_trainer.cell.network import QNetwork
 
 
@@ -23,9 +23,9 @@ class Greedy(Pricing):
 
     def _run(self, inputs: dict[str, NDArray[Any]]) -> list[NDArray[np.float32]]:
         with torch.inference_mode():
-            _, hold, headroom = self.network(**{name: torch.from_numpy(x) for name, x in inputs.items()})
-        self.inputs, self.bid = inputs, headroom.numpy().ravel()
-        return [hold.numpy(), headroom.numpy()]
+            logits = self.network(**{name: torch.from_numpy(x) for name, x in inputs.items()})
+        self.inputs = inputs
+        return [values.numpy() for values in logits]
 
 
 class Explorer(Greedy):
@@ -49,3 +49,10 @@ class Explorer(Greedy):
         self.marginal = (rate_bps > 0) & (rate_bps < duty.spare_bps)
         self.on_the_edge = (duty.must_bps > 0) & (duty.must_bps < able_bps) & (rate_bps == 0)
         return rate_bps, qos
+
+    def bidders(self, open_bps: Floats) -> Ints:
+        return np.arange(len(open_bps))
+
+    def bids(self, cells: Groups, cell: Inputs, row: Inputs) -> tuple[Floats, Floats]:
+        rank, self.bid = super().bids(cells, cell, row)
+        return rank, self.bid

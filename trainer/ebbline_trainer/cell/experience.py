@@ -18,13 +18,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ebbline.cell.features import Outlook
+from ebbline.cell.pricing import HEADROOMS
 from ebbline.cell.state import Flags, Floats, Ints
 from ebbline_sdk.cell.episodes import Episodes
 from ebbline_sdk.cell.figures import Outcome
 from ebbline_sdk.cell.harness import in_core
 from ebbline_sdk.cell.simulator import Simulation
 from ebbline_trainer.cell.actor import Explorer
-from ebbline_trainer.cell.network import HEADROOMS
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Record(NamedTuple):
     place: Ints
     """The row's line in the first five columns."""
     content: Ints
-    bid: NDArray[np.float32]
+    bid: Floats
     can_end: Flags
     marginal: Flags
     sent: Flags

@@ -40,7 +40,7 @@ MODELS = {
     "pricing": Design(
         QNetwork,
         {"cell": ("cells", len(CELL)), "row": ("rows", len(ROW)), "index": ("rows", 0)},
-        ["send", "hold", "headroom"],
+        ["send", "hold"],
     ),
     "headroom": Design(lambda: nn.Linear(3, 1), {"cell": ("cells", 3)}, ["room"]),
     "paper": Design(PaperNetwork, {"row": ("rows", len(INPUTS))}, ["q"]),
@@ -86,8 +86,7 @@ def prove(data: bytes, network: nn.Module, design: Design) -> None:
         for name, ours, theirs in zip(
             design.outputs, found, expected if isinstance(expected, tuple) else [expected], strict=True
         ):
-            # A headroom divides by a step that may be tiny, which magnifies float32's rounding.
-            tolerance = 2e-2 if name == "headroom" else 1e-4 * max(1.0, float(theirs.abs().max()))
+            tolerance = 1e-4 * max(1.0, float(theirs.abs().max()))
             if ours.shape != theirs.shape or not np.allclose(ours, theirs.numpy(), rtol=0, atol=tolerance):
                 raise TrainingError(
                     f"the exported model's {name} differs from the trained one's; nothing was written"

@@ -10,11 +10,10 @@ The actions are to hold, or to send with the cell filled up to one of `HEADROOMS
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding
 
 from ebbline.cell.features import BACKGROUND, CELL, ROW
-
-HEADROOMS = (-9, -7, -5.5, -4, -2.8, -1.8, -1, -0.4, 0.2, 0.8, 1.5, 2.3, 3.4, 5, 9, 20)
-"""In swings above the background's centre. They lie closest where most backgrounds fall."""
+from ebbline.cell.pricing import HEADROOMS
 
 
 class QNetwork(nn.Module):
@@ -32,7 +31,7 @@ class QNetwork(nn.Module):
         self.value = nn.Linear(width, 1)
         self.steps = nn.Linear(width, steps)
         self.cell = nn.Sequential(nn.Linear(len(CELL), 2 * width), nn.ReLU(), nn.Linear(2 * width, width))
-        self.row = nn.Linear(len(ROW), width)
+        self.row_weights = nn.Parameter(torch.empty(len(ROW), width).uniform_(-0.4, 0.4))
         self.hold = nn.Sequential(nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 1))
         nn.init.constant_(self.steps.bias, 0.7)
         with torch.no_grad():
@@ -54,19 +53,17 @@ class QNetwork(nn.Module):
         """The logit of holding (rows, 1). `index` gives each row's cell; without it, each has its own."""
         context = self.cell(cell)
         if index is not None:
-            value, context = value.index_select(0, index), context.index_select(0, index)
-        advantage: Tensor = self.hold(context + self.row(row))
+            value, context = embedding(index, value), embedding(index, context)  # one Gather each
+        advantage: Tensor = self.hold(torch.addmm(context, row, self.row_weights))
         return value + advantage if self.dueling else advantage
 
-    def forward(self, cell: Tensor, row: Tensor, index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Q(send) for each cell, Q(hold) for each row, and the headroom at which the row is indifferent."""
-        value, send, steps = self.send_logits(cell)
-        hold = self.hold_logits(value, cell, row, index)
-        headroom = self.headroom(send.index_select(0, index), steps.index_select(0, index), hold)
-        return -send.sigmoid(), -hold.sigmoid(), headroom
+    def forward(self, cell: Tensor, row: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits of sending (cells, headrooms) and of holding (rows, 1)."""
+        value, send, _ = self.send_logits(cell)
+        return send, self.hold_logits(value, cell, row, index)
 
     def headroom(self, send: Tensor, steps: Tensor, hold: Tensor) -> Tensor:
-        """The greedy action (rows, 1): where the send logits, joined by straight lines, fall to the hold's."""
+        """`Pricing.bids`' headroom (rows, 1), in a form that has a gradient."""
         return ((send[:, :-1] - hold) / steps).clamp(0.0, 1.0) @ self.gaps + HEADROOMS[0]
 
     def send_logit_at(self, send: Tensor, headroom: Tensor) -> Tensor:
