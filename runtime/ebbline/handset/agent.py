@@ -3,8 +3,10 @@
 from collections import OrderedDict
 from threading import Lock
 
+from ebbline.checks import shown
+from ebbline.errors import StateError
 from ebbline.files import StrPath, write_atomically
-from ebbline.handset.choosing import choose
+from ebbline.handset.core import choose
 from ebbline.handset.learning import Learner
 from ebbline.handset.memory import Memory
 from ebbline.handset.policy import HandsetPolicy, load_policy, pack_policy
@@ -20,6 +22,9 @@ class HandsetAgent:
     Args:
         policy: A policy file or a loaded policy. By default, the bundled one.
         learn: Improve the table from the links seen in the states. `save` keeps the result.
+
+    Attributes:
+        policy: The loaded policy in use. `reload` changes it.
     """
 
     _guarded = True
@@ -27,40 +32,39 @@ class HandsetAgent:
     def __init__(self, policy: StrPath | HandsetPolicy | None = None, *, learn: bool = False) -> None:
         self._memories: OrderedDict[str | int, Memory] = OrderedDict()
         self._lock = Lock()
-        self._policy = load_policy(policy)
-        self._learner = Learner(self._policy) if learn else None
+        self.policy = load_policy(policy)
+        self._learner = Learner(self.policy) if learn else None
 
-    @property
-    def policy(self) -> HandsetPolicy:
-        """The policy in use. Assigning another keeps devices' memory, but not what was learned."""
-        return self._policy
+    def reload(self, policy: StrPath | HandsetPolicy | None = None) -> None:
+        """Swap in another policy, keeping devices' memory but not what was learned.
 
-    @policy.setter
-    def policy(self, policy: HandsetPolicy) -> None:
+        If the file is refused, the old policy stays.
+        """
+        loaded = load_policy(policy)
         with self._lock:
-            self._policy = load_policy(policy)
-            self._learner = self._learner and Learner(self._policy)
+            self.policy, self._learner = loaded, self._learner and Learner(loaded)
 
     def save(self, path: StrPath) -> None:
         """Write the policy, with all that was learned. A crash leaves the old file or the new."""
         with self._lock:
-            policy = self._learner.finish() if self._learner else self._policy
+            policy = self._learner.finish() if self._learner else self.policy
         write_atomically(path, pack_policy(policy))
 
     def decide(self, state: HandsetState) -> HandsetChoice:
         """What the device should do now."""
+        if not isinstance(state, HandsetState):
+            raise StateError(f"state is {shown(state)}; it must be a HandsetState")
         with self._lock:
             device, now_s = state.device, state.time_s
-            memory = None if device is None or now_s is None else self._recall(device, now_s)
-            if memory is None:
-                cellular, wifi = state.cellular_bps, state.wifi_bps
+            if device is None or now_s is None or (memory := self._recall(device, now_s)) is None:
+                cellular, wifi, memory = state.cellular_bps, state.wifi_bps, None
             else:
-                cellular, wifi = memory.see(now_s or 0.0, state)
-            choice = choose(self._policy, state, cellular, wifi, memory, self._guarded)
+                cellular, wifi = memory.see(now_s, state)
+            choice = choose(self.policy, state, cellular, wifi, memory, self._guarded)
             if memory is not None:
                 memory.note(state, choice)
-            if self._learner:
-                self._policy = self._learner.see(state, cellular, wifi, memory, choice.recheck_s)
+            if self._learner is not None:
+                self.policy = self._learner.see(state, cellular, wifi, memory, choice.recheck_s)
             return choice
 
     def _recall(self, device: str | int, now_s: float) -> Memory | None:

@@ -1,6 +1,9 @@
 """The guard: what deadlines and a budget allow, whatever the table would like."""
 
+from collections.abc import Sequence
 from math import inf
+
+from ebbline.handset.table import Demand
 
 CAUTIOUS_SHARE = 0.3
 """The share of a rate to count on with no table to say better: outside it, on low power, or unmeasured."""
@@ -14,65 +17,64 @@ BURST_BPS = 1e9
 LEAST_HOLD_S = 0.001
 """A budget that would not last this long is spent."""
 
-Demand = tuple[float, float]
-"""The bytes that are due by a deadline, those of earlier transfers included, and that deadline."""
-
 
 def slack_s(demands: list[Demand], counted_bps: float, step_s: float) -> float:
     """How long the device can idle and still meet every demand at `counted_bps`.
 
     Each change from one transfer to the next may waste the rest of a step.
     """
-    if not counted_bps:
+    if counted_bps == 0.0:
         return -inf
     least_s, changes_s = inf, 0.0
     for size_bytes, deadline_s in demands:
-        spare_s = deadline_s - changes_s - 8 * size_bytes / counted_bps
+        spare_s = deadline_s - changes_s - 8.0 * size_bytes / counted_bps
         if spare_s < least_s:
             least_s = spare_s
         changes_s += step_s
     return least_s
 
 
-def allowed_s(slack: float, rate_bps: float, fastest_bps: float) -> float:
-    """How long the device can stay at `rate_bps`, which is 0 for idling, before it needs its fastest link."""
-    return slack / (1 - rate_bps / fastest_bps) if rate_bps < fastest_bps else inf
-
-
-def reach_bytes(deadline_s: float, metered_bps: float, free_bps: float, budget_bytes: float) -> float:
-    """The most that can be sent in time if the links stay as they are, one at a time."""
-    if metered_bps <= free_bps:
-        return free_bps * deadline_s / 8
-    metered_s = min(deadline_s, 8 * budget_bytes / metered_bps)
-    return (metered_bps * metered_s + free_bps * (deadline_s - metered_s)) / 8
-
-
 def triage(
-    sizes: list[float], deadlines: list[float], metered_bps: float, free_bps: float, budget_bytes: float
-) -> tuple[list[int], list[bool]]:
-    """The unfinished transfers in deadline order, and which of all the transfers will be late.
+    sizes: list[float], deadlines: list[float], paid_bps: float, free_bps: float, budget_bytes: float
+) -> tuple[int, list[Demand], list[bool]]:
+    """The first unfinished transfer that is due, the demand at each in turn, and which will be late.
 
-    One that will be late anyway gives way, so its bytes do not count against those that follow.
+    A transfer is late if the links as they are, one at a time, cannot reach it. It then gives way, so its
+    bytes do not count against those that follow.
     """
-    order = sorted((row for row, size in enumerate(sizes) if size), key=deadlines.__getitem__)
     at_risk = [False] * len(sizes)
-    ahead_bytes = 0.0
-    for row in order:
-        if ahead_bytes + sizes[row] > reach_bytes(deadlines[row], metered_bps, free_bps, budget_bytes):
+    demands: list[Demand] = []
+    first, total_bytes, ahead_bytes = 0, 0.0, 0.0
+    lasts_s = 8.0 * budget_bytes / paid_bps if paid_bps > free_bps else -inf
+    for row in by_deadline(deadlines):
+        size_bytes, deadline_s = sizes[row], deadlines[row]
+        if size_bytes == 0.0:
+            continue
+        if not demands:
+            first = row
+        total_bytes += size_bytes
+        demands.append((total_bytes, deadline_s))
+        paid_s = deadline_s if deadline_s < lasts_s else lasts_s if lasts_s > 0.0 else 0.0
+        if 8.0 * (ahead_bytes + size_bytes) > paid_bps * paid_s + free_bps * (deadline_s - paid_s):
             at_risk[row] = True
         else:
-            ahead_bytes += sizes[row]
-    return order, at_risk
+            ahead_bytes += size_bytes
+    return first, demands, at_risk
 
 
-def demands_of(rows: list[int], sizes: list[float], deadlines: list[float]) -> list[Demand]:
+def by_deadline(deadlines: list[float]) -> Sequence[int]:
+    """The transfers in deadline order, with ties as they were given."""
+    return (0,) if len(deadlines) == 1 else sorted(range(len(deadlines)), key=deadlines.__getitem__)
+
+
+def demands_of(rows: Sequence[int], sizes: list[float], deadlines: list[float]) -> list[Demand]:
     """The cumulative demand at each of `rows`, which are in deadline order."""
     total_bytes = 0.0
     return [(total_bytes := total_bytes + sizes[row], deadlines[row]) for row in rows]
 
 
 def turn(
-    order: list[int],
+    first: int,
     at_risk: list[bool],
     sizes: list[float],
     deadlines: list[float],
@@ -80,11 +82,12 @@ def turn(
     step_s: float,
     short_of_budget: bool,
 ) -> int:
-    """The transfer to send: the first due, unless it is lost and another needs the time or the budget."""
-    if not at_risk[order[0]] or not (timely := [row for row in order if not at_risk[row]]):
-        return order[0]
+    """The transfer to send when the `first` due is lost: itself, until another needs the time or budget."""
+    timely = [row for row in by_deadline(deadlines) if sizes[row] and not at_risk[row]]
+    if not timely:
+        return first
     spare_s = slack_s(demands_of(timely, sizes, deadlines), CAUTIOUS_SHARE * fastest_bps, step_s)
-    return timely[0] if short_of_budget or spare_s < RESERVE_S + step_s else order[0]
+    return timely[0] if short_of_budget or spare_s < RESERVE_S + step_s else first
 
 
 def budget_s(budget_bytes: float, size_bytes: float, rate_bps: float | None) -> float:
@@ -92,5 +95,5 @@ def budget_s(budget_bytes: float, size_bytes: float, rate_bps: float | None) -> 
 
     If `size_bytes` could overrun the budget, the rate is taken to double, since it is only the last seen.
     """
-    lasts_s = 8 * budget_bytes / (rate_bps or BURST_BPS)
-    return lasts_s if size_bytes <= budget_bytes else lasts_s / 2
+    lasts_s = 8.0 * budget_bytes / (rate_bps or BURST_BPS)
+    return lasts_s if size_bytes <= budget_bytes else lasts_s / 2.0

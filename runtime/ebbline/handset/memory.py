@@ -54,7 +54,7 @@ class Link:
         self.reported_bps = reported_bps
         if reported_bps is None:
             return self.rate_bps if now_s - self.measured_s <= FRESH_S else None
-        if reported_bps:
+        if reported_bps > 0.0:
             self.rate_bps = rate_bps = reported_bps * self.trust
             self.measured_s = now_s
             return rate_bps
@@ -64,18 +64,18 @@ class Link:
 
     def credit(self, now_s: float, moved_bytes: float, used_s: float) -> None:
         """Count `moved_bytes` over `used_s` seconds against what was reported before them."""
-        proven = self.tried_s + used_s >= (TRIAL_S if self.tried_s else 2 * TRIAL_S)
+        proven = self.tried_s + used_s >= (TRIAL_S if self.tried_s else 2.0 * TRIAL_S)
         self.tried_s += used_s
         if self.reported_bps is None:
             if not (moved_bytes or proven):
                 return
-            self.rate_bps, self.measured_s = max(8 * moved_bytes / used_s, 1.0), now_s
+            self.rate_bps, self.measured_s = max(8.0 * moved_bytes / used_s, 1.0), now_s
         else:
             self.moved_bytes += moved_bytes
-            self.claimed_bytes += self.reported_bps * used_s / 8
+            self.claimed_bytes += self.reported_bps * used_s / 8.0
             if not proven:
                 return
-            share = (self.moved_bytes + 1) / (self.claimed_bytes + 1)  # under a byte is no failure
+            share = (self.moved_bytes + 1.0) / (self.claimed_bytes + 1.0)  # under a byte is no failure
             self.trust, self.judged_s = 1.0 if share >= HONEST else share, now_s
         self.claimed_bytes = self.moved_bytes = self.tried_s = 0.0
 
@@ -117,7 +117,7 @@ class Memory:
         """Take in a state no older than the last, and return the cellular and Wi-Fi rates to go by."""
         elapsed_s = now_s - self.time_s
         self.time_s, self.behind_s = now_s, inf
-        if elapsed_s and self._transfer:
+        if elapsed_s > 0.0 and self._transfer is not None:
             self._follow(now_s, elapsed_s, state, self._transfer)
         return self.cellular.believed(now_s, state.cellular_bps), self.wifi.believed(now_s, state.wifi_bps)
 
@@ -125,9 +125,11 @@ class Memory:
         """Keep the choice, and enough of one transfer to know it again."""
         self._choice = (choice.action, choice.transfer, choice.recheck_s)
         row, sizes, deadlines = choice.transfer or 0, state._sizes, state._deadlines
-        self._transfer = (
-            (row, sizes[row], deadlines[row], len(sizes), deadlines.count(deadlines[row])) if sizes else None
-        )
+        if count := len(sizes):
+            siblings = deadlines.count(deadlines[row]) if count > 1 else 1
+            self._transfer = (row, sizes[row], deadlines[row], count, siblings)
+        else:
+            self._transfer = None
         if True in choice.at_risk:
             for link in (self.cellular, self.wifi):
                 if self.time_s - link.judged_s > DISTRUST_S:
@@ -142,29 +144,28 @@ class Memory:
         """
         row, size, deadline_s, transfers, siblings = transfer
         sizes, deadlines = state._sizes, state._deadlines
-        expected_s, tolerance_s = deadline_s - elapsed_s, elapsed_s / 2
-        if not (row < len(sizes) and sizes[row] <= size and abs(deadlines[row] - expected_s) < tolerance_s):
-            alike = [
-                (left, other)
-                for other, (left, due_s) in enumerate(zip(sizes, deadlines, strict=True))
-                if left <= size and (abs(due_s - expected_s) < tolerance_s or due_s == deadline_s <= 0)
-            ]
-            if not alike:
+        soonest_s, latest_s = deadline_s - 1.5 * elapsed_s, deadline_s - 0.5 * elapsed_s
+        if not (row < len(sizes) and sizes[row] <= size and soonest_s < deadlines[row] < latest_s):
+            row = -1
+            for other, due_s in enumerate(deadlines):
+                alike = soonest_s < due_s < latest_s or due_s == deadline_s <= 0.0
+                if alike and sizes[other] <= size and (row < 0 or sizes[other] >= sizes[row]):
+                    row = other
+            if row < 0:
                 return
-            row = max(alike)[1]
         action, _, recheck_s = self._choice
         if (
-            elapsed_s > 1.2 * recheck_s
+            elapsed_s <= self.lag_s
+            or elapsed_s > 1.2 * recheck_s
             or (elapsed_s < 0.9 * recheck_s and abs(elapsed_s - self._elapsed_s) < 0.1 * elapsed_s)
-            or elapsed_s < self.lag_s
         ):
             self.lag_s = elapsed_s
         self._elapsed_s = elapsed_s
         if (
             action != "idle"
-            and sizes[row]
+            and sizes[row] > 0.0
             and len(sizes) >= transfers
-            and deadlines.count(deadlines[row]) >= siblings
+            and (siblings == 1 or deadlines.count(deadlines[row]) >= siblings)
         ):
             link = self.wifi if action == "wifi" else self.cellular
             link.credit(now_s, size - sizes[row], elapsed_s)

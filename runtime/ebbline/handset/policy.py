@@ -5,10 +5,10 @@ import math
 import sys
 from array import array
 from collections.abc import Sized
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from importlib import import_module
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgpack
 
@@ -35,7 +35,8 @@ except ImportError:
     _sha256 = import_module("hashlib").sha256
 
 
-class Margins(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Margins:
     """What the guard counts on.
 
     Attributes:
@@ -71,7 +72,7 @@ class HandsetPolicy:
             "kind": "handset",
             "format": FORMAT,
             "sha256": self.sha256,
-            "guard": self.margins._asdict(),
+            "guard": asdict(self.margins),
             "axes": {
                 "shape": list(axes.shape),
                 "slot_s": axes.deadlines_s[0],
@@ -97,7 +98,7 @@ def pack_policy(policy: HandsetPolicy) -> bytes:
         "kind": "handset",
         "format": FORMAT,
         "about": policy.about,
-        "guard": policy.margins._asdict(),
+        "guard": asdict(policy.margins),
         "costs": policy.costs._asdict(),
         "axes": {name: getattr(policy.table.axes, name) for name in _AXES},
         "q": _little_endian(policy.table.q[:]).tobytes(),
@@ -144,7 +145,7 @@ def parse_policy(data: bytes, name: str) -> HandsetPolicy:
         about = dict(json.loads(json.dumps(content["about"], allow_nan=False)))
         costs = Costs(*(_number(key, content["costs"][key], 0.0) for key in Costs._fields))
         table = _table(content["axes"], content["q"])
-        margins = Margins(*(_number(key, content["guard"][key], 1e-6) for key in Margins._fields))
+        margins = Margins(*(_number(key, content["guard"][key], 1e-6) for key in Margins.__match_args__))
         _number("share", margins.share, 1e-6, 1.0)
     except KeyError as error:
         raise PolicyError(f"{name} is malformed: it lacks {error}") from None

@@ -47,15 +47,13 @@ class HandsetState:
         if type(size) is float and type(due) is float and 0.0 <= size < LARGEST and -LARGEST < due < LARGEST:
             self._sizes, self._deadlines = [size], [due]
         else:
-            self._sizes = _column("remaining_bytes", size, 0.0)
-            self._deadlines = _column("deadline_s", due, -inf)
+            self.remaining_bytes, self._sizes = _column("remaining_bytes", size, 0.0)
+            self.deadline_s, self._deadlines = _column("deadline_s", due, -inf)
             if len(self._sizes) != len(self._deadlines):
                 raise StateError(
                     f"deadline_s has {len(self._deadlines):,} values but remaining_bytes has "
                     f"{len(self._sizes):,}; there must be one of each for every transfer"
                 )
-            self.remaining_bytes = self._sizes if _is_column(size) else self._sizes[0]
-            self.deadline_s = self._deadlines if _is_column(due) else self._deadlines[0]
         if not (type(cellular) is float and 0.0 <= cellular < LARGEST) and cellular is not None:
             self.cellular_bps = _bounded("cellular_bps", cellular)
         if not (type(wifi) is float and 0.0 <= wifi < LARGEST) and wifi is not None:
@@ -92,26 +90,27 @@ class HandsetChoice:
     recheck_s: float
 
 
-def _is_column(value: object) -> bool:
-    return (
-        hasattr(value, "__len__")
-        and getattr(value, "ndim", 1) == 1
-        and not isinstance(value, str | bytes | bytearray | Mapping | Set)
-    )
-
-
-def _column(name: str, values: Any, least: float) -> list[float]:
-    if not _is_column(values):
-        return [_bounded(name, values, least)]
+def _column(name: str, values: Any, least: float) -> tuple[float | list[float], list[float]]:
+    """One value or several as floats: in the form that was given, and as a list."""
+    if type(values) is not list and (
+        not hasattr(values, "__len__")
+        or getattr(values, "ndim", 1) != 1
+        or isinstance(values, str | bytes | bytearray | Mapping | Set)
+    ):
+        value = _bounded(name, values, least)
+        return value, [value]
     if len(values) > MAX_ROWS:
         raise LimitError(f"{name} has {len(values):,} transfers; the limit is {MAX_ROWS:,}")
-    return [
-        value if type(value) is float and 0.0 <= value < LARGEST else _bounded(f"{name}[{row}]", value, least)
-        for row, value in enumerate(values)
-    ]
+    column: list[float] = []
+    for value in values:
+        plain = (type(value) is float or type(value) is int) and 0.0 <= value < LARGEST
+        column.append(float(value) if plain else _bounded(f"{name}[{len(column)}]", value, least))
+    return column, column
 
 
 def _bounded(name: str, value: object, least: float = 0.0) -> float:
+    if (type(value) is float or type(value) is int) and 0.0 <= value < LARGEST:
+        return float(value)
     return max(-LARGEST, min(checks.number(name, value, least), LARGEST))
 
 

@@ -6,10 +6,16 @@ takes Wi-Fi if there is any and otherwise idles, and SPEND takes cellular.
 
 from array import array
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import cycle
+from math import inf
+from operator import gt
 from typing import Any, NamedTuple
 
 HOLD, SPEND = 0, 1
+
+Demand = tuple[float, float]
+"""The bytes that are due by a deadline, those of earlier transfers included, and that deadline."""
 
 NO_CELLULAR, UNMEASURED = 0, 1
 """The first two cellular bands. The measured ones follow."""
@@ -53,13 +59,15 @@ class Axes:
 
     def link_state(self, cellular_bps: float | None, wifi_bps: float) -> int | None:
         """The index of this pair of bands, or None outside the table. Wi-Fi's band 0 is no Wi-Fi."""
-        if cellular_bps:
+        if cellular_bps is None:
+            cellular = UNMEASURED
+        elif cellular_bps == 0.0:
+            cellular = NO_CELLULAR
+        else:
             cellular = bisect_right(self.cellular_bps, cellular_bps) + 1
             if not UNMEASURED < cellular <= len(self.cellular_bps):
                 return None
-        else:
-            cellular = UNMEASURED if cellular_bps is None else NO_CELLULAR
-        wifi, bands = bisect_right(self.wifi_bps, wifi_bps), len(self.wifi_bps)
+        wifi, bands = bisect_right(self.wifi_bps, wifi_bps) if wifi_bps > 0.0 else 0, len(self.wifi_bps)
         return cellular * bands + wifi if wifi < bands else None
 
     def has_wifi(self, link: Any) -> Any:
@@ -69,32 +77,47 @@ class Axes:
 
 @dataclass(slots=True)
 class Table:
-    """Axes, and the float32 Q-values on them in row-major order."""
+    """Axes, and the float32 Q-values on them in row-major order. Neither changes once it is made."""
 
     axes: Axes
     q: "array[float]"
+    _holds_bytes: list[float] = field(init=False, repr=False, compare=False)
 
-    def saving(self, link: int, size_bytes: float, deadline_s: float) -> float | None:
-        """Q(HOLD) − Q(SPEND): what cellular saves. None outside the table.
+    def __post_init__(self) -> None:
+        """For each link state and row, find the size below which cellular saves nothing. Most are."""
+        spends = bytes(map(gt, memoryview(self.q)[HOLD::2], memoryview(self.q)[SPEND::2]))
+        width = len(self.axes.sizes_bytes[0])
+        self._holds_bytes = [
+            inf if (first := spends.find(1, at, at + width)) < 0 else sizes[max(first - at - 1, 0)]
+            for at, sizes in zip(range(0, len(spends), width), cycle(self.axes.sizes_bytes))
+        ]
 
-        A deadline between rows reads the row below, at the size that needs the same rate, and a size between
-        entries is interpolated.
+    def saving(self, link: int, demands: list[Demand], ahead_s: float = 0.0) -> float | None:
+        """Q(HOLD) − Q(SPEND), what cellular saves `ahead_s` from now, for the first demand where it does.
+
+        If it saves nothing for any, this is 0, or None if one is outside the table. A deadline between rows
+        reads the row below, at the size that needs the same rate, and a size between entries is interpolated.
         """
-        axes, q = self.axes, self.q
-        deadlines = axes.deadlines_s
-        if deadline_s > deadlines[-1]:
-            return None
-        row = bisect_right(deadlines, deadline_s, 1) - 1
-        sizes = axes.sizes_bytes[row]
-        if size_bytes > sizes[-1]:
-            return None
-        if deadline_s > deadlines[row]:
-            size_bytes *= deadlines[row] / deadline_s
-        above = bisect_left(sizes, size_bytes, 1)
-        below = sizes[above - 1]
-        at = 2 * ((link * len(deadlines) + row) * len(sizes) + above)
-        low = q[at - 2] - q[at - 1]
-        return low + (q[at] - q[at + 1] - low) * (size_bytes - below) / (sizes[above] - below)
+        deadlines, q = self.axes.deadlines_s, self.q
+        nothing: float | None = 0.0
+        for size_bytes, deadline_s in demands:
+            deadline_s -= ahead_s
+            row = bisect_right(deadlines, deadline_s, 1) - 1
+            sizes, row_s = self.axes.sizes_bytes[row], deadlines[row]
+            if deadline_s > deadlines[-1] or size_bytes > sizes[-1]:
+                nothing = None
+                continue
+            if deadline_s > row_s:
+                size_bytes *= row_s / deadline_s
+            at = link * len(deadlines) + row
+            if size_bytes < self._holds_bytes[at]:
+                continue
+            above = bisect_left(sizes, size_bytes, 1)
+            at, below = 2 * (at * len(sizes) + above), sizes[above - 1]
+            low, high = q[at - 2] - q[at - 1], q[at] - q[at + 1]
+            if (saving := low + (high - low) * (size_bytes - below) / (sizes[above] - below)) > 0.0:
+                return saving
+        return nothing
 
 
 def updated(q: Any, weight: float, target: Any, samples: Any = 1.0) -> Any:

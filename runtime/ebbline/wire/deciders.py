@@ -101,7 +101,7 @@ class Deciders:
     def choose(self, state: HandsetState) -> HandsetChoice:
         agent = self.agent
         if self._handset_file and agent.policy is not self._handset_file.policy:
-            agent.policy = self._handset_file.policy
+            agent.reload(self._handset_file.policy)
         for observer in self.observers:
             observer.expect(state, agent.policy)
         choice = agent.decide(state)

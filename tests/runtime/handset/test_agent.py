@@ -1,11 +1,14 @@
 import subprocess
 import sys
+from array import array
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ebbline import HandsetAgent, HandsetState
+from ebbline import HandsetAgent, HandsetState, PolicyError, StateError
+from ebbline.handset.table import Table
 
 
 def steady(reported, true=None):
@@ -54,7 +57,7 @@ def test_the_guard_overrides_idling_and_a_slow_link_one_step_before_it_is_too_la
     # 4 MB takes 16 s at 2 Mbit/s. Ten seconds on Wi-Fi at half that rate lose five.
     agent = HandsetAgent(tiny)
     assert [ask(agent, 4e6, due, 2e6, 1e6).action for due in (21, 20.9)] == ["wifi", "cellular"]
-    tiny.table.q[48:60] = tiny.table.q[:12]
+    agent.reload(replace(tiny, table=Table(tiny.table.axes, array("f", [0] * 72))))
     assert [ask(agent, 4e6, due, 2e6).reason for due in (26, 25.9)] == ["policy", "deadline"]
 
 
@@ -123,9 +126,17 @@ def test_a_retry_or_an_old_state_changes_nothing_and_a_clock_set_back_starts_afr
     assert [stuck(1000) for _ in range(5)] == ["wifi_best"] * 5
     assert [stuck(1005), stuck(1010), stuck(1010)] == ["wifi_best", "wifi_stalled", "wifi_stalled"]
     assert [stuck(900), stuck(1015)] == ["wifi_best", "wifi_stalled"]
-    agent.policy = agent.policy
+    agent.reload()
     assert [stuck(1020), stuck(10), stuck(15), stuck(20)] == ["wifi_stalled", *["wifi_best"] * 3]
     assert stuck(25) == "wifi_stalled"
+
+
+def test_a_refused_reload_keeps_the_policy_and_a_wrong_state_is_named(agent, bundled, tmp_path):
+    with pytest.raises(PolicyError, match="cannot read"):
+        agent.reload(tmp_path / "none.msgpack")
+    assert agent.policy is bundled
+    with pytest.raises(StateError, match="must be a HandsetState"):
+        agent.decide({"remaining_bytes": 1})
 
 
 def test_the_longest_silent_device_is_forgotten_first(agent, monkeypatch):

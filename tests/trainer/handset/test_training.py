@@ -3,6 +3,7 @@ import pytest
 
 from ebbline import HandsetAgent, HandsetState
 from ebbline.handset.policy import load_policy
+from ebbline.handset.table import Table
 from ebbline_sdk import load_scenario
 from ebbline_sdk.handset.links import Links, journeys, links_of
 from ebbline_sdk.handset.optimum import expect, listed, solve, tabulate, zone_chain
@@ -87,8 +88,8 @@ def test_on_a_steady_link_the_fit_finds_the_hand_worked_values(traced):
     table = fit(load_scenario(traced()), steady, Recipe(paths=2000, variants=0), np.random.default_rng(0))
     link = table.axes.link_state(4e6, 0.0)
     # A slot sends 2.5 MB. Idling through the last one with 2 MB left costs 500 + 20, and sending costs 2.
-    assert table.saving(link, 2e6, 5) == pytest.approx(518, abs=0.01)
-    assert table.saving(link, 1e6, 30) == pytest.approx(0, abs=1e-3)
+    assert table.saving(link, [(2e6, 5)]) == pytest.approx(518, abs=0.01)
+    assert table.saving(link, [(1e6, 30)]) == pytest.approx(0, abs=1e-3)
 
 
 def test_training_on_a_trace_beats_the_bundled_table_and_never_reads_the_held_back_blocks(traced, tmp_path):
@@ -110,7 +111,7 @@ def test_a_table_that_learned_badly_gives_way_to_a_rival_named_for_what_it_is(
     def spendthrift(*arguments):
         table = fit(*arguments)
         np.asarray(table.q).reshape(-1, 2)[:] = 1, 0
-        return table
+        return Table(table.axes, table.q)
 
     monkeypatch.setattr(training, "fit", spendthrift)
     if rival == "bundled table":
