@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ebbline.checks import shown
+from ebbline_sdk.traces.numbers import floats
 from ebbline_sdk.traces.table import PADDING
 from ebbline_sdk.traces.trace import Floats, TraceError, setting
 
@@ -23,18 +24,8 @@ _ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _NUMERIC = re.compile(r"(?:^|(?<=[a-z] )|(?<=[a-z], )|(?<=:\d\d ))\d\d?([-/.])\d\d?\1(\d{4}|\d\d)(?!\d)")
 _MONTHS = "jan(uary)? feb(ruary)? mar(ch)? apr(il)? may june? july? aug(ust)? sep(tember)? oct(ober)?"
 _MONTHS += " nov(ember)? dec(ember)?"
-_ZONE_HOURS = {
-    "Z": 0,
-    "UTC": 0,
-    "GMT": 0,
-    "WET": 0,
-    "WEST": 1,
-    "BST": 1,
-    "CET": 1,
-    "CEST": 2,
-    "EET": 2,
-    "EEST": 3,
-}
+_ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1}
+_ZONE_HOURS |= {"CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
 _ZONE_HOURS |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "JST": 9, "KST": 9}
 _ZONE = re.compile(r"(?<![A-Za-z%])(?:Z|UTC|[A-Z]{2,4}T)(?![A-Za-z])")
 _END_OF_DAY = r"([ T])24:00"
@@ -88,13 +79,15 @@ def parse_dates(cells: pl.Series, order: str | None) -> Dates:
         readings = {order: _parse(rows, order) for order in orders}
         unread = {order: int(np.isnan(times).sum()) for order, times in readings.items()}
         orders = [order for order in orders if unread[order] == min(unread.values())]
-    if len(orders) == 1 or numeric[1] == ".":  # no calendar puts the month first between points
+    if len(orders) == 1:
         return Dates(readings[orders[0]])
 
     continuous = [order for order in orders if _runs_through_midnight(readings[order])]
     if len(continuous) == 1:
         note = f"Dates are {_ORDER_WORDS[continuous[0]]}: only so do the rows run on through midnight."
         return Dates(readings[continuous[0]], note)
+    if numeric[1] == ".":  # only a few vendors' tools put the month first between points
+        return Dates(readings["dmy"])
     days = readings[orders[-1]] // DAY_S
     if len(np.unique(days[~np.isnan(days)])) <= 1:
         note = f"All rows are of one day, shown {_ORDER_WORDS[orders[-1]]}; no rate depends on that."
@@ -129,12 +122,14 @@ def _parse(cells: pl.Series, order: str) -> Floats:
         if (pattern := next((found for found in patterns if found and found not in tried), None)) is None:
             break
         stamps = rest.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
-        seconds = stamps.dt.epoch("us").to_numpy() / 1e6
+        seconds = floats(stamps.to_physical())
+        seconds /= 1e6
         seconds[seconds < _YEAR_1900_S] = np.nan  # %Y would take the 24 of 1/2/24 for a year
         if "%#z" not in pattern and (zone := _ZONE.search(_DIRECTIVE.sub(" ", pattern))):
             seconds -= 3600 * _ZONE_HOURS.get(zone[0], 0)
             zones.add(zone[0])
-        time_s[left] = seconds + next_day_s
+        seconds += next_day_s
+        time_s[left] = seconds
         if rest is not cells:  # the first pass is on cells as they are; few need trimming
             tried.add(pattern)
         left = np.flatnonzero(np.isnan(time_s))

@@ -10,11 +10,13 @@ _SHORT_TIMES |= {"nanoseconds": 1e-9, "microseconds": 1e-6, "milliseconds": 1e-3
 _LONG_PREFIX = re.compile(r"(?i)^(?=(?:kilo|mega|giga|tera)b)(.)...")
 _AMOUNT = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)?\s*(.*?)\s*", re.DOTALL)
 _BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
-_NAMES_A_RATE = re.compile(r"(?i)rate(?![a-z])|throughput|speed|bandwidth")
+_NAMES_A_RATE = re.compile(r"(?i)rate(?![a-z])|throughput|(?<![a-z])(?:thp|tput)|speed|bandwidth")
+_PERIOD = re.compile(r"(?:/|(?<![a-z])[pP]er|Per|PER)[ _]*((?:\d+[ _]*)?[A-Za-z]+)")
 _DIRECTION = re.compile(r"(?<![a-z])(rx|tx|ul|dl)(?=kB)")  # sar writes `rxkB/s`
 _DOUBTFUL = re.compile(  # a scale that the unit leaves out, or a `k` that may be one: `peakBps`, `ratekBps`
     r"(?i:10 ?[\^³⁶⁹]|(?<![a-z])[x×*] ?10+(?!\d)|thousand|[mb]illion|000s)|[a-z]kB(?:ps)?(?![a-z])"
 )
+_BITS_MOVED = re.compile(r"(?i)(?<![a-z])bits[ _](?:received|sent)")  # Zabbix's name for bits a second
 
 
 class Unit(NamedTuple):
@@ -36,8 +38,17 @@ def unit_in_name(name: str, *kinds: str) -> Unit | None:
     """The unit of one of these kinds that a column's name states: `RATE(MBit/s)`, `rx_bytes`, `time_ms`."""
     if _DOUBTFUL.search(name := _DIRECTION.sub(r"\1 ", name)):
         return None
-    if "rate" in kinds and _NAMES_A_RATE.search(name):  # `rate_bytes` is no volume, and omits its period
-        kinds = ("rate",)
+    unit = _stated(name, kinds)
+    if not unit or unit.kind != "size" or "rate" not in kinds:
+        return unit
+    # What looks like a volume may be a rate, whose period stands apart (`Bytes Received/sec`) or is left out.
+    for period in _PERIOD.findall(name):
+        if (time := parse_unit(period.replace("_", " "))) and time.kind == "time":
+            return Unit("rate", 8 * unit.scale / time.scale)
+    return _stated(name, ("rate",)) if _NAMES_A_RATE.search(name) or _BITS_MOVED.search(name) else unit
+
+
+def _stated(name: str, kinds: tuple[str, ...]) -> Unit | None:
     for text in reversed(_BRACKETED.findall(name)):
         if (unit := parse_unit(text)) and unit.kind in kinds:
             return unit

@@ -8,13 +8,16 @@ from itertools import pairwise
 
 from ebbline_sdk.traces.labels import parse_unit
 
-SPACES = " "
-"""The separator of a file whose fields are set apart by runs of blanks."""
 NO_SEPARATOR = "\x1f"
 """The separator of a file with one column."""
-SPACED_FIELD = r'"[^"]*"|\S+'
+SPACED_FIELDS = {
+    "blanks": r'"[^"]*"|\d\S* [AP]M\b|\S+',
+    "blanks outside stamps": r'"[^"]*"|\d+[-/.]\d+[-/.]\d+ \d+:\S+(?: [AP]M\b)?|\S+',
+}
+"""What a field is, by separator, where runs of blanks set fields apart. A date and its time may be one."""
+RULER = r"[-=+| ]*[-=]{3}[-=+|\s]*"
+"""A line that underlines the header, as in a shell's or a database's table."""
 
-_SAMPLE_LINES = 300
 _NUMBER = r"[-+−]?(?:\d(?:[\d.,'\u00a0\u202f]*[\d.])?|[.,]\d+)(?:[eE][-+]?\d+)?"
 _QUANTITY = re.compile(rf"{_NUMBER}\s*([^\W\d][\w/ ]*|%)?")
 _STAMP = re.compile(
@@ -32,14 +35,14 @@ class Layout:
     names: list[str]
     """One for each column; empty text where the file gives none."""
     units: list[str]
-    """What a row of units below the header says of each column."""
+    """What a row of units or codes below the header says of each column."""
     marks: str
     """The decimal marks that its numbers show. With none, a separator `;`, which hints at a comma."""
 
 
 def find_layout(lines: list[str]) -> Layout:
     """The layout of a file that starts with these lines."""
-    lines = lines[:_SAMPLE_LINES]
+    lines = ["" if re.fullmatch(RULER, line) else line for line in lines]
     separator = _separator([line for line in lines if line.strip() and not line.startswith("#")])
     rows = [_split(line, separator) for line in lines]
     body = [row for row in rows if any(row)]
@@ -59,11 +62,11 @@ def find_layout(lines: list[str]) -> Layout:
         names = [""] * max(map(len, rows[first:]), default=1)
     else:
         first, names = header + 1, rows[header]
-        if header and _is_units(names) and len(rows[header - 1]) == len(names) and all(rows[header - 1]):
+        if header and _is_subheader(names, rows[header - 1]):
             names, units = rows[header - 1], names
         elif (below := rows[first : first + 1]) and _is_sparse_units(below[0]):
             first, units = first + 1, below[0]
-        names = [names[0].lstrip("# "), *names[1:]][separator == SPACES and names[0] == "#" :]
+        names = [names[0].lstrip("# "), *names[1:]][separator in SPACED_FIELDS and names[0] == "#" :]
         if not measured or len(names) > measured[-1]:  # columns of text may go unnamed, but not of values
             names += [""] * (width - len(names))
     units = (units + [""] * len(names))[: len(names)]
@@ -94,8 +97,8 @@ def _lacks_values_only(row: list[str], measured: list[int]) -> bool:
 
 
 def _split(line: str, separator: str) -> list[str]:
-    if separator == SPACES:
-        return [field.strip('"') for field in re.findall(SPACED_FIELD, line)]
+    if separator in SPACED_FIELDS:
+        return [field.strip('"') for field in re.findall(SPACED_FIELDS[separator], line)]
     try:
         return [
             field.strip() for field in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
@@ -119,7 +122,7 @@ def _separator(lines: list[str]) -> str:
     # Blanks separate only if every comma could be a decimal mark, as in `1,5` and `10:00:00,250`.
     others = "\n".join(lines[len(lines) // 2 :])
     spaced = not re.search(r"[;|]|\D,|,\D|\.\d+,|:\d\d,(?!\d{3} )", others)
-    best = max(["\t", ";", "|", ",", *[SPACES] * spaced], key=agreement)
+    best = max(["\t", ";", "|", ",", *[*SPACED_FIELDS] * spaced], key=agreement)
     return best if any(agreement(best)) else NO_SEPARATOR
 
 
@@ -163,6 +166,12 @@ def _is_header(row: list[str], measured: list[int]) -> bool:
         return False
     named = [index for index in measured if not _NO_VALUE.fullmatch(row[index])]
     return 2 * len(named) > len(measured) or named[-1:] == measured[-1:]
+
+
+def _is_subheader(row: list[str], above: list[str]) -> bool:
+    """Whether `row` only adds to the names above it: their units, or a vendor's codes for its counters."""
+    is_codes = not row[0] and any(map(_TIME_NAME.search, above)) and not any(map(_TIME_NAME.search, row))
+    return len(above) == len(row) and all(above) and (is_codes or _is_units(row))
 
 
 def _is_units(row: list[str]) -> bool:

@@ -35,6 +35,7 @@ class Numbers:
 class Quantities:
     """A column in bits per second, bytes or seconds."""
 
+    column: int
     values: Floats
     garbled: NDArray[np.bool_]
     kind: str
@@ -45,7 +46,9 @@ def parse_numbers(table: Table, rows: pl.DataFrame, index: int, decimal: str | N
     """The numbers in one column. The decimal mark is the one that all of its cells agree on."""
     column = rows[str(index)]
     if column.dtype.is_numeric():
-        return _finite(column.cast(pl.Float64), np.zeros(len(column), bool))
+        return _finite(
+            column.cast(pl.Float64) if column.dtype.is_decimal() else column, np.zeros(len(column), bool)
+        )
     # Nearly always, the file's other numbers show the mark, and one cast reads every cell that has digits.
     text, seen = column.cast(pl.String), decimal or table.marks
     if seen != ",." and not (seen == "," and text.str.contains(".", literal=True).any()):
@@ -113,7 +116,7 @@ def parse_quantities(
     """
     if rows[str(index)].dtype == pl.Duration and "time" in kinds:
         seconds = _finite(rows[str(index)].dt.total_microseconds() / 1e6, np.zeros(len(rows), bool))
-        return Quantities(seconds.values, seconds.garbled, "time", "")
+        return Quantities(index, seconds.values, seconds.garbled, "time", "")
     numbers = parse_numbers(table, rows, index, decimal)
     stated = parse_unit(table.labels[index].strip("()[]")) or unit_in_name(table.labels[index], *kinds)
     stated = stated if stated and stated.kind in kinds else unit_in_name(table.names[index], *kinds)
@@ -135,20 +138,26 @@ def parse_quantities(
     if not (some := next(iter(known.values()), usual)):
         raise TraceError(f"the file does not say what unit {table.title(index)} is in; {remedy}")
     if own is None:
-        return Quantities(numbers.values * some.scale, numbers.garbled, some.kind, note)
+        values = np.multiply(numbers.values, some.scale, out=numbers.values)
+        return Quantities(index, values, numbers.garbled, some.kind, note)
 
     scales = {text: other.scale for text, other in known.items() if other.kind == some.kind}
     scale = own.replace_strict(scales, default=np.nan, return_dtype=pl.Float64).to_numpy(writable=True)
     scale[own.is_null().to_numpy()] = usual.scale if usual and usual.kind == some.kind else np.nan
     scale[numbers.values == 0] = 1
     garbled = numbers.garbled | (np.isnan(scale) & ~np.isnan(numbers.values))
-    return Quantities(numbers.values * scale, garbled, some.kind, "Each row gives its own unit.")
+    return Quantities(index, numbers.values * scale, garbled, some.kind, "Each row gives its own unit.")
 
 
 def garbled_cell(table: Table, rows: pl.DataFrame, index: int, at: int, expected: str) -> TraceError:
     cell = rows[str(index)][at]
     found = "nothing" if cell is None else shown(str(cell))
     return TraceError(f"line {rows[LINE][at]} has {found} in {table.title(index)}; expected {expected}")
+
+
+def floats(values: pl.Series) -> Floats:
+    """A new array, NaN for null, made in one copy: on a large file, fresh memory is most of the cost."""
+    return np.concatenate([piece.to_numpy() for piece in values.get_chunks()], dtype=np.float64)
 
 
 def _decimal_mark(table: Table, index: int, number: pl.Series, fits: dict[str, pl.Series]) -> str:
@@ -169,6 +178,6 @@ def _decimal_mark(table: Table, index: int, number: pl.Series, fits: dict[str, p
 
 
 def _finite(values: pl.Series, garbled: NDArray[np.bool_], units: pl.Series | None = None) -> Numbers:
-    array = values.to_numpy()
-    infinite = np.isinf(array)
-    return Numbers(np.where(infinite, np.nan, array) if infinite.any() else array, garbled, units)
+    array = floats(values)
+    array[np.isinf(array)] = np.nan
+    return Numbers(array, garbled, units)

@@ -84,12 +84,13 @@ def _stepped(time_s: Floats, in_order: bool, notes: list[str]) -> tuple[Floats, 
     gaps = np.diff(time_s)
     if not (moves := gaps > 0).any():
         raise TraceError("the rows have fewer than two different times, so they give no step")
-    gaps = gaps if moves.all() else gaps[moves]
+    is_strict = bool(moves.all())
+    gaps = gaps if is_strict else gaps[moves]
     resolution = max(float(np.spacing(np.abs(time_s[[0, -1]]).max())), 1e-9)
-    low, median, high = np.quantile(gaps, [0.25, 0.5, 0.75], method="lower")
+    low, median, high = np.quantile(gaps, [0.25, 0.5, 0.75], method="lower", overwrite_input=is_strict)
     even = float(f"{median:.2g}")  # what a clock that jitters was set to
     gap_s = even if low <= even <= high else round(float(median), int(-np.log10(4 * resolution))) or even
-    if moves.all():
+    if is_strict:
         return time_s, gap_s
     first = np.flatnonzero(np.append(True, moves))
     counts = np.diff(first, append=len(time_s))

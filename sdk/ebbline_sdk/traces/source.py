@@ -62,25 +62,18 @@ class TraceSource(TableSource):
         return self
 
     def read(self) -> Trace:
-        from ebbline_sdk.traces.reading import Reading
+        from ebbline_sdk.traces.reading import read_trace
 
         with about(self.trace):
-            return Reading(self).trace()
+            return read_trace(self)
 
     def read_each(self, columns: Sequence[str]) -> dict[tuple[str, ...], Trace | TraceError]:
         """Every series of a long table, by its values in `columns`, or why that series cannot be used.
 
-        The file is read once. What `where` says of these columns is set aside.
+        `["column"]` asks for every column of a wide table. The file is read once. What `where` says of
+        `columns` is set aside.
         """
-        from ebbline_sdk.traces.reading import Reading
+        from ebbline_sdk.traces.reading import read_each
 
         with about(self.trace):
-            reading = Reading(self, columns)
-            series = reading.series()
-        traces: dict[tuple[str, ...], Trace | TraceError] = {}
-        for key, rows in series.items():
-            try:
-                traces[key] = reading.trace(rows)
-            except TraceError as error:
-                traces[key] = error.with_traceback(None)
-        return traces
+            return read_each(self, columns)

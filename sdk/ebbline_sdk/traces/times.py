@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ebbline.checks import shown
 from ebbline_sdk.traces.dates import CLOCK, DAY_S, is_date, parse_clock, parse_dates
 from ebbline_sdk.traces.labels import parse_unit, unit_in_name
-from ebbline_sdk.traces.numbers import HAS_DIGITS, parse_numbers
+from ebbline_sdk.traces.numbers import HAS_DIGITS, floats, parse_numbers
 from ebbline_sdk.traces.source import TableSource
 from ebbline_sdk.traces.table import PADDING, Table
 from ebbline_sdk.traces.trace import Floats, TraceError, setting
@@ -36,7 +36,10 @@ class Times:
 
 
 def time_columns(table: Table, head: pl.DataFrame, wanted: str | int | None) -> list[int]:
-    """The column of times, or those of a date and its time of day. Empty if none is asked for or plain."""
+    """The column of times, or those of a date and its time of day. Empty if none is asked for or plain.
+
+    The time of day is one column, or a whole hour and perhaps its minute.
+    """
     firsts = [_first(table, head, index) for index in range(len(table.names))]
     if wanted is not None:
         index = table.find(wanted)
@@ -50,13 +53,17 @@ def time_columns(table: Table, head: pl.DataFrame, wanted: str | int | None) -> 
         if not (found := table.named(_TIME_NAME) or dated):
             return []
         index = found[0]
-    hours = table.named("hour|hr")
+    hours = table.named("(?:hour|hr)(?:id)?")
+    minutes = table.named("(?:minute|min)(?:id)?")
     for date, clock in ((index, index + 1), (index - 1, index)):
         if date < 0 or clock == len(firsts):
             continue
-        has_clock = re.match(CLOCK, firsts[clock]) or (clock in hours and re.match(_HOUR, firsts[clock]))
-        if has_clock and is_date(firsts[date]) and ":" not in firsts[date]:
-            return [date, clock]
+        if is_date(firsts[date]) and ":" not in firsts[date]:
+            if re.match(CLOCK, firsts[clock]):
+                return [date, clock]
+            if clock in hours and re.match(_HOUR, firsts[clock]):
+                has_minute = clock + 1 in minutes and re.match(_HOUR, firsts[clock + 1])
+                return [date, clock, clock + 1] if has_minute else [date, clock]
     return [index]
 
 
@@ -67,18 +74,18 @@ def parse_times(table: Table, rows: pl.DataFrame, columns: list[int], source: Ta
     note = ""
     if len(columns) == 1 and column.dtype in (pl.Datetime, pl.Date, pl.Duration):
         micros = column.dt.total_microseconds() if column.dtype == pl.Duration else column.dt.epoch("us")
-        return Times(micros.cast(pl.Float64).to_numpy() / 1e6, np.zeros(len(rows), bool))
+        return Times(floats(micros) / 1e6, np.zeros(len(rows), bool))
     first = _first(table, rows, index)
     compact = unit is None and re.fullmatch(r"20\d\d[01]\d[0-3]\d(?:\d\d){0,3}", first)
-    if column.dtype.is_numeric() and not compact:
-        values = parse_numbers(table, rows, index, decimal).values
-        time_s, note = _seconds(table, index, values, unit)
+    if len(columns) == 1 and column.dtype.is_numeric() and not compact:
+        time_s, note = _seconds(table, index, parse_numbers(table, rows, index, decimal).values, unit)
         return Times(time_s, np.zeros(len(rows), bool), note)
 
     cells = column.cast(pl.String)
     if len(columns) > 1:
-        date, clock = map(table.text, columns)
-        cells = rows.select(date + " " + clock.str.replace(_HOUR, "${1}:00")).to_series()
+        date, clock, *minute = map(table.text, columns)
+        clock = clock + ":" + minute[0].str.zfill(2) if minute else clock.str.replace(_HOUR, "${1}:00")
+        cells = rows.select(date + " " + clock).to_series()
     if re.match(CLOCK, first):
         time_s = parse_clock(cells.str.strip_chars(PADDING))
     elif compact or (is_date(first) and not first.isdigit()):
@@ -120,13 +127,13 @@ def _seconds(table: Table, index: int, values: Floats, unit: str | None) -> tupl
     if unit is None and (scale or 1) >= 1 and typical >= EARLIEST_EPOCH_S:
         # As dates, epochs in seconds, milliseconds, microseconds and nanoseconds do not overlap.
         per_second = next((per for per in (1, 1e3, 1e6) if typical / per < 1000 * EARLIEST_EPOCH_S), 1e9)
-        return values / per_second, ""
+        return values if per_second == 1 else values / per_second, ""
     in_serials = _SERIAL_DAYS[0] < known.min() and known.max() < _SERIAL_DAYS[1]
     if in_serials and (scale == DAY_S or (scale is None and _are_serials(table, index, known))):
         return np.round((values - _SERIAL_OF_1970) * DAY_S, 3), ""
-    return values * (
-        scale or 1
-    ), "" if scale else "Times are taken as seconds; --time-unit names another unit."
+    if scale:
+        return values * scale, ""
+    return values, "Times are taken as seconds; --time-unit names another unit."
 
 
 def _are_serials(table: Table, index: int, known: Floats) -> bool:

@@ -63,8 +63,8 @@ class UploadSource(TableSource):
     def _read(self) -> Uploads:
         import polars as pl
 
+        from ebbline_sdk.traces.formats import open_table
         from ebbline_sdk.traces.numbers import garbled_cell, parse_quantities, unit_column
-        from ebbline_sdk.traces.table import open_table
         from ebbline_sdk.traces.times import parse_times, time_columns
 
         table = open_table(self.log)
@@ -76,8 +76,8 @@ class UploadSource(TableSource):
         places = {key: self._column(table, key) for key in keys}
         units_at = {key: unit_column(table, head, at, _KINDS[key][:1]) for key, at in places.items()}
         used = {*time_at, device_at, *places.values()}
-        rows = table.read([0, *used, *(at for at in units_at.values() if at is not None)], self.where)
-        rows = rows.filter(pl.any_horizontal(table.text(at).is_not_null() for at in used))
+        rows = table.read([0, *used, *(at for at in units_at.values() if at is not None)], self.where, {})
+        rows = rows.filter(table.filled(rows, used))
         rows = table.without_footer(rows, time_at)
 
         def require(sound: NDArray[np.bool_], column: int, expected: str) -> None:

@@ -3,7 +3,7 @@ import tomllib
 
 import pytest
 
-from ebbline_sdk.traces import TraceError, TraceSource, table
+from ebbline_sdk.traces import TraceError, TraceSource, formats, table
 
 PLAIN = "time,cell,rate\n10,a,1.5\n20,a,2.25\n30,a,4\n"
 SAME_TABLE = {
@@ -18,6 +18,14 @@ SAME_TABLE = {
     "spaces after commas": PLAIN.replace(",", ", "),
     "quotes after spaces": '"time", "cell", "rate"\n"10", "a", "1.5"\n"20", "a", "2.25"\n"30", "a", "4"\n',
     "windows": "\ufeff" + PLAIN.replace("\n", "\r\n"),
+    "excel's unicode text": PLAIN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "big-endian": ("\ufeff" + PLAIN).encode("utf-16-be"),
+    "powershell's table": "\ntime cell rate\n---- ---- ----\n  10 a     1.5\n  20 a    2.25\n  30 a  4\n\n",
+    "psql's table": " time | cell | rate\n------+------+-----\n"
+    + PLAIN[15:].replace(",", " | ")
+    + "(3 rows)\n",
+    "counter codes below the names": PLAIN.replace("rate\n", "rate\n,,LTE_5289D\n"),
+    "a count of records": PLAIN + "Total 3 Records\n",
     "old mac": PLAIN.replace("\n", "\r"),
     "titles": 'Uplink report\n\nSite: "North, hall 2\nInterval,10\n' + PLAIN,
     "titles with another separator": "Report; all cells\nmade; today\nby; me\nfor; you\nat; home\n" + PLAIN,
@@ -51,6 +59,11 @@ def test_the_same_table_reads_the_same_however_it_was_saved(read, form, clock):
         "time,rate\n2024-01-31 23:00,500,\n2024-02-01 00:00,7,\n2024-02-01 01:00,9,\n",
         "time,rate\n2024-01-31 23:00,500\n2024-02-01 00:00,7\n2024-02-01 01:00,9\n(3 rows)\n",
         "day time rate\n2024-01-31 23:00:00,250 500\n2024-02-01 00:00:00,250 7\n2024-02-01 01:00:00,250 9\n",
+        "Time rate\n2024-01-31 23:00 500\n2024-02-01 00:00 7\n2024-02-01 01:00 9\n",
+        "Time rate\n1/31/2024 11:00:00 PM 500\n2/1/2024 12:00:00 AM 7\n2/1/2024 1:00:00 AM 9\n",
+        "time rate\n11:00:00 PM 500\n12:00:00 AM 7\n01:00:00 AM 9\n",
+        "DATE,HOUR_ID,MIN_ID,rate\n20240131,23,5,500\n20240201,0,5,7\n20240201,1,5,9\n",
+        "Time,rate\n02.01.2024 23:00,500\n02.02.2024 00:00,7\n02.02.2024 01:00,9\n",
         "Date,Hour,rate\n2024-01-31,23,500\n2024-02-01,0,7\n2024-02-01,1,9\n",
         "Date,Hour,rate\n2024-01-31,23,500\n2024-01-31,24,7\n2024-02-01,01,9\n",
     ],
@@ -78,6 +91,29 @@ def test_files_with_no_header_or_one_column(read, text, column, rates, missing):
     assert (trace.rate_bps.tolist(), trace.missing) == (rates, missing)
 
 
+def test_a_minute_in_a_column_of_its_own(read):
+    trace = read("DATE_ID,HOUR_ID,MIN_ID,ul_bps\n2024-01-01,0,5,1\n2024-01-01,0,20,2\n")
+    assert trace.time_s.tolist() == [1_704_067_200 + 300, 1_704_067_200 + 1200]
+
+
+@pytest.mark.parametrize("stamp", [str, "2024-01-01 00:{0:02}".format], ids=["numbers", "dates"])
+@pytest.mark.parametrize(
+    ("line", "rates", "missing"),
+    [
+        ("{},NIL", [], 1),
+        ("{}, 7.5 ", [7.5], 0),
+        ("{},2 kbit/s", [2000], 0),
+        ("time,rate", [], 0),
+        ("# 5,5", [], 0),
+        ("-----,-----", [], 0),
+    ],
+)
+def test_a_file_that_starts_as_plain_numbers_need_not_stay_so(read, stamp, line, rates, missing):
+    lines = ["time,rate", *(f"{stamp(row // 5)},1" for row in range(250)), line.format(stamp(50))]
+    trace = read("\n".join([*lines, f"{stamp(51)},3"]), unit="bit/s")
+    assert (trace.rate_bps.tolist(), trace.missing) == ([*[1] * 250, *rates, 3], missing)
+
+
 def test_a_row_of_units_gives_the_units(read):
     trace = read("time,load\nms,kbit/s\n0,1\n500,2\n", column="load")
     assert (trace.step_s, trace.rate_bps.tolist()) == (0.5, [1000, 2000])
@@ -97,7 +133,7 @@ def test_a_row_of_units_gives_the_units(read):
         ("time,rate\n1,2,5\n2,3,5\n", "rate", "line 2 has more than 2 fields"),
         ("time,rate\n", "rate", "no rows"),
         ("", "rate", "empty"),
-        (PLAIN.encode("utf-16"), "rate", "UTF-16"),
+        (PLAIN.replace("cell", "Süd").encode("cp1252"), "Süd", "save the file as UTF-8"),
         (b"PK\x03\x04....", "rate", "save it as CSV"),
         (b"PAR1 and no more", "rate", "damaged"),
         (bytes(range(3)) * 100, "rate", "neither"),
@@ -118,7 +154,7 @@ def test_what_is_not_a_file_is_refused(tmp_path):
 
 def test_limits(read, saved, monkeypatch):
     with (path := saved(PLAIN)).open("r+b") as file:
-        file.truncate(table.MAX_FILE_BYTES + 1)
+        file.truncate(formats.MAX_FILE_BYTES + 1)
     with pytest.raises(TraceError, match="the limit is 4 GiB"):
         TraceSource(trace=path).read()
     monkeypatch.setattr(table, "MAX_ROWS", 2)

@@ -54,6 +54,14 @@ def test_each_series_stands_or_falls_alone(saved):
         source.read_each(["site"])
 
 
+def test_each_column_of_a_wide_table_is_a_series(saved):
+    text = "Time,yard (kbit/s),dock (Mbit/s),hall (bit/s),note\n0,1,2,3,a\n60,3,,5x,b\n120,5,4,7,c\n"
+    traces = TraceSource(trace=saved(text), column=2).read_each(["column"])
+    assert traces["yard (kbit/s)",].rate_bps.tolist() == [1e3, 3e3, 5e3]
+    assert (traces["dock (Mbit/s)",].mean_bps, traces["dock (Mbit/s)",].missing) == (3e6, 1)
+    assert "line 3 has '5x'" in str(traces["hall (bit/s)",]) and "no numbers" in str(traces["note",])
+
+
 def test_too_many_series_are_refused_before_any_is_read(saved):
     source = TraceSource(
         trace=saved(long_table((0, site, 1, 5) for site in range(100_001))), column="rate_bps"

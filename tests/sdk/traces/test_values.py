@@ -27,10 +27,20 @@ def table(*cells, name="rate", separator=";"):
         ("ifInOctets", 8),
         ("rxkB/s", 8e3),
         ("uplinkBytes", 8),
+        (r"\\GW1\Network Interface(I210)\Bytes Received/sec", 8),
+        ("BytesSentPersec", 8),
+        ("bytes_received_per_minute", 8 / 60),
+        ("Volume (MB) per 15 min", 8e6 / 900),
+        ("UL/DL bytes", 8),
     ],
 )
 def test_the_unit_in_a_header(read, name, bps):
     assert read(table(1, 1, name=name), column=2).mean_bps == pytest.approx(bps)
+
+
+@pytest.mark.parametrize("name", ["Bytes Received/sec", "BytesSentPersec", "bytes sent per second"])
+def test_a_rate_is_not_taken_for_the_volume_of_a_step(read, name):
+    assert read(f"time,{name}\n0,5\n300,5\n").mean_bps == 40
 
 
 @pytest.mark.parametrize(
@@ -49,6 +59,8 @@ def test_the_unit_in_a_header(read, name, bps):
         "rate (x1000 bps)",
         "Volume (MB) × 10",
         "totalkB/s",
+        "Interface eth0: Bits received",
+        "Avg cell thp UL (kbit)",
     ],
 )
 def test_a_unit_that_the_file_does_not_give_is_asked_for(read, name):
