@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ebbline.cell.groups import BYTE, SHORT, ZERO, Groups, PerGroup, Runs
+from ebbline.cell.groups import ZERO, Groups, PerGroup, Runs
+from ebbline.cell.sorting import SHORT
 from ebbline.cell.state import Floats, Ints
 
 
@@ -68,7 +69,7 @@ def make_batch(
     link_bps = np.floor(columns[2])
     if ues is not None and np.count_nonzero(ues.spread(link_bps) != link_bps):
         link_bps = ues.spread(ues.least_onwards(link_bps))
-    bits = columns[0] * BYTE
+    bits = columns[0] * 8.0
     target_bps = cells.least(target_bps, capacity_bps)
     return Batch(
         cells,

@@ -11,18 +11,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ebbline.cell import sorting
 from ebbline.cell.state import Floats, Ints
 
 PerGroup: TypeAlias = Any
 """An array with one entry for each group or, under `OneGroup`, a float."""
 
-ZERO, ONE, BYTE = np.array(0.0), np.array(1.0), np.array(8.0)
+ZERO, ONE = np.array(0.0), np.array(1.0)
 """On a short column, NumPy takes nearly as long to convert a plain float as to do the sum."""
-
-SHORT = 128
-"""Up to this many rows, one call to a slow sort beats the several that a quick one needs."""
-
-_ZERO32, _SIGN_PLACE, _SIGN = np.array(0, np.float32), np.array(31, np.int32), np.array(-(2**31), np.int32)
 
 _FIRST_LANE, _LANE = np.array(2.0**32 * 1.5), 2.0**16
 """Curves are laid side by side, each in a lane of its own. All lanes share a power of two, so they round alike."""
@@ -61,8 +57,7 @@ class Runs:
 
     def order(self, rank: Any) -> Ints:
         """The row order that sorts each group by `rank`, as float32. Ties stay put."""
-        keys = _digits(rank) if len(rank) > SHORT else (rank.astype(np.float32),)
-        return np.lexsort((*keys, self.index.astype(np.min_scalar_type(self.count))))
+        return np.lexsort((*sorting.keys(rank), self.index.astype(np.min_scalar_type(self.count))))
 
 
 class Groups(Runs):
@@ -85,11 +80,8 @@ class Groups(Runs):
 
     def totals(self, whole: Floats, kind: Ints, kinds: int) -> Sequence[PerGroup]:
         """For each kind of row from 0, each group's total."""
-        return list(
-            np.bincount(kind * np.int64(self.count) + self.index, whole, kinds * self.count).reshape(
-                kinds, -1
-            )
-        )
+        place = kind * np.int64(self.count) + self.index
+        return list(np.bincount(place, whole, kinds * self.count).reshape(kinds, -1))
 
     def largest(self, column: Floats) -> PerGroup:
         """Each group's largest value, and at least zero."""
@@ -129,9 +121,9 @@ class OneGroup(Groups):
         return value
 
     def total(self, whole: Floats) -> PerGroup:
-        if self.sizes > SHORT:
+        if self.sizes > sorting.SHORT:
             return float(np.add.reduce(whole))
-        return np.add.accumulate(whole).item(-1) if self.sizes else 0.0
+        return np.add.accumulate(whole).item(-1) if self.sizes else 0.0  # quicker on a few rows
 
     def before(self, whole: Floats) -> Floats:
         return np.add.accumulate(whole) - whole
@@ -153,20 +145,7 @@ class OneGroup(Groups):
         return float(column.item(int(turn % self.sizes))) if self.sizes else 0.0
 
     def order(self, rank: Any) -> Ints:
-        if self.sizes > SHORT:
-            return np.lexsort(_digits(rank))
-        order: Ints = rank.astype(np.float32).argsort(kind="stable")
-        return order
+        return np.lexsort(sorting.keys(rank))
 
     def interpolate(self, x: Any, knots: Any, values: Floats) -> Any:
         return np.interp(x + _FIRST_LANE, knots[0] + _FIRST_LANE, values)
-
-
-def _digits(rank: Any) -> tuple[Any, Any]:
-    """Two 16-bit columns that sort as `rank` does, the minor one first. NumPy sorts those by radix, in linear time."""
-    bits = (rank.astype(np.float32) + _ZERO32).view(np.int32)  # −0 becomes 0
-    bits ^= (
-        bits >> _SIGN_PLACE | _SIGN
-    )  # floats sort as their bits do, but the negative ones first and backwards
-    halves = bits.astype("<i4", copy=False).view("<u2")
-    return halves[::2], halves[1::2]

@@ -87,10 +87,8 @@ def _lost(owner: Ints, rows: Floats, batch: Batch, elapsed_s: Any, tick_s: Any) 
         A number for each of those, the same for rows that are taken for one another; and the bits that each
         such set lost.
     """
-    due_s = np.maximum(
-        np.concatenate((rows[1] - elapsed_s, batch.deadline_s)), ZERO
-    )  # overdue rows are alike
-    keys = owner + (due_s / tick_s).astype(np.int64)
+    due_s = np.concatenate((rows[1] - elapsed_s, batch.deadline_s))
+    keys = owner + (np.maximum(due_s, ZERO) / tick_s).astype(np.int64)  # all overdue rows are alike
     order = keys.argsort(kind="stable")  # mostly just a merge, as each slot's rows are in order
     keys = keys[order]
     apart = (keys[1:] - keys[:-1]).view(np.uint64) >= _NEAR
