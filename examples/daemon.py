@@ -43,25 +43,29 @@ class Radio:
             self.queue.append(Upload(int(time_s), 10e6, time_s + 120))
 
 
+def read_state(radio, time_s):
+    """The cell at the start of a slot, with a row for each upload in its queue."""
+    return ebbline.CellState(
+        cell="enb-1",
+        time_s=time_s,
+        slot_s=SLOT_S,
+        capacity_bps=CAPACITY_BPS,
+        target_bps=TARGET_BPS,
+        load_bps=radio.load_bps,
+        ue=[upload.ue for upload in radio.queue],
+        remaining_bytes=[upload.remaining_bytes for upload in radio.queue],
+        deadline_s=[upload.due_s - time_s for upload in radio.queue],
+        link_bps=[LINK_BPS] * len(radio.queue),
+    )
+
+
 def main(policy=None):
     controller = ebbline.CellController(policy)
     radio, unmanaged = Radio(), Radio()
     print("time   load, Mbit/s   waiting   held")
     for slot in range(180):
         time_s = slot * SLOT_S
-        state = ebbline.CellState(
-            cell="enb-1",
-            time_s=time_s,
-            slot_s=SLOT_S,
-            capacity_bps=CAPACITY_BPS,
-            target_bps=TARGET_BPS,
-            load_bps=radio.load_bps,
-            ue=[upload.ue for upload in radio.queue],
-            remaining_bytes=[upload.remaining_bytes for upload in radio.queue],
-            deadline_s=[upload.due_s - time_s for upload in radio.queue],
-            link_bps=[LINK_BPS] * len(radio.queue),
-        )
-        plan = controller.decide(state)
+        plan = controller.decide(read_state(radio, time_s))
         radio.run_slot(time_s, plan.rate_bps)
         unmanaged.run_slot(time_s, [LINK_BPS] * len(unmanaged.queue))
         if slot % 15 == 0:

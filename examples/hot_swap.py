@@ -21,6 +21,8 @@ from pathlib import Path
 import ebbline
 import ebbline_trainer
 
+SERVE = (sys.executable, "-m", "ebbline", "serve", "--bind", "tcp://127.0.0.1:*")
+
 
 def keep_asking(client, answers, done):
     site = {"cell": "enb-1", "slot_s": 1, "capacity_bps": 60e6, "target_bps": 20e6, "load_bps": 12e6}
@@ -52,16 +54,7 @@ def main(effort=0.05):
     with tempfile.TemporaryDirectory() as folder:
         live = Path(folder) / "cell.onnx"
         shutil.copy(files("ebbline") / "policies/cell.onnx", live)
-        command = [
-            sys.executable,
-            "-m",
-            "ebbline",
-            "serve",
-            "--bind",
-            "tcp://127.0.0.1:*",
-            "--cell-policy",
-            live,
-        ]
+        command = [*SERVE, "--cell-policy", live]
         answers, done = Counter(), threading.Event()
         with (
             subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server,

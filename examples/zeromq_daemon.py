@@ -11,7 +11,7 @@ import sys
 import time
 from itertools import groupby
 
-from daemon import CAPACITY_BPS, LINK_BPS, SLOT_S, TARGET_BPS, Radio
+from daemon import SLOT_S, Radio, read_state
 
 import ebbline
 
@@ -37,19 +37,7 @@ def main():
                     server, _ = start_server(endpoint)
                     time.sleep(0.5)  # these slots take no real time, and connecting takes a little
                 time_s = slot * SLOT_S
-                state = ebbline.CellState(
-                    cell="enb-1",
-                    time_s=time_s,
-                    slot_s=SLOT_S,
-                    capacity_bps=CAPACITY_BPS,
-                    target_bps=TARGET_BPS,
-                    load_bps=radio.load_bps,
-                    ue=[upload.ue for upload in radio.queue],
-                    remaining_bytes=[upload.remaining_bytes for upload in radio.queue],
-                    deadline_s=[upload.due_s - time_s for upload in radio.queue],
-                    link_bps=[LINK_BPS] * len(radio.queue),
-                )
-                plan = client.decide(state)
+                plan = client.decide(read_state(radio, time_s))
                 radio.run_slot(time_s, plan.rate_bps)
                 sources.append(plan.source)
     finally:
