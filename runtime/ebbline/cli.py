@@ -4,7 +4,8 @@ A command's module imports only click at the top, and the rest once it runs, so 
 without the extras.
 """
 
-from importlib.metadata import entry_points
+from functools import cached_property
+from importlib.metadata import EntryPoint, entry_points
 
 import click
 
@@ -20,12 +21,14 @@ _EXTRAS = {
 
 
 class _Program(click.Group):
+    @cached_property
+    def _entries(self) -> dict[str, EntryPoint]:
+        return {entry.name: entry for entry in entry_points(group="ebbline.commands")}
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(entry_points(group="ebbline.commands").names)
+        return sorted(self._entries)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if not hasattr(self, "_entries"):
-            self._entries = {entry.name: entry for entry in entry_points(group="ebbline.commands")}
         return self._entries[cmd_name].load() if cmd_name in self._entries else None
 
     def invoke(self, ctx: click.Context) -> object:

@@ -1,21 +1,12 @@
-"""The options of any command that talks to a server, and the client that they make.
-
-@click.command()
-@connection_options()
-def ask(endpoint: str, key_file: Path | None, server_key: Path | None) -> None:
-    with connect(endpoint, key_file, server_key) as client: ...
-"""
+"""The options of any command that talks to a server."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
 from ebbline.wire import DEFAULT_ENDPOINT
-
-if TYPE_CHECKING:
-    from ebbline.wire.client import Client
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -51,16 +42,3 @@ def connection_options(
         )(command)
 
     return decorate
-
-
-def connect(
-    endpoint: str,
-    key_file: Path | None,
-    server_key: Path | None,
-    *,
-    timeout_s: float = 1.0,
-    fallback: bool = True,
-) -> "Client":
-    from ebbline.wire.client import Client
-
-    return Client(endpoint, timeout_s=timeout_s, key_file=key_file, server_key=server_key, fallback=fallback)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ebbline.commands.connection import connect, connection_options
+from ebbline.commands.connection import connection_options
+from ebbline.commands.logs import json_logger
 from ebbline.commands.quantities import DURATION, RATE
 from ebbline.units import bps_in, format_duration, format_rate
 
@@ -23,10 +24,10 @@ CHECK_SLOTS = 3
 
 @click.group()
 def feed() -> None:
-    """Tell the server a cell's load once a slot, so that it can plan the uploads that devices report.
+    """Tell the server a cell's load once a slot.
 
-    While the source stalls, has reset its counter or gives nothing, no load is sent, and uploads pace
-    themselves to their deadlines.
+    On each load, the server plans the uploads that devices report. While the source stalls, has reset its
+    counter or gives nothing, no load is sent, and uploads pace themselves to their deadlines.
 
     \b
     Examples:
@@ -56,25 +57,25 @@ def _feeding(open_source: Callable[..., "Source"]) -> Callable[..., None]:
         server_key: Path | None,
         **options: Any,
     ) -> None:
-        import logging
-
-        from ebbline import checks
-        from ebbline.log import default_logger
+        logger = json_logger()
+        from ebbline import Client, checks
         from ebbline.site.feeds import loop
 
         if not MIN_SLOT_S <= slot <= 86400:
             raise click.BadParameter("a slot lasts from 10 ms to a day", param_hint="--slot")
         checks.name("--cell", cell)
-        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
         with closing(open_source(**options)) as source:
             if check:
                 load_bps, window_s, age_s = loop.first_reading(source, slot, CHECK_SLOTS)
                 window, age = format_duration(round(window_s, 2)), format_duration(round(age_s, 2))
                 click.echo(f"{format_rate(load_bps)} over {window}, {age} ago")
                 return
-            with connect(endpoint, key_file, server_key, timeout_s=min(max(slot, 0.2), 2.0)) as client:
+            timeout_s = min(max(slot, 0.2), 2.0)
+            with Client(
+                endpoint, timeout_s=timeout_s, key_file=key_file, server_key=server_key, fallback=False
+            ) as client:
                 fields = {"cell": cell, "slot_s": slot, "capacity_bps": capacity, "target_bps": target}
-                loop.run(source, client, fields, default_logger())
+                loop.run(source, client, fields, logger)
 
     return command
 
@@ -111,7 +112,7 @@ def prometheus(url: str, query: str, unit: str) -> "Source":
 )
 @_feeding
 def interface(name: str, direction: str) -> "Source":
-    """From the byte counter of a Linux interface that carries one cell.
+    """From a Linux interface that carries one cell.
 
     \b
     Example:

@@ -17,7 +17,7 @@ _FIRST = ("kind", "method", "scenario", "seed", "verdict", "scores")
 @click.argument("file")
 @click.option("--json", "as_json", is_flag=True, help="Print everything as JSON, learning curves included.")
 def inspect(file: str, as_json: bool) -> None:
-    """Show what a policy is, what it was trained on and how it scored.
+    """Show a policy's kind, its training and its scores.
 
     FILE is checked as a server would check it. `cell` and `handset` name the bundled policies. Scores are
     costs on validation data, so lower is better.

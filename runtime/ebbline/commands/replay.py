@@ -18,7 +18,7 @@ import click
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the counts as JSON.")
 def replay(record: Path, policies: tuple[Path, ...], as_json: bool) -> None:
-    """Make the decisions in a record again, and check that they come out the same.
+    """Check that a record's decisions come out the same again.
 
     Each state is decided by the policy that decided it before. The exit status is 1 if a decision differs,
     or if a policy is missing.

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import click
 
-from ebbline.commands.connection import connect, connection_options
+from ebbline.commands.connection import connection_options
+from ebbline.commands.logs import json_logger
 from ebbline.commands.quantities import DURATION, RATE
 from ebbline.errors import EbblineError
 from ebbline.units import format_duration, format_size
@@ -45,30 +46,29 @@ def send(
       ebbline send clip.mp4 "$PRESIGNED_URL" --within 2h --cell yard -H 'Content-Type: video/mp4'
     """
     started_s = time.monotonic()
-    import logging
-
-    from ebbline.log import default_logger
+    logger = json_logger()
+    from ebbline import Client, PacedReader
     from ebbline.site import sending
-    from ebbline.site.pacing import PacedReader
 
-    if link == 0:
-        raise click.BadParameter("nothing can be sent at a rate of 0", param_hint="--link")
     if not file.is_file():
         raise EbblineError(f"{file} is not a regular file, so its size is not known")
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
     destination = sending.Destination(url, headers)
-    due_s = started_s + within
+    due_s, timeout_s = started_s + within, min(max(within / 20, 0.1), 1.0)
     with (
-        connect(endpoint, key_file, server_key, timeout_s=min(max(within / 20, 0.1), 1.0)) as client,
+        Client(
+            endpoint, timeout_s=timeout_s, key_file=key_file, server_key=server_key, fallback=False
+        ) as client,
         file.open("rb") as source,
     ):
         before = os.fstat(source.fileno())
         left_s = due_s - time.monotonic()
         with (
-            PacedReader(source, client, cell=cell, deadline_s=left_s, ue=ue, link_bps=link) as body,
+            PacedReader(
+                source, client, cell=cell, deadline_s=left_s, ue=ue, link_bps=link, logger=logger
+            ) as body,
             click.progressbar(length=before.st_size, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar,
         ):
-            sending.send(body, destination, due_s, lambda sent: bar.update(sent - bar.pos), default_logger())
+            sending.send(body, destination, due_s, lambda sent: bar.update(sent - bar.pos), logger)
         after = os.fstat(source.fileno())
     if (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
         raise EbblineError(f"{file} changed while it was being sent, so the copy may be wrong; send it again")

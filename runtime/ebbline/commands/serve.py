@@ -1,18 +1,14 @@
 """`ebbline serve`."""
 
-import sys
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from ebbline.commands.logs import json_logger
 from ebbline.commands.quantities import SIZE
 from ebbline.wire import DEFAULT_ENDPOINT
-
-if TYPE_CHECKING:
-    from ebbline.log import Logger
 
 
 def _setting(flag: str, metavar: str | None, text: str, **more: Any) -> Callable[[Any], Any]:
@@ -45,12 +41,12 @@ def _read_config(ctx: click.Context, _: click.Parameter, path: str | None) -> No
 )
 @_setting("config", "FILE", "Settings in TOML.", is_eager=True, expose_value=False, callback=_read_config)
 def serve(log_level: str, record_limit: float, **settings: Any) -> None:
-    """Answer cells and handsets on ZeroMQ, and reload a policy file when it is replaced.
+    """Answer cells, devices and handsets on ZeroMQ.
 
-    The bundled policies answer unless others are named. The endpoint is printed once it listens, and logs go
-    to standard error as JSON. Each option may also come from the environment, as in EBBLINE_CELL_POLICY, or
-    from the --config file, as in cell_policy = "cell.onnx". Options win over both, and the environment over
-    the file.
+    The bundled policies answer unless others are named, and a policy file is reloaded when it is replaced.
+    The endpoint is printed once it listens, and logs go to standard error as JSON. Each option may also come
+    from the environment, as in EBBLINE_CELL_POLICY, or from the --config file, as in cell_policy =
+    "cell.onnx". Options win over both, and the environment over the file.
 
     \b
     Examples:
@@ -64,11 +60,10 @@ def serve(log_level: str, record_limit: float, **settings: Any) -> None:
     import signal
 
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core, all idle
-    _import_structlog_without_rich()
+    logger = json_logger(log_level)
     from ebbline.wire.server import Server
 
     _allow_many_connections()
-    logger = _json_logger(log_level)
     with Server(record_limit_bytes=record_limit, logger=logger, **settings) as server:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: server.stop())
@@ -78,14 +73,6 @@ def serve(log_level: str, record_limit: float, **settings: Any) -> None:
     logger.info("stopped")
 
 
-def _import_structlog_without_rich() -> None:
-    """Where rich is installed, structlog imports it for its console: 50 ms and 5 MB that JSON never uses."""
-    if "rich" not in sys.modules:
-        sys.modules["rich"] = None  # type: ignore[assignment]
-        import_module("structlog")
-        del sys.modules["rich"]
-
-
 def _allow_many_connections() -> None:
     """Each device keeps a connection, and a process usually starts with room for 1,024."""
     import resource
@@ -93,25 +80,3 @@ def _allow_many_connections() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if hard != resource.RLIM_INFINITY:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 2**20)), hard))
-
-
-def _json_logger(level: str) -> "Logger":
-    import logging
-
-    import structlog
-
-    # A standard handler, since it outlives a closed or full stream.
-    standard = logging.getLogger("ebbline")
-    standard.addHandler(logging.StreamHandler())
-    standard.setLevel(level.upper())
-    logger: Logger = structlog.wrap_logger(
-        standard,
-        processors=[
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper(fmt="iso", key="time"),
-            structlog.processors.format_exc_info,
-            structlog.processors.JSONRenderer(),
-        ],
-        wrapper_class=structlog.make_filtering_bound_logger(standard.level),
-    )
-    return logger

@@ -1,5 +1,6 @@
 """Plans for a site where each device knows only its own uploads, and the load comes from somewhere else."""
 
+import math
 import threading
 import time
 from collections import OrderedDict
@@ -12,10 +13,10 @@ from ebbline.cell.state import LARGEST, CellPlan, CellState
 from ebbline.coordination.grants import Grant
 from ebbline.coordination.roster import UNPLANNED_VALID_S, Roster
 from ebbline.coordination.uploads import Key, Name, Report
-from ebbline.errors import LimitError, StateError
+from ebbline.errors import EbblineError, LimitError, StateError
 from ebbline.limits import MAX_REMEMBERED, MAX_ROWS
-
-__all__ = ["Coordinator", "Grant"]
+from ebbline.log import Logger, default_logger
+from ebbline.throttle import Throttle
 
 REPORTS_PER_S = 2000
 """Grants last longer as uploads grow in number, so that their reports come no faster than this."""
@@ -35,10 +36,21 @@ class Coordinator:
 
     Args:
         controller: A `CellController`, or anything else with its `decide`.
+        logger: A structlog logger, which is told of a cell that has uploads and no load. By default, the
+            standard `ebbline` logger.
         clock: Real time, in seconds.
     """
 
-    def __init__(self, controller: _Controller, *, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self,
+        controller: _Controller,
+        *,
+        logger: Logger | None = None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        if not hasattr(controller, "decide"):
+            raise EbblineError(f"controller is {checks.shown(controller)}; it must be a CellController")
+        self._throttle = Throttle(logger or default_logger())
         self._controller = controller
         self._clock = clock
         self._lock = threading.Lock()
@@ -83,7 +95,7 @@ class Coordinator:
         key = checks.name("ue", ue), checks.name("content", content)
         report = Report(
             min(checks.number("remaining_bytes", remaining_bytes), LARGEST),
-            max(-LARGEST, min(checks.number("deadline_s", deadline_s, -float("inf")), LARGEST)),
+            max(-LARGEST, min(checks.number("deadline_s", deadline_s, -math.inf), LARGEST)),
             None if link_bps is None else min(checks.number("link_bps", link_bps), LARGEST),
         )
         with self._lock:
@@ -102,6 +114,8 @@ class Coordinator:
             if not report.remaining_bytes:
                 self._forget(roster, [key])
                 return Grant(HOLD, 0.0, False, UNPLANNED_VALID_S)
+            if roster.stale(upload.at_s):  # its feed has stopped, or spells the cell's name otherwise
+                self._throttle.warning("cell_unfed", cell=cell, effect="its uploads are paced evenly")
             return roster.grant(key[0], upload, self._uploads / REPORTS_PER_S)
 
     def _roster(self, cell: Name, real_s: float) -> Roster:

@@ -55,6 +55,10 @@ class Roster:
     def silence_s(self, period_s: float = 0.0) -> float:
         return max(SILENT_S, SILENT_REPORTS * max(self._slot_s, period_s))
 
+    def stale(self, time_s: float) -> bool:
+        """Whether `FRESH_SLOTS` have passed by `time_s` with no load."""
+        return time_s - self._start_s > FRESH_SLOTS * self._slot_s
+
     def silent(self, real_s: float, *, thorough: bool) -> list[Key]:
         """The uploads that are to be forgotten. Unless `thorough`, it stops at the first that is not."""
         now_s, keys = self._now(real_s), []
@@ -141,13 +145,13 @@ class Roster:
     def grant(self, ue: Name, upload: Upload, least_valid_s: float) -> Grant:
         """What the upload that has just reported may do."""
         remaining_bytes, deadline_s, link_bps = upload.report
-        left_s = self._start_s + self._slot_s - upload.at_s
-        if self._budget is None or left_s < (1 - FRESH_SLOTS) * self._slot_s:
+        if self._budget is None or self.stale(upload.at_s):
             rate_bps = min(even_pace(remaining_bytes, deadline_s), LARGEST if link_bps is None else link_bps)
             valid_s = max(UNPLANNED_VALID_S, least_valid_s)
             grant = Grant(FORCED if rate_bps else HOLD, rate_bps, upload.hopeless(), valid_s)
         else:
             # Have the device back just after the next load, or soon if that load is overdue.
+            left_s = self._start_s + self._slot_s - upload.at_s
             valid_s = left_s if left_s > 0 else self._slot_s / 4
             if not self._simulated:
                 valid_s = max(valid_s + self._slot_s / 20, least_valid_s)

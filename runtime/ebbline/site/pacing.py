@@ -73,13 +73,18 @@ class PacedReader(io.RawIOBase):
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
         self._listed = False  # whether the coordinator may hold a row for this upload
-        if isinstance(file, io.TextIOBase) or not file.seekable():
-            raise PacingError("a paced file must be binary and seekable, since its size has to be known")
+        _check_file(file)
+        if not hasattr(coordinator, "upload"):
+            raise PacingError(
+                f"coordinator is {checks.shown(coordinator)}; it must be a Client or a Coordinator"
+            )
         self.cell = checks.name("cell", cell)
         self.grant = Grant(FORCED, 0.0, False, 0.0)
         self._ue = checks.name("ue", socket.gethostname() if ue is None else ue)
         self._content = os.urandom(8).hex()
         self._link_bps = None if link_bps is None else checks.number("link_bps", link_bps)
+        if self._link_bps == 0:
+            raise PacingError("nothing can be sent over a link with a rate of 0")
         self._file, self._coordinator = file, coordinator
         self._log, self._clock, self._sleep = logger or default_logger(), clock, sleep
         self._position = file.tell()
@@ -186,19 +191,15 @@ class PacedReader(io.RawIOBase):
         self._report_s = now_s + min(max(grant.valid_s, REPORT_S[0]), REPORT_S[1])
 
     def _ask(self, remaining_bytes: int) -> Grant | None:
-        report = {
-            "cell": self.cell,
-            "ue": self._ue,
-            "content": self._content,
-            "remaining_bytes": remaining_bytes,
-            "deadline_s": self._due_s - self._clock(),
-            "link_bps": self._link_bps,
-        }
         try:
-            if hasattr(self._coordinator, "request"):
-                grant = _read_grant(self._coordinator.request({"type": "upload", **report}))
-            else:
-                grant = self._coordinator.upload(**report)  # type: ignore[arg-type]
+            grant = self._coordinator.upload(
+                cell=self.cell,
+                ue=self._ue,
+                content=self._content,
+                remaining_bytes=remaining_bytes,
+                deadline_s=self._due_s - self._clock(),
+                link_bps=self._link_bps,
+            )
         except EbblineError as error:
             if self._answered and remaining_bytes:
                 self._log.warning("no_grant", effect="pacing to the deadline", cause=str(error))
@@ -210,6 +211,13 @@ class PacedReader(io.RawIOBase):
         return grant
 
 
-def _read_grant(reply: dict[str, object]) -> Grant:
-    qos, rate_bps, valid_s = (checks.number(key, reply.get(key)) for key in ("qos", "rate_bps", "valid_s"))
-    return Grant(int(qos), rate_bps, bool(reply.get("at_risk")), valid_s)
+def _check_file(file: BinaryIO) -> None:
+    try:
+        fit = file.seekable() and isinstance(file.read(0), bytes)
+    except (AttributeError, OSError, ValueError):  # a path; a file that is open for writing, or closed
+        fit = False
+    if not fit:
+        raise PacingError(
+            f"file is {checks.shown(file)}; it must be open for reading, binary and seekable, "
+            'as open(path, "rb") gives'
+        )

@@ -2,15 +2,16 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self, TypeVar, overload
 
-import numpy as np
 import zmq
 
 from ebbline import checks
 from ebbline.cell.state import CellPlan, CellState
+from ebbline.coordination.grants import Grant
+from ebbline.errors import StateError
 from ebbline.files import StrPath
 from ebbline.handset.state import HandsetChoice, HandsetState
 from ebbline.log import Logger, default_logger
@@ -21,16 +22,13 @@ from ebbline.wire.errors import NoReplyError, RefusedError, SetupError
 from ebbline.wire.local import LocalRule
 from ebbline.wire.messages import Decision, State
 
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
-
 T = TypeVar("T")
 
 _REDIAL_S = 2.0  # ZeroMQ does not dial again once its key was refused, so a new socket has to
 
 
 class Client:
-    """A connection to a server, with the same `decide` as a controller or an agent.
+    """A connection to a server, with a controller's or an agent's `decide`, and a coordinator's calls.
 
     Threads may share one: each call borrows a socket of its own. Coroutines use `decide_async` and
     `request_async`.
@@ -82,7 +80,30 @@ class Client:
     def decide_many(self, states: Iterable[HandsetState]) -> list[HandsetChoice]: ...
     def decide_many(self, states: Iterable[State]) -> Sequence[Decision]:
         """As `decide` on each in turn, with many in flight. The timeout runs from one reply to the next."""
+        if not isinstance(states, Iterable):
+            raise StateError(f"states is {checks.shown(states)}; it must be a list. `decide` takes one state")
         return self._decide(list(states), self.timeout_s)
+
+    def load(self, state: CellState) -> CellPlan:
+        """As `Coordinator.load`, on the server. It raises as `request` does."""
+        if not isinstance(state, CellState):
+            raise StateError(f"state is {checks.shown(state)}; it must be a CellState")
+        return messages.plan_in(self.request(messages.request_for(state) | {"type": "load"}))
+
+    def upload(
+        self,
+        *,
+        cell: str | int,
+        ue: str | int,
+        content: str | int,
+        remaining_bytes: float,
+        deadline_s: float,
+        link_bps: float | None = None,
+    ) -> Grant:
+        """As `Coordinator.upload`, on the server. It raises as `request` does."""
+        names = {"type": "upload", "cell": cell, "ue": ue, "content": content}
+        figures = {"remaining_bytes": remaining_bytes, "deadline_s": deadline_s, "link_bps": link_bps}
+        return messages.grant_in(self.request(names | figures))
 
     def request(self, message: Message) -> Message:
         """Send any message, and return its reply. `v` may be left out. There is no local rule for this.
@@ -113,8 +134,7 @@ class Client:
         if self._pid == os.getpid():
             self._close_idle()
             self._context.term()
-            if "_threads" in vars(self):
-                self._threads.shutdown(wait=False)
+            self._threads.shutdown(wait=False)
 
     def __enter__(self) -> Self:
         return self
@@ -126,11 +146,17 @@ class Client:
         self._pid = os.getpid()
         self._context: zmq.Context[endpoints.Socket] = zmq.Context()
         self._idle = [Dealer(self._context, self.endpoint, self._options)]
-        vars(self).pop("_threads", None)
+        self._threads = ThreadPoolExecutor(32, "ebbline-client")  # they start as coroutines need them
+
+    def _ensure_open(self) -> None:
+        if self._closed:
+            raise SetupError("the client is closed")
+        if self._pid != os.getpid():  # neither a context nor a thread survives a fork
+            self._open()
 
     def _decide(self, states: Sequence[State], left_s: float) -> list[Decision]:
         local = self._local
-        replies = self._exchange([messages.request_for(state) for state in states], left_s, local is None)
+        replies = self._exchange([messages.request_for(state) for state in states], left_s, patient=not local)
         decisions = []
         for state, reply in zip(states, replies, strict=True):
             try:
@@ -145,8 +171,9 @@ class Client:
         return decisions
 
     def _request(self, message: Message, left_s: float) -> Message:
-        request = {"v": VERSION} | {key: _plain(value) for key, value in message.items()}
-        reply = self._accepted(self._exchange([request], left_s, True)[0])
+        if not isinstance(message, Mapping):
+            raise StateError(f"message is {checks.shown(message)}; it must be a dict with a type")
+        reply = self._accepted(self._exchange([{"v": VERSION, **message}], left_s, patient=True)[0])
         del reply["id"]
         return reply | {"id": message["id"]} if "id" in message else reply
 
@@ -161,7 +188,7 @@ class Client:
             raise RefusedError(str(reply.get("code")), str(reply.get("message")))
         return reply
 
-    def _exchange(self, requests: list[Message], left_s: float, patient: bool) -> list[Message | None]:
+    def _exchange(self, requests: list[Message], left_s: float, *, patient: bool) -> list[Message | None]:
         """The replies. Unless `patient`, a server known to be away is not waited for until it connects."""
         if not requests:
             return []
@@ -188,10 +215,7 @@ class Client:
                 self._close_idle()
 
     def _borrow(self) -> Dealer:
-        if self._closed:
-            raise SetupError("the client is closed")
-        if self._pid != os.getpid():  # a context does not survive a fork
-            self._open()
+        self._ensure_open()
         try:
             return self._idle.pop()
         except IndexError:
@@ -212,19 +236,10 @@ class Client:
             elif self._local:
                 self._logger.info("server_back", endpoint=self.endpoint)
 
-    @cached_property
-    def _threads(self) -> "ThreadPoolExecutor":
-        from concurrent.futures import ThreadPoolExecutor
-
-        return ThreadPoolExecutor(32, "ebbline-client")
-
     async def _in_thread(self, call: Callable[[float], T]) -> T:
         """Run `call(seconds left)` on a thread. Time spent waiting for the thread counts."""
         import asyncio
 
+        self._ensure_open()
         deadline_s = time.monotonic() + self.timeout_s
         return await asyncio.wrap_future(self._threads.submit(lambda: call(deadline_s - time.monotonic())))
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value

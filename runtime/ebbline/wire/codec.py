@@ -5,10 +5,13 @@ only a small frame is unpacked in one call. Any other is first walked without bu
 only the keys of the protocol are unpacked.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import msgpack
+import numpy as np
 
+from ebbline.checks import shown
 from ebbline.limits import MAX_MESSAGE_BYTES, MAX_ROWS
 from ebbline.wire.errors import RefusedError
 
@@ -40,9 +43,10 @@ _SHORT_ARRAY = 512  # 1,024 nested arrays that each claim this length take 4 MB
 _UNREADABLE = (ValueError, TypeError, OverflowError, msgpack.UnpackException)
 
 
-def encode(message: Message) -> bytes:
-    frame: bytes = msgpack.Packer(buf_size=2048).pack(message)  # packb would allocate 256 KiB
-    return frame
+def encoder() -> Callable[[Message], bytes]:
+    """A function that packs a map, NumPy's values included. It keeps its buffer, so it is for one thread."""
+    encode: Callable[[Message], bytes] = msgpack.Packer(default=_plain, buf_size=2048).pack
+    return encode
 
 
 def decode(frame: bytes) -> Message:
@@ -66,6 +70,12 @@ def salvage(frame: bytes) -> Message:
         return {key: _value(key, packed) for key, packed in _walk(frame).items() if key in ECHOED}
     except RefusedError:
         return {}
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise TypeError(f"it holds {shown(value)}")
 
 
 def _walk(frame: bytes) -> dict[str, memoryview]:

@@ -28,6 +28,7 @@ class Dealer:
         self.opened_s = time.monotonic()
         self.unanswered = False
         self._next_id = 0
+        self._encode = codec.encoder()
         self._timeout_ms = -1
         self._socket = socket = context.socket(zmq.DEALER)
         socket.linger = 0
@@ -53,7 +54,7 @@ class Dealer:
         """
         first_id = self._next_id
         self._next_id += len(requests)
-        frames = [_frame(request, number) for number, request in enumerate(requests, first_id)]
+        frames = [self._frame(request, number) for number, request in enumerate(requests, first_id)]
         replies: list[Message | None] = [None] * len(frames)
         deadline_s = time.monotonic() + first_s
         sent = answered = flying_bytes = 0
@@ -79,6 +80,16 @@ class Dealer:
     def close(self) -> None:
         self._socket.close()
 
+    def _frame(self, request: Message, number: int) -> bytes:
+        request["id"] = number
+        try:
+            frame = self._encode(request)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise StateError(f"the message cannot be written as msgpack: {error}") from None
+        if len(frame) > MAX_MESSAGE_BYTES:
+            raise LimitError(f"the message has {len(frame):,} bytes; the limit is 8 MiB")
+        return frame
+
     def _wait_until(self, deadline_s: float) -> None:
         timeout_ms = math.ceil((deadline_s - time.monotonic()) * 1e3)
         if timeout_ms <= 0:
@@ -87,17 +98,6 @@ class Dealer:
             self._timeout_ms = timeout_ms
             self._socket.set(zmq.RCVTIMEO, timeout_ms)
             self._socket.set(zmq.SNDTIMEO, timeout_ms)
-
-
-def _frame(request: Message, number: int) -> bytes:
-    request["id"] = number
-    try:
-        frame = codec.encode(request)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise StateError(f"the message cannot be written as msgpack: {error}") from None
-    if len(frame) > MAX_MESSAGE_BYTES:
-        raise LimitError(f"the message has {len(frame):,} bytes; the limit is 8 MiB")
-    return frame
 
 
 def _reply(frame: bytes) -> Message:

@@ -8,24 +8,26 @@ A folder of keys holds:
     clients/NAME.key     admits that client, for as long as it is there
 """
 
+import os
 import re
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import zmq
 
 from ebbline.files import StrPath, write_atomically
 from ebbline.log import Logger
+from ebbline.throttle import Throttle
 from ebbline.wire.endpoints import Socket
 from ebbline.wire.errors import SetupError
-from ebbline.wire.throttle import Throttle
 from ebbline.wire.watch import Stamp, stamp
 
 _DOMAIN = "ebbline"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 _KEY = r"[0-9a-zA-Z.:+=^!/*?&<>()\[\]{}@%$#-]{40}"  # 32 bytes in Z85
 _MAX_FILE_BYTES = 2**16
+_NO_FOLDER = (FileNotFoundError, NotADirectoryError, PermissionError)
 
 
 def make_keys(folder: StrPath, clients: Iterable[str]) -> list[Path]:
@@ -91,7 +93,7 @@ class Gate:
         self._secret = read_key(Path(folder) / "server.key_secret", "secret")
         self._clients = Path(folder).absolute() / "clients"
         self._logger, self._throttle = logger, Throttle(logger)
-        self._files: dict[Path, tuple[Stamp, str | None]] = {}
+        self._files: dict[str, tuple[Stamp, str | None]] = {}
         self._admitted: frozenset[str] = frozenset()
         self.removals = 0
         self.refresh()
@@ -127,16 +129,17 @@ class Gate:
     def refresh(self) -> None:
         """Read the list again. A file that cannot be read admits nobody, and holds up no other."""
         files = {}
-        for path in self._clients.glob("*.key"):
-            known, found = self._files.get(path), stamp(path)
-            files[path] = known if known and known[0] == found else (found, self._public_key(path))
+        with suppress(*_NO_FOLDER), os.scandir(self._clients) as entries:  # much quicker than a glob
+            for path in (entry.path for entry in entries if entry.name.endswith(".key")):
+                known, found = self._files.get(path), stamp(path)
+                files[path] = known if known and known[0] == found else (found, self._public_key(path))
         self._files = files
         before, self._admitted = self._admitted, frozenset(key for _, key in files.values() if key)
         if before != self._admitted:
             self.removals += len(before - self._admitted)
             self._logger.info("clients_listed", clients=len(self._admitted))
 
-    def _public_key(self, path: Path) -> str | None:
+    def _public_key(self, path: str) -> str | None:
         try:
             return read_key(path, "public").decode()
         except SetupError as error:

@@ -1,12 +1,14 @@
 """States and decisions as the maps of the wire, in both directions and both column forms."""
 
 import struct
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from ebbline.cell.state import CellPlan, CellState
-from ebbline.checks import shown
+from ebbline.cell.state import CellPlan, CellState, Names
+from ebbline.checks import number, shown
+from ebbline.coordination.grants import Grant
 from ebbline.errors import StateError
 from ebbline.handset.state import HandsetChoice, HandsetState
 from ebbline.wire.codec import (
@@ -24,8 +26,9 @@ from ebbline.wire.errors import RefusedError
 State = CellState | HandsetState
 Decision = CellPlan | HandsetChoice
 
-_CHOICE = ("action", "transfer", "at_risk", "reason", "recheck_s")
+_CHOICE = itemgetter("action", "transfer", "at_risk", "reason", "recheck_s")
 _FLOAT, _INT, _BYTE = np.dtype("<f8"), np.dtype("<i8"), np.dtype("u1")
+_UNREADABLE = (KeyError, TypeError, ValueError)
 
 
 # The server's side
@@ -54,18 +57,30 @@ def cell_state(message: Message) -> CellState:
 
 
 def handset_state(message: Message) -> HandsetState:
-    fields = _required(message, HANDSET_REQUIRED)
-    for key in ("remaining_bytes", "deadline_s"):
-        if type(fields[key]) is bytes:
-            fields[key] = _column(key, fields[key], _FLOAT).tolist()
-    for key in HANDSET_OPTIONAL:
-        if (value := message.get(key)) is not None:
-            fields[key] = value
-    return HandsetState(**fields)
+    get = message.get
+    try:
+        return HandsetState(
+            remaining_bytes=_transfers("remaining_bytes", message["remaining_bytes"]),
+            deadline_s=_transfers("deadline_s", message["deadline_s"]),
+            cellular_bps=message["cellular_bps"],
+            wifi_bps=message["wifi_bps"],
+            device=get("device"),
+            time_s=get("time_s"),
+            cellular_budget_bytes=get("cellular_budget_bytes"),
+            wifi_metered=get("wifi_metered", False),
+            low_power=get("low_power", False),
+        )
+    except KeyError:
+        raise _missing(message, HANDSET_REQUIRED) from None
 
 
 def upload_report(message: Message) -> dict[str, Any]:
-    return _required(message, UPLOAD_REQUIRED) | {"link_bps": message.get("link_bps")}
+    try:
+        report = {key: message[key] for key in UPLOAD_REQUIRED}
+    except KeyError:
+        raise _missing(message, UPLOAD_REQUIRED) from None
+    report["link_bps"] = message.get("link_bps")
+    return report
 
 
 def reply_to(request: Message, kind: str) -> Message:
@@ -104,6 +119,12 @@ def action_reply(request: Message, choice: HandsetChoice) -> Message:
     return reply
 
 
+def grant_reply(request: Message, grant: Grant) -> Message:
+    reply = reply_to(request, "grant")
+    reply["qos"], reply["rate_bps"], reply["at_risk"], reply["valid_s"] = grant
+    return reply
+
+
 # The client's side
 
 
@@ -137,18 +158,45 @@ def request_for(state: State) -> Message:
 def decision_in(reply: Message, state: State) -> Decision:
     """The decision in the reply to `request_for(state)`, just as it would have been made in process."""
     try:
-        if isinstance(state, HandsetState):
-            return HandsetChoice(*(reply[key] for key in _CHOICE))
-        rows = len(state.ue)
-        return CellPlan(
-            state.ue,
-            np.frombuffer(reply["qos"], _BYTE, rows).copy(),
-            np.frombuffer(reply["rate_bps"], _FLOAT, rows).astype(np.float64),
-            np.frombuffer(reply["at_risk"], _BYTE, rows).astype(np.bool_),
-            reply["source"],
-        )
-    except (KeyError, TypeError, ValueError):
-        raise RefusedError("internal", "the reply holds no decision; is that an Ebbline server?") from None
+        return HandsetChoice(*_CHOICE(reply)) if isinstance(state, HandsetState) else _plan(reply, state.ue)
+    except _UNREADABLE:
+        raise _no_answer("decision") from None
+
+
+def plan_in(reply: Message) -> CellPlan:
+    """The plan in the reply to a `load`. Only the server knows its rows."""
+    try:
+        ue = reply["ue"]
+        return _plan(reply, np.frombuffer(ue, _INT).tolist() if type(ue) is bytes else ue)
+    except _UNREADABLE:
+        raise _no_answer("plan") from None
+
+
+def grant_in(reply: Message) -> Grant:
+    try:
+        qos, rate_bps, valid_s = (number(key, reply[key]) for key in ("qos", "rate_bps", "valid_s"))
+        return Grant(int(qos), rate_bps, bool(reply["at_risk"]), valid_s)
+    except _UNREADABLE:
+        raise _no_answer("grant") from None
+
+
+def _plan(reply: Message, ue: Names) -> CellPlan:
+    rows = len(ue)
+    return CellPlan(
+        ue,
+        np.frombuffer(reply["qos"], _BYTE, rows).copy(),
+        np.frombuffer(reply["rate_bps"], _FLOAT, rows).astype(np.float64),
+        np.frombuffer(reply["at_risk"], _BYTE, rows).astype(np.bool_),
+        reply["source"],
+    )
+
+
+def _no_answer(wanted: str) -> RefusedError:
+    return RefusedError("internal", f"the reply holds no {wanted}; is that an Ebbline server?")
+
+
+def _transfers(key: str, value: Any) -> Any:
+    return _column(key, value, _FLOAT).tolist() if type(value) is bytes else value
 
 
 def _column(key: str, value: Any, dtype: np.dtype[Any]) -> Any:
@@ -171,13 +219,6 @@ def _binary_ues(ue: Any) -> Any:
         return struct.pack(f"<{len(ue)}q", *ue)
     except struct.error:
         return ue
-
-
-def _required(message: Message, keys: tuple[str, ...]) -> dict[str, Any]:
-    try:
-        return {key: message[key] for key in keys}
-    except KeyError:
-        raise _missing(message, keys) from None
 
 
 def _missing(message: Message, keys: tuple[str, ...]) -> StateError:

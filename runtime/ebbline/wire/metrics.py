@@ -1,4 +1,4 @@
-"""Prometheus metrics. Requests only add to plain numbers; the rest is done when they are scraped."""
+"""Prometheus metrics. A plan is summed after its reply has left, and the rest is done on a scrape."""
 
 import time
 from bisect import bisect_left
@@ -13,7 +13,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, start_http_se
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from ebbline.cell.state import CellPlan, CellState
+from ebbline.cell.state import LARGEST, CellPlan, CellState
 from ebbline.limits import MAX_REMEMBERED
 from ebbline.wire.deciders import Deciders, Observer
 from ebbline.wire.errors import CODES, SetupError
@@ -51,6 +51,7 @@ class Metrics(Observer, Collector):
         self._buckets, self._took_s = [0] * (len(_BUCKETS_S) + 1), 0.0
         self._cells: OrderedDict[str | int, _Cell] = OrderedDict()  # the longest silent first
         self._labelled: set[str] = set()
+        self._unsummed: list[tuple[State, Decision]] = []
 
     def start(self, port: int, cleanup: ExitStack) -> int:
         """Serve `/metrics` to this machine, and return the port."""
@@ -66,17 +67,7 @@ class Metrics(Observer, Collector):
         return server.server_port
 
     def decided(self, states: Sequence[State], decisions: Sequence[Decision]) -> None:
-        cells, now_s = self._cells, time.monotonic()
-        for state, plan in zip(states, decisions, strict=True):
-            if isinstance(state, CellState) and isinstance(plan, CellPlan):
-                self._fallbacks += plan.source == "fallback"
-                remaining = np.asarray(state.remaining_bytes)
-                sums = plan.rate_bps.sum(), remaining.sum(), remaining[plan.at_risk].sum()
-                until_s = now_s + max(SILENT_S, 3 * state.slot_s)
-                cells[state.cell] = _Cell(until_s, (state.load_bps, state.target_bps, *map(float, sums)))
-                cells.move_to_end(state.cell)
-        while len(cells) > MAX_REMEMBERED:
-            cells.popitem(last=False)
+        self._unsummed += zip(states, decisions, strict=True)
 
     def replied(self, kind: str, code: str | None) -> None:
         if code:
@@ -85,6 +76,10 @@ class Metrics(Observer, Collector):
             self._replies[kind] += 1
 
     def settle(self, requests: int, took_s: float) -> None:
+        decided, self._unsummed = self._unsummed, []
+        for state, plan in decided:
+            if isinstance(state, CellState) and isinstance(plan, CellPlan):
+                self._note(state, plan)
         self._buckets[bisect_left(_BUCKETS_S, took_s)] += requests
         self._took_s += requests * took_s
 
@@ -111,6 +106,16 @@ class Metrics(Observer, Collector):
                 yield CounterMetricFamily(
                     f"ebbline_shadow_{name}", "The candidate against the live one.", count
                 )
+
+    def _note(self, state: CellState, plan: CellPlan) -> None:
+        self._fallbacks += plan.source == "fallback"
+        remaining = np.minimum(state.remaining_bytes, LARGEST)
+        sums = plan.rate_bps.sum(), remaining.sum(), remaining.dot(plan.at_risk)
+        until_s = time.monotonic() + max(SILENT_S, 3 * state.slot_s)
+        self._cells[state.cell] = _Cell(until_s, (state.load_bps, state.target_bps, *map(float, sums)))
+        self._cells.move_to_end(state.cell)
+        if len(self._cells) > MAX_REMEMBERED:
+            self._cells.popitem(last=False)
 
     def _cell_gauges(self) -> Iterator[Metric]:
         now_s = time.monotonic()

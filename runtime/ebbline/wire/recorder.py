@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from ebbline.cell.state import CellPlan, CellState
 from ebbline.limits import MAX_REMEMBERED
 from ebbline.log import Logger
+from ebbline.throttle import Throttle
 from ebbline.wire import codec, messages, snapshots
 from ebbline.wire.codec import Message
 from ebbline.wire.deciders import Deciders, Observer
 from ebbline.wire.messages import Decision, State
 from ebbline.wire.record import RecordWriter
-from ebbline.wire.throttle import Throttle
 from ebbline.wire.watch import Policy
+
+_Subject = tuple[str, snapshots.Name]
 
 
 class Recorder(Observer):
@@ -23,10 +25,9 @@ class Recorder(Observer):
 
     def __init__(self, writer: RecordWriter, deciders: Deciders, logger: Logger) -> None:
         self._writer, self._deciders, self._throttle = writer, deciders, Throttle(logger)
-        self._policies: dict[
-            tuple[str, snapshots.Name], str
-        ] = {}  # of each subject's last entry in this file
-        self._begun: dict[tuple[str, snapshots.Name], Message] = {}
+        self._encode = codec.encoder()
+        self._policies: dict[_Subject, str] = {}  # of each subject's last entry in this file
+        self._begun: dict[_Subject, Message] = {}
 
     def expect(self, state: State, policy: Policy) -> None:
         try:
@@ -51,7 +52,7 @@ class Recorder(Observer):
                 entry["background_bps"] = snapshots.background_bps(self._deciders, state)
             else:
                 reply = messages.action_reply(request, decision)
-            payloads.append(codec.encode(reply | request | entry))
+            payloads.append(self._encode(reply | request | entry))
         try:
             if self._writer.write(payloads):
                 self._policies.clear()

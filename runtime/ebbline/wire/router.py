@@ -5,10 +5,10 @@ from collections import deque
 import zmq
 
 from ebbline.log import Logger
+from ebbline.throttle import Throttle
 from ebbline.wire.codec import MAX_FRAME_BYTES
 from ebbline.wire.endpoints import Socket
 from ebbline.wire.keys import Gate
-from ebbline.wire.throttle import Throttle
 
 Envelope = list[bytes]
 
@@ -69,6 +69,7 @@ class Router:
     def __init__(self, socket: Socket, gate: Gate | None, logger: Logger) -> None:
         self.socket, self._gate, self._throttle = socket, gate, Throttle(logger)
         self._timeout_ms = -1
+        self._readable = [(socket, int(zmq.POLLIN))]
         self._unread: dict[bytes, Unread] = {}
 
     def receive(self, timeout_ms: int, most: int) -> tuple[list[Envelope], list[bytes]]:
@@ -82,7 +83,9 @@ class Router:
         envelopes: list[Envelope] = []
         frames: list[bytes] = []
         flags = size = 0
-        for _ in range(most):
+        for taken in range(most):
+            if taken == 1 and not zmq.zmq_poll(self._readable, 0):
+                break  # most requests come alone, and asking takes half as long as `Again` does
             try:
                 envelope = [recv(flags)]
             except zmq.Again:

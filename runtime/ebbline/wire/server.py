@@ -12,6 +12,7 @@ import zmq
 from ebbline.cell.policy import CellPolicy
 from ebbline.files import StrPath
 from ebbline.log import Logger, default_logger
+from ebbline.throttle import Throttle
 from ebbline.wire import DEFAULT_ENDPOINT, endpoints
 from ebbline.wire.deciders import Deciders
 from ebbline.wire.errors import SetupError
@@ -22,7 +23,6 @@ from ebbline.wire.router import MAX_BATCH, Router, listener
 from ebbline.wire.service import Service
 from ebbline.wire.shadow import Shadow
 from ebbline.wire.stream import Stream
-from ebbline.wire.throttle import Throttle
 
 WATCH_S = 0.4
 """How often policy files and the list of clients are looked at."""

@@ -8,12 +8,12 @@ from ebbline.checks import shown
 from ebbline.coordination.coordinator import Coordinator
 from ebbline.errors import LimitError, StateError
 from ebbline.log import Logger
+from ebbline.throttle import Throttle
 from ebbline.wire import codec, messages
 from ebbline.wire.codec import VERSION, Message
 from ebbline.wire.deciders import Deciders
 from ebbline.wire.errors import RefusedError
 from ebbline.wire.shadow import Shadow
-from ebbline.wire.throttle import Throttle
 
 REQUESTS = ("cell", "handset", "load", "upload", "ping")
 
@@ -24,7 +24,8 @@ class Service:
     def __init__(self, deciders: Deciders, logger: Logger, shadow: Shadow | None = None) -> None:
         self._deciders, self._shadow = deciders, shadow
         self._observers = deciders.observers
-        self._coordinator = Coordinator(deciders)
+        self._coordinator = Coordinator(deciders, logger=logger)
+        self._pack = codec.encoder()
         self._throttle = Throttle(logger)
 
     def answer(self, frames: Sequence[bytes]) -> list[bytes]:
@@ -75,11 +76,7 @@ class Service:
 
     def _reply(self, kind: str, request: Message) -> Message:
         if kind == "upload":
-            grant = self._coordinator.upload(**messages.upload_report(request))
-            reply = messages.reply_to(request, "grant")
-            reply["qos"], reply["rate_bps"] = grant.qos, grant.rate_bps
-            reply["at_risk"], reply["valid_s"] = grant.at_risk, grant.valid_s
-            return reply
+            return messages.grant_reply(request, self._coordinator.upload(**messages.upload_report(request)))
         if kind == "handset":
             return messages.action_reply(request, self._deciders.choose(messages.handset_state(request)))
         if kind == "load":
@@ -93,9 +90,9 @@ class Service:
         for observer in self._observers:
             observer.replied(reply["type"], reply.get("code"))
         try:
-            return codec.encode(reply)
+            return self._pack(reply)
         except ValueError:  # msgpack reads deeper nesting than it writes, and a request's values are repeated
-            return codec.encode({key: value for key, value in reply.items() if key not in codec.ECHOED})
+            return self._pack({key: value for key, value in reply.items() if key not in codec.ECHOED})
 
 
 def _kind(request: Message) -> str:

@@ -1,5 +1,6 @@
 """A policy file that may be replaced while it is in use."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
@@ -19,10 +20,10 @@ class Policy(Protocol):
 P = TypeVar("P", bound=Policy)
 
 
-def stamp(path: Path) -> Stamp:
+def stamp(path: StrPath) -> Stamp:
     """What changes when a file is rewritten, renamed over or relinked. None if it is not there."""
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116 (a long list of clients is looked at often)
     except OSError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

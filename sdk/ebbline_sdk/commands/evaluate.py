@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from ebbline.commands.connection import connect, connection_options
+from ebbline.commands.connection import connection_options
 
 _PATIENCE_S = 5.0
 """A simulation can wait for a busy server: no slot passes meanwhile."""
@@ -99,7 +99,11 @@ def evaluate(
 
     with ExitStack() as stack:
         if endpoint is not None:
-            client = connect(endpoint, key_file, server_key, timeout_s=_PATIENCE_S, fallback=False)
+            from ebbline import Client
+
+            client = Client(
+                endpoint, timeout_s=_PATIENCE_S, key_file=key_file, server_key=server_key, fallback=False
+            )
             policies[endpoint] = stack.enter_context(client)
         comparison = evaluation.evaluate(
             scenario,

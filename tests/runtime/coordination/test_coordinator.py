@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import msgpack
 import pytest
 import zmq
+from structlog.testing import CapturingLogger
 
-from ebbline import CellController, CellState, Coordinator, StateError
+from ebbline import CellController, CellState, Coordinator, EbblineError, StateError
 from ebbline.coordination import coordinator as module
 
 CELL = {"cell": "c", "slot_s": 1.0, "capacity_bps": 40e6, "target_bps": 20e6}
@@ -55,6 +56,23 @@ def test_with_no_load_an_upload_is_paced_evenly(site):
     assert site.upload(deadline_s=10)[:3] == (0, 8e6, True)
     assert site.upload(deadline_s=-1)[:3] == (0, 8e6, True)
     assert site.upload(link_bps=0)[:3] == (4, 0, True)
+
+
+def test_a_cell_that_no_feed_names_is_logged(clock):
+    log = CapturingLogger()
+    coordinator = Coordinator(CellController("laxity"), logger=log, clock=clock)
+    for second in range(8):
+        clock.now_s = second
+        coordinator.load(CellState(**CELL, time_s=second, load_bps=0))
+        for cell in ("c", "C"):
+            coordinator.upload(ue=cell, **CLIP | {"cell": cell})
+        assert len(log.calls) == (second > 3)
+    assert (log.calls[0].args, log.calls[0].kwargs["cell"]) == (("cell_unfed",), "C")
+
+
+def test_a_policy_is_no_controller():
+    with pytest.raises(EbblineError, match="must be a CellController"):
+        Coordinator("laxity")
 
 
 def test_grants_are_the_rows_of_the_plan(site):

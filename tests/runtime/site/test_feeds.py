@@ -194,7 +194,9 @@ def test_the_loop_sends_only_sound_figures_and_logs_only_changes(server):
 
     class Noting(Client):
         def request(self, message):
-            sent.append(message | {"reply": super().request(message)["type"]})
+            reply = super().request(message)
+            sent.append(message | {"reply": reply["type"]})
+            return reply
 
     with Noting(server.endpoint, timeout_s=20) as client, pytest.raises(FeedError):
         loop.run(

@@ -106,6 +106,19 @@ def test_refuses_what_it_cannot_pace(paced):
         b"".join(reader)
 
 
+def test_names_a_wrong_argument(paced, tmp_path):
+    with (tmp_path / "clip").open("wb") as written:
+        for file in (str(tmp_path / "clip"), tmp_path / "clip", DATA, written):
+            with pytest.raises(EbblineError, match="open for reading"):
+                paced(lambda _: 1e6, file=file)
+    with pytest.raises(EbblineError, match="open for reading"):
+        paced(lambda _: 1e6, file=written)
+    with pytest.raises(EbblineError, match="must be a Client or a Coordinator"):
+        paced("ipc://server")
+    with pytest.raises(EbblineError, match="rate of 0"):  # it would trickle for ever
+        PacedReader(io.BytesIO(DATA), Granter(None, None), cell="c", deadline_s=60, link_bps=0)
+
+
 def test_asks_over_the_wire(server):
     with Client(server.endpoint, timeout_s=20) as client:
         load = {"type": "load", "cell": "c", "slot_s": 60, "capacity_bps": 4e6, "target_bps": 2e6}

@@ -169,3 +169,26 @@ def test_the_command_checks_a_query(site):
         main, ["feed", "prometheus", site.url, 'uplink_mbps{job="steady"}', *cell.split()]
     )
     assert result.output.startswith("8 Mbit/s over 0.")
+
+
+@pytest.mark.parametrize(
+    ("status", "answer"),
+    [
+        (400, {"detail": "a proxy's own"}),
+        (200, {"data": {"resultType": "vector", "result": [{"histogram": [1, {}]}]}}),
+        (200, {"data": {"resultType": "scalar", "result": [1, "many"]}}),
+        (200, []),
+    ],
+)
+def test_an_answer_of_another_shape_is_missing_data(status, answer):
+    class Other(Exporter):
+        def do_GET(self):
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps(answer).encode())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Other) as other:
+        threading.Thread(target=other.handle_request, daemon=True).start()
+        with pytest.raises(NoReading, match="does not answer as Prometheus does"):
+            Prometheus(f"http://127.0.0.1:{other.server_port}", "uplink", 8).read(0)

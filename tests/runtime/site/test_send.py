@@ -21,7 +21,7 @@ def file(tmp_path):
 
 
 @pytest.fixture
-def send(file, server, caplog):
+def send(file, server):
     """Runs the command in a cell with ample room, and returns its exit code and all that it said."""
 
     def run(url, *more, within="10min", load_bps=0, endpoint=server.endpoint):
@@ -41,7 +41,7 @@ def send(file, server, caplog):
         done.set()
         feeder.join()
         assert not isinstance(result.exception, Exception)
-        return result.exit_code, result.output + caplog.text
+        return result.exit_code, result.output
 
     return run
 

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 import zmq
 
-from ebbline import CellController, CellState, Client, EbblineError, HandsetAgent, HandsetState
+from ebbline import CellController, CellState, Client, Coordinator, EbblineError, HandsetAgent, HandsetState
 from ebbline.wire.errors import NoReplyError, RefusedError
 
 HANDSET = HandsetState(remaining_bytes=[5e6, 9e9], deadline_s=[600, 60], cellular_bps=6e6, wifi_bps=None)
@@ -84,6 +85,24 @@ def test_raw_requests(serve, connect, message):
     client.close()
     with pytest.raises(EbblineError, match="closed"):
         client.ping()
+    with pytest.raises(EbblineError, match="closed"):
+        asyncio.run(client.request_async({"type": "ping"}))
+
+
+@pytest.mark.parametrize("ues", [[], [3, 1], ["camera", 1]])
+def test_it_stands_in_for_a_coordinator(serve, connect, state, values, ues):
+    client = connect(serve(cell_policy="laxity").endpoint)
+    clip = {"cell": "enb-1", "content": 1, "remaining_bytes": np.float32(1e8), "link_bps": 4e6}
+    plans = []
+    for coordinator in (client, Coordinator(CellController("laxity"))):
+        for ue in ues:
+            assert coordinator.upload(ue=ue, deadline_s=10, **clip) == (0, 4e6, True, 1.0)
+        plan = coordinator.load(state(rows=0))
+        plans.append([plan.ue, *values(plan)])
+        with pytest.raises(EbblineError, match="a load has none"):
+            coordinator.load(state(rows=1))
+    assert plans[0] == plans[1]
+    assert plans[0][0] == ues
 
 
 def test_it_falls_back_while_the_server_is_away_and_then_returns(
@@ -125,6 +144,16 @@ def test_late_and_stray_replies_are_dropped(connect, impostor, nowhere):
             impostor.send_multipart([new_peer, stray])
         impostor.send_multipart([new_peer, msgpack.packb({"id": new_id, "is": "right"})])
         assert pong.result() == {"is": "right"}
+
+
+def test_a_reply_that_is_no_grant_is_not_obeyed(connect, impostor, nowhere):
+    with ThreadPoolExecutor() as pool:
+        grant = pool.submit(connect(nowhere).upload, cell=1, ue=1, content=1, remaining_bytes=1, deadline_s=1)
+        sender, _ = impostor.recv_multipart()
+        reply = {"id": 0, "qos": 1, "rate_bps": float("nan"), "at_risk": False, "valid_s": 1}
+        impostor.send_multipart([sender, msgpack.packb(reply)])
+        with pytest.raises(RefusedError, match="holds no grant"):
+            grant.result()
 
 
 def test_a_reply_that_is_no_plan_is_not_obeyed(connect, impostor, nowhere, state):
@@ -175,17 +204,25 @@ def test_closing_ends_a_call_on_another_thread(connect, impostor, nowhere):
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_it_works_on_both_sides_of_a_fork(serve, connect):
     client = connect(serve().endpoint)
-    client.ping()
+    asyncio.run(client.request_async({"type": "ping"}))  # it leaves a thread, which a child lacks
     if not (child := os.fork()):
         try:
-            os._exit(client.ping()["type"] != "pong")
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(20)
+            os._exit(asyncio.run(client.request_async({"type": "ping"})) != client.ping())
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
     assert client.ping()["type"] == "pong"
 
 
-def test_arguments_of_the_wrong_kind_are_named(connect, nowhere):
+def test_arguments_of_the_wrong_kind_are_named(connect, nowhere, state):
+    with pytest.raises(EbblineError, match="message is 'ping'; it must be a dict"):
+        connect(nowhere).request("ping")
+    with pytest.raises(EbblineError, match="it must be a list"):
+        connect(nowhere).decide_many(state())
+    with pytest.raises(EbblineError, match="must be a CellState"):
+        connect(nowhere).load(HANDSET)
     with pytest.raises(EbblineError, match="must be a CellState or a HandsetState"):
         connect(nowhere).decide({"cell": "enb-1"})
     with pytest.raises(EbblineError, match="5560 is not an endpoint"):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from ebbline.cell.state import CellState
 from ebbline.errors import EbblineError
 from ebbline.log import Logger
 from ebbline.site.feeds.reading import NoReading, Reading, Source
@@ -46,14 +47,18 @@ def run(source: Source, client: Client, cell: dict[str, Any], log: Logger) -> No
         if isinstance(figure, NoReading):
             trouble, cause = "no_load", str(figure)
         else:
-            load = {"load_bps": figure.load_bps, "load_window_s": figure.window_s, "load_age_s": figure.age_s}
+            load_bps, window_s, age_s = figure
             try:
-                client.request({"type": "load", **cell, "time_s": time_s, **load})
+                client.load(
+                    CellState(
+                        **cell, time_s=time_s, load_bps=load_bps, load_window_s=window_s, load_age_s=age_s
+                    )
+                )
             except EbblineError as error:
                 trouble, cause = "load_not_taken", str(error)
             else:
                 if last != "sending":
-                    log.info("feeding", cell=cell["cell"], load=format_rate(figure.load_bps))
+                    log.info("feeding", cell=cell["cell"], load=format_rate(load_bps))
                 last = "sending"
                 continue
         if last != trouble:

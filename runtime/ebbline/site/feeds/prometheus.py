@@ -62,9 +62,12 @@ class Prometheus:
 
     def read(self, wait_s: float) -> Reading:
         time.sleep(wait_s)
-        now_s, _ = self._value()
-        spans = [self._span(*selector, now_s) for selector in self._selectors] or [(max(wait_s, 1e-3), 0.0)]
-        _, load_bps = self._value(time=now_s)  # again: a scrape may have landed since, and been counted
+        try:
+            now_s, _ = self._value()
+            spans = [self._span(*each, now_s) for each in self._selectors] or [(max(wait_s, 1e-3), 0.0)]
+            _, load_bps = self._value(time=now_s)  # again: a scrape may have landed since, and been counted
+        except (http.client.HTTPException, ValueError, LookupError, TypeError):
+            raise NoReading(f"{self._server.host} does not answer as Prometheus does") from None
         self._has_worked = True
         return Reading(load_bps, max(window_s for window_s, _ in spans), max(age_s for _, age_s in spans))
 
@@ -125,8 +128,6 @@ class Prometheus:
             raise NoReading(f"{server.host} answers HTTP {error.code}") from None
         except OSError as error:
             raise NoReading(f"{server.host} does not answer: {getattr(error, 'reason', error)}") from None
-        except (http.client.HTTPException, ValueError, LookupError, TypeError):
-            raise NoReading(f"{server.host} does not answer as Prometheus does") from None
 
 
 def _was_reset(samples: list[Any]) -> bool:
