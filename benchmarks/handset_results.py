@@ -19,10 +19,10 @@ from ebbline.handset.policy import HandsetPolicy, Margins
 from ebbline_sdk import evaluate, load_scenario
 from ebbline_sdk.handset.baselines import baselines, usual_rates
 from ebbline_sdk.handset.bound import hindsight
-from ebbline_sdk.handset.evaluation import Unguarded
-from ebbline_sdk.handset.links import BLOCKS, journeys, links_of, recording
+from ebbline_sdk.handset.episodes import journeys, links_of
+from ebbline_sdk.handset.harness import Unguarded, simulate
+from ebbline_sdk.handset.links import Recording
 from ebbline_sdk.handset.scenario import Penalty
-from ebbline_sdk.handset.simulator import simulate
 from ebbline_sdk.intervals import mean_of
 from ebbline_trainer.handset.fitting import Recipe, fit
 from ebbline_trainer.handset.validation import Validation
@@ -76,9 +76,10 @@ def commute(data, folder):
     two = {"trained": policies["trained"], "bundled": None}
     show("The unused link's rate hidden", judged(scenario.model_copy(update={"hide_unused": True}), two))
 
-    whole, block = recording(scenario), scenario.slots(max(scenario.deadlines_s))
+    recording = Recording(scenario)
+    whole = recording.links
     drawn = journeys(scenario, whole, 16_000, np.random.default_rng(0))
-    trips = [trip for trip in drawn if trip.start // block % BLOCKS == BLOCKS - 1]
+    trips = [trip for trip in drawn if recording.held[trip.start]]
     rules = baselines(scenario, links_of(scenario, "train"))
     everyone = {name: ebbline.HandsetAgent(policy) for name, policy in policies.items()}
     everyone |= {name: rules[name](whole) for name in ("on-the-spot", "fitted-chain")}

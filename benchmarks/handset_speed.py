@@ -23,7 +23,8 @@ import ebbline
 import ebbline_sdk.environments  # noqa: F401
 from ebbline_sdk import load_scenario
 from ebbline_sdk.handset.environment import observation
-from ebbline_sdk.handset.links import journeys, links_of
+from ebbline_sdk.handset.episodes import journeys, links_of
+from ebbline_sdk.handset.harness import follow
 from ebbline_sdk.handset.optimum import solve, zone_chain
 from ebbline_sdk.handset.simulator import Simulation
 
@@ -48,7 +49,7 @@ def deciding(seed):
         simulation = Simulation(scenario, links, journey, f"phone-{number}")
         while not simulation.over:
             states.append(simulation.state())
-            simulation.follow(agent)
+            follow(simulation, agent)
     rows = [[getattr(state, field) for field in FIELDS] for state in states]
 
     def ours(remembered):

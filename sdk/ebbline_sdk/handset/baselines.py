@@ -10,10 +10,12 @@ import numpy as np
 
 from ebbline.handset.guard import demands_of
 from ebbline.handset.state import HandsetChoice, HandsetState
-from ebbline_sdk.handset.links import Links, affordable, journeys
+from ebbline_sdk.handset.episodes import affordable, journeys
+from ebbline_sdk.handset.harness import Policy, simulate
+from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.optimum import Chain, fitted_chain, solve, zone_chain
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.simulator import ACTIONS, Policy, simulate
+from ebbline_sdk.handset.simulator import ACTIONS
 
 USABLE_BPS = 0.5e6
 """Slower Wi-Fi counts as none, unless the scenario's Wi-Fi is seldom faster."""

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ebbline.handset.table import Costs
-from ebbline_sdk.handset.links import Journey, Links
+from ebbline_sdk.handset.episodes import Journey
+from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
 from ebbline_sdk.handset.zones import Floats
 

@@ -11,13 +11,14 @@ from tqdm import tqdm
 from ebbline.handset.agent import HandsetAgent
 from ebbline.handset.policy import HandsetPolicy
 from ebbline.units import format_duration, format_size
-from ebbline_sdk.comparison import Comparison, Figure, Options, Result
+from ebbline_sdk.comparison import Comparison, EvaluationError, Figure, Options, Result
 from ebbline_sdk.handset.baselines import baselines, optimum
 from ebbline_sdk.handset.bound import hindsight
-from ebbline_sdk.handset.links import Journey, Links, affordable, journeys, split
+from ebbline_sdk.handset.episodes import Journey, affordable, journeys, links_of
+from ebbline_sdk.handset.harness import Policy, Unguarded, simulate
+from ebbline_sdk.handset.links import Links, Recording
 from ebbline_sdk.handset.optimum import Chain, expect, listed, tabulate, zone_chain
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.simulator import Policy, simulate
 from ebbline_sdk.tables import Table
 
 JOURNEYS = 500
@@ -36,12 +37,6 @@ FIGURES = (
 )
 
 
-class Unguarded(HandsetAgent):
-    """Follows the table whatever the deadline."""
-
-    _guarded = False
-
-
 @dataclass(frozen=True)
 class Detail:
     """What the charts draw from. They run the policies again, so that only a report pays for them."""
@@ -57,15 +52,18 @@ def evaluate(scenario: HandsetScenario, policies: Mapping[str, Any], options: Op
         """A baseline gives way to a judged policy of the same name."""
         return own(f"{name} (baseline)") if name in policies else name
 
-    training, links = split(scenario, options.seed)
-    count = affordable(scenario, JOURNEYS) * (options.seeds or SEEDS)
-    trips = journeys(scenario, links, count, np.random.default_rng(options.seed))
-
     files = [
         name for name, policy in policies.items() if isinstance(policy, str | PathLike | HandsetPolicy | None)
     ]
     agent = HandsetAgent if options.guard else Unguarded
     everyone = {name: agent(policy) if name in files else policy for name, policy in policies.items()}
+    infos = {name: each.policy.info for name, each in everyone.items() if isinstance(each, HandsetAgent)}
+
+    training, links, where = (
+        _recorded(scenario, infos) if scenario.cellular else _drawn(scenario, options.seed)
+    )
+    count = affordable(scenario, JOURNEYS) * (options.seeds or SEEDS)
+    trips = journeys(scenario, links, count, np.random.default_rng(options.seed))
     rules = baselines(scenario, training)
     everyone |= {own(name): make(links) for name, make in rules.items()}
     if chain := zone_chain(scenario):
@@ -75,15 +73,13 @@ def evaluate(scenario: HandsetScenario, policies: Mapping[str, Any], options: Op
     for name, policy in tqdm(everyone.items(), "simulating", disable=not options.progress, leave=False):
         figures = simulate(scenario, links, trips, policy)
         if name in policies:
-            results[name] = Result(
-                "policy", figures, policy.policy.info if isinstance(policy, HandsetAgent) else {}
-            )
+            results[name] = Result("policy", figures, infos.get(name, {}))
         else:
             results[name] = Result("bound" if name == own("optimum") else "baseline", figures)
     if options.bound:
         results[own("bound")] = Result("bound", hindsight(scenario, links, trips))
 
-    notes = _notes(scenario, links, training is not links, count, options)
+    notes = _notes(scenario, f"Journeys: {count:,}, on {where}", options)
     if files and not options.guard:
         notes.append(f"The guards are off for {', '.join(files)}.")
     gaps = _gaps(scenario, chain, {name: everyone[name] for name in files}) if chain and files else {}
@@ -99,6 +95,45 @@ def evaluate(scenario: HandsetScenario, policies: Mapping[str, Any], options: Op
         extra_json={"above_optimum": gaps} if gaps else {},
         detail=Detail(scenario, links, trips, everyone),
     )
+
+
+def _drawn(scenario: HandsetScenario, seed: int) -> tuple[Links, Links, str]:
+    """The links that the baselines are tuned on, those that judge, and words for the latter."""
+    links = links_of(scenario, "evaluate", seed)
+    length = format_duration(len(links) * scenario.slot_s)
+    return links_of(scenario, "train"), links, f"{length} of links drawn from the model for evaluation alone."
+
+
+def _recorded(scenario: HandsetScenario, infos: Mapping[str, Mapping[str, Any]]) -> tuple[Links, Links, str]:
+    """The same for a trace. A slot that any of the policies was trained on judges none of them."""
+    recording = Recording(scenario)
+    whole = recording.links
+    judging = recording.held | recording.short
+    training = whole.only(~judging | recording.short)
+    caveats = ""
+    for name, info in infos.items():
+        if (judging & (seen := recording.seen_by(info))).any():
+            judging &= ~seen
+            caveats += f" The slots that {name} was trained on are left out."
+            if judging.sum() < min(scenario.slots(recording.block_s), len(whole)):
+                raise EvaluationError(
+                    f"{name} was trained on the slots of {scenario.name}'s trace that would judge it; "
+                    "judge it on another trace, or with the whole trace and the deadlines that trained it"
+                )
+    if recording.interpolated:
+        caveats += (
+            f" {recording.interpolated:,} of the trace's {len(whole):,} slots lack one link's rate, which is "
+            "interpolated: write 0 for a link that is down."
+        )
+    length = format_duration(int(judging.sum()) * scenario.slot_s)
+    where = (
+        f"{length} of the trace, repeated as needed. It is too short to hold a block back, so the baselines "
+        "were tuned on these same slots."
+        if recording.short
+        else f"the trace's held-out blocks, {length} joined end to end. Intervals cover the draw of the "
+        "journeys, not other days."
+    )
+    return training, whole.only(judging), where + caveats
 
 
 def _gaps(
@@ -119,25 +154,13 @@ def _gaps_table(gaps: Mapping[str, Mapping[str, float]]) -> Table:
     return Table("Cost above the optimum", ["", "mean", "worst"], rows, caption)
 
 
-def _notes(scenario: HandsetScenario, links: Links, held: bool, count: int, options: Options) -> list[str]:
+def _notes(scenario: HandsetScenario, journeys_note: str, options: Options) -> list[str]:
     price, unit = scenario.price, format_size(scenario.data_unit_bytes)
     notes = [
         f"Cost = payment + the penalty for missed deadlines. {unit} costs {price.cellular:g} on cellular and "
-        f"{price.wifi:g} on Wi-Fi."
+        f"{price.wifi:g} on Wi-Fi.",
+        journeys_note,
     ]
-    length = format_duration(len(links) * scenario.slot_s)
-    if scenario.cellular is None:
-        notes.append(f"Journeys: {count:,}, on {length} of links drawn from the model for evaluation alone.")
-    elif held:
-        notes.append(
-            f"Journeys: {count:,}, on the trace's held-out blocks, {length} joined end to end. Intervals "
-            "cover the draw of the journeys, not other days."
-        )
-    else:
-        notes.append(
-            f"Journeys: {count:,}, on all {length} of the trace, repeated as needed. It is too short to "
-            "hold a block back, so the baselines were tuned on these same slots."
-        )
     if scenario.hide_unused:
         notes.append("A link that was not used in the last slot is up or down, but its rate is hidden.")
     if options.bound:

@@ -1,22 +1,18 @@
-"""A scenario's links slot by slot, and the journeys that are drawn on them."""
+"""Two links slot by slot, and how a recording of them is divided between training and evaluation."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from hashlib import sha256
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ebbline.units import format_duration
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.zones import Floats
+from ebbline_sdk.handset.zones import Flags, Floats
 from ebbline_sdk.schema import ScenarioError
-
-Part = Literal["train", "validate", "evaluate"]
 
 BLOCKS = 4
 """A trace is cut into blocks as long as the longest deadline, and one in this many is held back."""
-
-_STREAMS = {"train": 0, "validate": 1, "evaluate": 2}
 
 
 @dataclass(frozen=True)
@@ -39,88 +35,51 @@ class Links:
         lag = 0 if self.foresight else 1
         return np.roll(self.cellular_bps, lag), np.roll(self.wifi_bps, lag)
 
-    def only(self, slots: NDArray[np.bool_]) -> "Links":
+    def only(self, slots: Flags) -> "Links":
         """The chosen slots, joined end to end."""
         return Links(self.cellular_bps[slots], self.wifi_bps[slots], self.foresight)
 
 
-class Transfer(NamedTuple):
-    """`arrival` and `due` count slots from the start of the journey."""
+class Recording:
+    """A scenario's two traces, over the time that they share. Time that neither measured is left out.
 
-    arrival: int
-    due: int
-    size_bytes: float
-
-
-class Journey(NamedTuple):
-    """One episode: transfers, in order of arrival, from slot `start` of some links."""
-
-    start: int
-    transfers: list[Transfer]
-
-
-def recording(scenario: HandsetScenario) -> Links:
-    """A scenario's two traces, over the time that they share."""
-    assert scenario.cellular and scenario.wifi
-    cellular, wifi = (source.read().slots(scenario.slot_s) for source in (scenario.cellular, scenario.wifi))
-    lead = round((wifi.start_s - cellular.start_s) / scenario.slot_s)
-    first, second = cellular.rate_bps[max(lead, 0) :], wifi.rate_bps[max(-lead, 0) :]
-    shared = min(len(first), len(second))
-    if shared < 2:
-        raise ScenarioError("the cellular and Wi-Fi traces share less than two slots of time")
-    return Links(first[:shared], second[:shared])
-
-
-def split(scenario: HandsetScenario, seed: int = 0) -> tuple[Links, Links]:
-    """The links to train on and those to evaluate on. A trace too short to hold a block back is both.
-
-    Each part's blocks are joined end to end, so that no transfer runs from one kind of block into the other.
+    Attributes:
+        interpolated: How many slots lack one link's rate.
+        block_s: The length of a block.
+        held: The slots that are kept from training.
+        short: Whether there are too few blocks to hold one back.
     """
-    if scenario.cellular is None:
-        return links_of(scenario, "train"), links_of(scenario, "evaluate", seed)
-    whole, block = recording(scenario), scenario.slots(max(scenario.deadlines_s))
-    if len(whole) < BLOCKS * block:
-        return whole, whole
-    held = np.arange(len(whole)) // block % BLOCKS == BLOCKS - 1
-    return whole.only(~held), whole.only(held)
 
+    def __init__(self, scenario: HandsetScenario) -> None:
+        assert scenario.cellular and scenario.wifi
+        self._traces, self._slot_s = (scenario.cellular.read(), scenario.wifi.read()), scenario.slot_s
+        cellular, wifi = (trace.slots(scenario.slot_s) for trace in self._traces)
+        lead = round((wifi.start_s - cellular.start_s) / scenario.slot_s)
+        first = np.arange(max(lead, 0), min(len(cellular.gaps), len(wifi.gaps) + lead))
+        first = first[~(cellular.gaps[first] & wifi.gaps[first - lead])]
+        if len(first) < 2:
+            raise ScenarioError("the cellular and Wi-Fi traces share less than two slots of time")
+        self.links = Links(cellular.rate_bps[first], wifi.rate_bps[first - lead])
+        self.interpolated = int((cellular.gaps[first] | wifi.gaps[first - lead]).sum())
+        block = scenario.slots(max(scenario.deadlines_s))
+        self.block_s, self.short = block * scenario.slot_s, len(first) < BLOCKS * block
+        self.held = self._held(self.block_s)
 
-def links_of(scenario: HandsetScenario, part: Part, seed: int = 0) -> Links:
-    """The links for one purpose. A model has a draw for each purpose and seed, and a trace its blocks."""
-    rng = np.random.default_rng([seed, _STREAMS[part]])
-    slots = min(max(12 * scenario.slots(scenario.longest_s), 100_000), 1_000_000)
-    if scenario.zones:
-        cellular, wifi, _ = scenario.zones.locations()
-        walk = scenario.zones.walk(slots, rng)
-        return Links(cellular[walk], wifi[walk], foresight=True)
-    if scenario.synthetic:
-        return Links(*scenario.synthetic.draw(slots, scenario.slot_s, rng))
-    training, held = split(scenario)
-    if training is held:
-        raise ScenarioError(
-            f"the traces last {format_duration(len(held) * scenario.slot_s)}; training needs "
-            f"{format_duration(BLOCKS * max(scenario.deadlines_s))}, which is {BLOCKS} times the longest "
-            "deadline, so that a block can be held back"
-        )
-    return held if part == "evaluate" else training
+    def trained_on(self, block_s: float) -> dict[str, Any]:
+        """What a policy file keeps to know its training slots again.
 
+        The digest is of the first block alone, so it still fits a log that has grown or been cut short.
+        """
+        opening = (trace.rate_bps[trace.time_s - trace.time_s[0] < block_s] for trace in self._traces)
+        return {"sha256": sha256(np.concatenate([*opening]).tobytes()).hexdigest(), "block_s": block_s}
 
-def affordable(scenario: HandsetScenario, count: int) -> int:
-    """`count` journeys, or fewer where they are long, so that simulating them takes about the same time."""
-    slots = scenario.transfers * float(np.mean(scenario.deadlines_s)) / scenario.slot_s
-    return min(count, max(round(count * 200 / slots), 4))
+    def seen_by(self, info: Mapping[str, Any]) -> Flags:
+        """The slots that a policy was trained on. Under another deadline, those are other blocks."""
+        match info.get("trained_on"):
+            case {"block_s": float(block_s)} as claim if block_s > 0 and claim == self.trained_on(block_s):
+                return ~self._held(block_s)
+        return np.zeros(len(self.links), np.bool_)
 
-
-def journeys(scenario: HandsetScenario, links: Links, count: int, rng: np.random.Generator) -> list[Journey]:
-    """Journeys from evenly drawn slots. Transfers after the first arrive within the longest deadline."""
-    shape = (count, scenario.transfers)
-    deadlines = [scenario.slots(deadline_s) for deadline_s in scenario.deadlines_s]
-    arrivals = np.sort(rng.integers(max(deadlines), size=shape) * (np.arange(scenario.transfers) > 0))
-    dues, sizes = arrivals + rng.choice(deadlines, shape), rng.choice(scenario.sizes_bytes, shape)
-    starts = rng.integers(len(links), size=count)
-    return [
-        Journey(start, list(map(Transfer, *columns)))
-        for start, *columns in zip(
-            starts.tolist(), arrivals.tolist(), dues.tolist(), sizes.tolist(), strict=True
-        )
-    ]
+    def _held(self, block_s: float) -> Flags:
+        middles_s = (np.arange(len(self.links)) + 0.5) * self._slot_s
+        return np.asarray(middles_s // block_s % BLOCKS == BLOCKS - 1)

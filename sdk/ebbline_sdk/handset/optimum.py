@@ -8,17 +8,14 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ebbline.handset.state import HandsetState
 from ebbline.handset.table import Costs
+from ebbline_sdk.handset.harness import Policy
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.simulator import ACTIONS, Policy
-from ebbline_sdk.handset.zones import Floats
-
-Ints = NDArray[np.int64]
-Flags = NDArray[np.bool_]
+from ebbline_sdk.handset.simulator import ACTIONS
+from ebbline_sdk.handset.zones import Flags, Floats, Ints
 
 MAX_STATES = 4_000_000
 """Slots × locations × sizes. Their Q-values take 100 MB."""
@@ -54,12 +51,11 @@ class Chain:
 
     def moves(self) -> tuple[Ints, Floats]:
         """[action, location, size]: the units left after a slot, and what the slot costs."""
-        rates = np.array([np.zeros_like(self.wifi_bps), self.cellular_bps, self.wifi_bps])
-        sent = np.rint(rates * self.slot_s / 8 / self.unit_bytes).clip(max=self.units).astype(np.int64)
-        sizes = np.arange(self.units + 1)
-        left = np.maximum(sizes - sent[..., None], 0)
-        prices = np.array([0.0, self.costs.cellular, self.costs.wifi]) * self.unit_bytes
-        return left, prices[:, None, None] * (sizes - left)
+        sizes = np.arange(self.units + 1.0)
+        rates = np.array([0 * self.wifi_bps, self.cellular_bps, self.wifi_bps])
+        sent = np.minimum(np.rint(rates * self.slot_s / 8 / self.unit_bytes)[..., None], sizes)
+        prices = np.array([0.0, self.costs.cellular * self.unit_bytes, self.costs.wifi * self.unit_bytes])
+        return (sizes - sent).astype(np.int64), prices[:, None, None] * sent
 
     def permitted(self) -> Flags:
         """[action, location]: the paper's actions: Wi-Fi if there is any, else idle; cellular if faster."""
@@ -110,18 +106,21 @@ def solve(chain: Chain, *, discount: float = 1.0, allowed: Flags | None = None) 
     `allowed` is [action, location], for a chain with foresight. An action that is not allowed has Q = ∞.
     """
     left, cost = chain.moves()
-    locations, width = left.shape[1:]
-    left += width * np.arange(locations)[:, None]
-    if allowed is not None:
-        cost[~allowed] = np.inf
+    _, locations, width = left.shape
+    left += np.arange(0, locations * width, width)[:, None]
     q = np.empty((chain.slots, *left.shape))
-    value = np.tile(chain.costs.penalty(chain.sizes_bytes), (locations, 1))
-    ahead = discount * chain.transitions
-    for out, idle, cellular, wifi in zip(q, *q.swapaxes(0, 1), strict=True):
-        if chain.foresight:
-            np.add(ahead.dot(value).take(left, None, out, "clip"), cost, out)
+    value = chain.costs.penalty(chain.sizes_bytes)[None].repeat(locations, axis=0)
+    ahead, sent_left, sent_cost = discount * chain.transitions, left[1:], cost[1:]
+    for row, sending, idle, cellular, wifi in zip(
+        range(chain.slots), q[:, 1:], *q.swapaxes(0, 1), strict=True
+    ):
+        if chain.foresight:  # idling is free and moves nothing, so the other actions read its Q
+            ahead.dot(value, idle).take(sent_left, None, sending, "wrap")
+            sending += sent_cost
         else:
-            np.matmul(chain.transitions, cost + discount * value.take(left), out)
+            np.matmul(chain.transitions, cost + discount * value.take(left), q[row])
+        if allowed is not None:
+            q[row, ~allowed] = np.inf
         np.minimum(np.minimum(idle, cellular, out=value), wifi, out=value)
     return q
 

@@ -1,33 +1,15 @@
 """Journeys, slot by slot. A slot serves one transfer over one link. A deadline ends its transfer."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
-from uuid import uuid4
-
 import numpy as np
 
 from ebbline.checks import shown
 from ebbline.handset.state import HandsetState
 from ebbline_sdk.comparison import EvaluationError
-from ebbline_sdk.handset.links import Journey, Links
+from ebbline_sdk.handset.episodes import Journey
+from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.zones import Floats
 
 ACTIONS = ("idle", "cellular", "wifi")
-
-
-class Policy(Protocol):
-    """Anything that answers a state with an `action`, and a `transfer` if it will not take the first due."""
-
-    def decide(self, state: HandsetState) -> Any: ...
-
-
-def action_of(choice: Any) -> str:
-    """The action in a policy's answer, which may also be the bare action."""
-    action = getattr(choice, "action", choice)
-    if not isinstance(action, str) or action not in ACTIONS:
-        raise EvaluationError(f"a policy chose {shown(action)}; an action is one of {', '.join(ACTIONS)}")
-    return action
 
 
 class Simulation:
@@ -109,13 +91,6 @@ class Simulation:
         if self._coming:
             self._admit()
 
-    def follow(self, policy: Policy) -> str:
-        """Run one slot as `policy` chooses, and return its action."""
-        choice = policy.decide(self.state())
-        action = action_of(choice)
-        self.step(action, getattr(choice, "transfer", None))
-        return action
-
     def _admit(self) -> None:
         if not self._left and self._coming[-1].arrival > self.slot:
             self.slot, self._used = self._coming[-1].arrival, "idle"
@@ -123,29 +98,3 @@ class Simulation:
             transfer = self._coming.pop()
             self._left.append(transfer.size_bytes)
             self._due.append(transfer.due)
-
-
-def simulate(
-    scenario: HandsetScenario, links: Links, trips: Sequence[Journey], policy: Policy, *, memory: bool = True
-) -> dict[str, Floats]:
-    """Each figure for each journey, as a mean over its transfers. Each journey is a new device."""
-    run, rows = uuid4().hex[:12], []
-    for number, journey in enumerate(trips):
-        sim = Simulation(scenario, links, journey, f"{run}-{number}" if memory else None)
-        while not sim.over:
-            sim.follow(policy)
-        in_time = scenario.transfers - sim.missed
-        rows.append((sim.payment + sim.penalty, sim.payment, sim.cellular_bytes, in_time, sim.late_bytes))
-    keys = ("cost", "payment", "cellular_bytes", "in_time_share", "late_bytes")
-    return dict(zip(keys, np.array(rows).T / scenario.transfers, strict=True))
-
-
-def timeline(
-    scenario: HandsetScenario, links: Links, journey: Journey, policy: Policy
-) -> dict[int, tuple[str, float]]:
-    """For every slot of one journey in which a transfer waited, the action and the bytes left after it."""
-    sim, steps = Simulation(scenario, links, journey, uuid4().hex), {}
-    while not sim.over:
-        slot = sim.slot
-        steps[slot] = (sim.follow(policy), sim.left_bytes)
-    return steps

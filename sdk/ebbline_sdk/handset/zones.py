@@ -14,6 +14,8 @@ from pydantic import Field, model_validator
 from ebbline_sdk.schema import Rate, Section
 
 Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 Positive = Annotated[float, Field(gt=0)]
 
 
@@ -75,7 +77,7 @@ class Zones(Section):
         chances = self.locations()[2]
         return (1 - self.mobility) * np.eye(len(chances)) + self.mobility * chances
 
-    def walk(self, slots: int, rng: np.random.Generator) -> NDArray[np.int64]:
+    def walk(self, slots: int, rng: np.random.Generator) -> Ints:
         """The location in each of `slots` slots."""
         chances = self.locations()[2]
         drawn = rng.choice(len(chances), slots, p=chances)

@@ -14,6 +14,7 @@ from ebbline_sdk import evaluate, load_scenario
 from ebbline_sdk.comparison import EvaluationError
 from ebbline_sdk.handset.charts import charts
 from ebbline_sdk.handset.environment import HandsetEnv
+from ebbline_sdk.handset.links import Recording
 from ebbline_sdk.scenario import BUNDLED
 from ebbline_sdk.schema import ScenarioError
 
@@ -46,6 +47,24 @@ def test_a_short_trace_still_judges_and_says_so(traced):
     found = evaluate(traced([8] * 15, [0] * 15), seeds=1)
     assert found.mean("bundled", "in_time_share").mean == 1
     assert "too short" in " ".join(found.notes)
+
+
+def test_slots_that_trained_a_policy_never_judge_it(traced):
+    def judged(seconds, block_s):
+        scenario = traced(np.arange(1, seconds + 1), [0] * seconds)
+        return (
+            evaluate(scenario, {"mine": trained[block_s]}, seeds=1).detail.links.cellular_bps / 1e6
+        ).tolist()
+
+    whole = Recording(traced(np.arange(1, 81), [0] * 80))
+    trained = {
+        each: replace(load_policy(), about={"trained_on": whole.trained_on(each)}) for each in (10.0, 20.0)
+    }
+    assert judged(80, 10.0) == [*range(31, 41), *range(71, 81)]
+    assert judged(80, 20.0) == [*range(71, 81)]
+    with pytest.raises(EvaluationError, match="mine was trained on the slots"):
+        judged(25, 10.0)
+    assert len(evaluate(traced([8] * 25, [0] * 25), {"mine": trained[10.0]}, seeds=1).detail.links) == 25
 
 
 def test_the_guard_can_be_switched_off(patchy):

@@ -7,15 +7,17 @@ from ebbline_sdk import load_scenario
 from ebbline_sdk.comparison import EvaluationError
 from ebbline_sdk.handset.baselines import baselines
 from ebbline_sdk.handset.bound import hindsight
-from ebbline_sdk.handset.links import Journey, Links, Transfer, links_of, recording, split
+from ebbline_sdk.handset.episodes import Journey, Transfer, links_of
+from ebbline_sdk.handset.harness import simulate, timeline
+from ebbline_sdk.handset.links import Links, Recording
 from ebbline_sdk.handset.scenario import Penalty, Price
-from ebbline_sdk.handset.simulator import ACTIONS, Simulation, simulate, timeline
+from ebbline_sdk.handset.simulator import ACTIONS, Simulation
 from ebbline_sdk.schema import ScenarioError
 
 
 def test_a_device_sees_the_last_slot_and_gets_this_one(traced):
     scenario = traced([1, 8, 4, 4], [2, 0, 4, 0])
-    sim = Simulation(scenario, recording(scenario), Journey(1, [Transfer(0, 2, 3e6)]), None)
+    sim = Simulation(scenario, Recording(scenario).links, Journey(1, [Transfer(0, 2, 3e6)]), None)
     assert (sim.state().cellular_bps, sim.state().wifi_bps, sim.state().deadline_s) == (1e6, 2e6, 2.0)
     sim.step("cellular")
     sim.step("wifi")
@@ -25,7 +27,7 @@ def test_a_device_sees_the_last_slot_and_gets_this_one(traced):
 
 def test_the_unused_link_is_up_or_down_but_unmeasured(traced):
     scenario = traced([8] * 4, [2, 2, 0, 0], "hide_unused = true")
-    sim, seen = Simulation(scenario, recording(scenario), Journey(1, [Transfer(0, 9, 3e6)]), None), []
+    sim, seen = Simulation(scenario, Recording(scenario).links, Journey(1, [Transfer(0, 9, 3e6)]), None), []
     for action in ("wifi", "cellular", "idle"):
         seen.append((sim.state().cellular_bps, sim.state().wifi_bps))
         sim.step(action)
@@ -35,7 +37,7 @@ def test_the_unused_link_is_up_or_down_but_unmeasured(traced):
 def test_transfers_arrive_while_others_wait(traced):
     scenario = traced([8] * 9, [0] * 9, "transfers = 3")
     journey = Journey(0, [Transfer(0, 5, 2e6), Transfer(1, 3, 1e6), Transfer(7, 8, 1e6)])
-    sim = Simulation(scenario, recording(scenario), journey, None)
+    sim = Simulation(scenario, Recording(scenario).links, journey, None)
     sim.step("cellular")
     assert (sim.state().remaining_bytes, sim.state().deadline_s) == ([1e6, 1e6], [4.0, 2.0])
     with pytest.raises(EvaluationError, match="transfer 2, but 2 are waiting"):
@@ -46,7 +48,8 @@ def test_transfers_arrive_while_others_wait(traced):
 
 
 def test_every_fourth_block_is_held_back(traced):
-    training, held = split(traced(np.arange(1, 86), [0] * 85))
+    scenario = traced(np.arange(1, 86), [0] * 85)
+    training, held = links_of(scenario, "train"), links_of(scenario, "evaluate")
     assert (held.cellular_bps / 1e6).tolist() == [*range(31, 41), *range(71, 81)]
     assert len(training) == 65
     assert not set(training.cellular_bps) & set(held.cellular_bps)
@@ -54,9 +57,18 @@ def test_every_fourth_block_is_held_back(traced):
         links_of(traced([1] * 39, [0] * 39), "train")
 
 
+def test_a_night_with_the_logger_off_is_left_out_and_not_made_up(traced, tmp_path):
+    scenario = traced([1], [1])
+    rows = [f"{t},{1 + t // 9000},{'' if 10 < t < 16 else 4}\n" for t in (*range(30), *range(9000, 9030))]
+    (tmp_path / "links.csv").write_text("t,cellular,wifi\n" + "".join(rows))
+    recording = Recording(scenario)
+    assert recording.links.cellular_bps.tolist() == [1e6] * 30 + [2e6] * 30
+    assert recording.interpolated == 5
+
+
 def test_the_waiting_rules_wait_as_they_say(traced):
     scenario = traced([8] * 40, [0] * 40)
-    links, journey = recording(scenario), Journey(0, [Transfer(0, 10, 3e6)])
+    links, journey = Recording(scenario).links, Journey(0, [Transfer(0, 10, 3e6)])
     starts = {}
     for name, make in baselines(scenario, links).items():
         steps = timeline(scenario, links, journey, make(links))
@@ -66,7 +78,7 @@ def test_the_waiting_rules_wait_as_they_say(traced):
 
 def test_wiffler_waits_for_the_wifi_that_its_last_encounters_predict(traced):
     scenario = traced([8] * 400, [0, 0, 0, 40, 40] * 80)
-    links = recording(scenario)
+    links = Recording(scenario).links
     wiffler = baselines(scenario, links)["wiffler"](links)
     assert simulate(scenario, links, [Journey(101, [Transfer(0, 10, 3e6)])], wiffler)["cost"] == [0]
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from ebbline_sdk.handset.baselines import baselines, optimum
-from ebbline_sdk.handset.links import journeys, links_of
+from ebbline_sdk.handset.episodes import journeys, links_of
+from ebbline_sdk.handset.harness import simulate
 from ebbline_sdk.handset.optimum import expect, listed, solve, tabulate, zone_chain
-from ebbline_sdk.handset.simulator import simulate
 
 # Payment and Mbit left for 600 Mbit in 3, 6 and 10 minutes, from an independent implementation.
 EXPECTED = {

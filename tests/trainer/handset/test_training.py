@@ -5,9 +5,10 @@ from ebbline import HandsetAgent, HandsetState
 from ebbline.handset.policy import load_policy
 from ebbline.handset.table import Table
 from ebbline_sdk import load_scenario
-from ebbline_sdk.handset.links import Links, journeys, links_of
+from ebbline_sdk.handset.episodes import journeys, links_of
+from ebbline_sdk.handset.harness import simulate
+from ebbline_sdk.handset.links import Links, Recording
 from ebbline_sdk.handset.optimum import expect, listed, solve, tabulate, zone_chain
-from ebbline_sdk.handset.simulator import simulate
 from ebbline_trainer import export, train
 from ebbline_trainer.handset import reproduction, training
 from ebbline_trainer.handset.fitting import Recipe, fit
@@ -95,6 +96,7 @@ def test_on_a_steady_link_the_fit_finds_the_hand_worked_values(traced):
 def test_training_on_a_trace_beats_the_bundled_table_and_never_reads_the_held_back_blocks(traced, tmp_path):
     info = train(traced(), tmp_path / "a.msgpack", effort=0.1, run_dir=tmp_path / "run")
     assert info["scores"]["learned"] < min(info["scores"]["bundled"], info["scores"]["on-the-spot"] / 2)
+    assert Recording(load_scenario(traced())).seen_by(info).mean() == 0.75
     assert (tmp_path / "run/curves.csv").read_text().startswith("step,validation_cost")
     assert export(tmp_path / "run", tmp_path / "b.msgpack") == info
     assert train(traced(held=0.1), tmp_path / "c.msgpack", effort=0.1)["sha256"] == info["sha256"]

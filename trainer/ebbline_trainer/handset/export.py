@@ -3,20 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from ebbline.errors import PolicyError
 from ebbline.files import write_atomically
-from ebbline.handset.policy import load_policy, pack_policy, parse_policy
+from ebbline.handset.policy import pack_policy, parse_policy
+from ebbline_trainer.handset import checkpoint
 from ebbline_trainer.runs import TrainingError
-
-CHECKPOINT = "checkpoint.msgpack"
 
 
 def export(run: Path, output: Path) -> dict[str, Any]:
     """Write the run's policy, once its bytes are seen to give the trained Q-values."""
-    try:
-        trained = load_policy(run / CHECKPOINT)
-    except PolicyError as error:
-        raise TrainingError(f"{run} holds no usable checkpoint: {error}") from None
+    trained = checkpoint.load(run)
     data = pack_policy(trained)
     exported = parse_policy(data, str(output))
     if exported.table != trained.table:

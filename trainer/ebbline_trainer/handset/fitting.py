@@ -18,9 +18,8 @@ from numpy.typing import NDArray
 from ebbline.handset.table import UNMEASURED, Axes, Costs, Table, updated
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.zones import Floats
+from ebbline_sdk.handset.zones import Floats, Ints
 
-Ints = NDArray[np.int64]
 Values = NDArray[np.float32]
 
 MAX_ENTRIES = 120_000

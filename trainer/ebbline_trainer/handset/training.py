@@ -1,8 +1,4 @@
-"""Training a handset policy: fit a table, choose its guard's share, and keep the best that is on offer.
-
-`curves.csv` has the validation cost and payment for a transfer. Its steps are the paths that the table was
-fitted to, or the episodes of the paper's learner.
-"""
+"""Training a handset policy: fit a table, choose its guard's share, and keep the best that is on offer."""
 
 from array import array
 from collections.abc import Callable, Iterator
@@ -13,18 +9,17 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from ebbline.files import write_atomically
-from ebbline.handset.policy import HandsetPolicy, Margins, load_policy, pack_policy
+from ebbline.handset.policy import HandsetPolicy, Margins, load_policy
 from ebbline.handset.state import HandsetState
 from ebbline.handset.table import Axes, Table
 from ebbline_sdk.handset.baselines import baselines, usual_rates
-from ebbline_sdk.handset.links import Links, links_of
+from ebbline_sdk.handset.episodes import links_of
+from ebbline_sdk.handset.harness import Policy
+from ebbline_sdk.handset.links import Links, Recording
 from ebbline_sdk.handset.optimum import solve, zone_chain
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.simulator import Policy
-from ebbline_trainer.handset import paper
+from ebbline_trainer.handset import checkpoint, paper
 from ebbline_trainer.handset.chains import chain_for, table_of
-from ebbline_trainer.handset.export import CHECKPOINT
 from ebbline_trainer.handset.fitting import Recipe, fit
 from ebbline_trainer.handset.validation import Score, Validation
 
@@ -104,11 +99,10 @@ def train(
             for key in Score._fields
         },
     }
-    lines = [f"{step},{score.cost},{score.payment}\n" for step, score in curve.items()]
-    write_atomically(
-        run / "curves.csv", "".join(["step,validation_cost,validation_payment\n", *lines]).encode()
-    )
-    write_atomically(run / CHECKPOINT, pack_policy(replace(policy, about=about)))
+    if scenario.cellular:
+        recording = Recording(scenario)
+        about["trained_on"] = recording.trained_on(recording.block_s)
+    checkpoint.save(run, replace(policy, about=about), curve)
 
 
 def _learner(

@@ -8,10 +8,11 @@ import numpy as np
 from ebbline.handset.agent import HandsetAgent
 from ebbline.handset.policy import HandsetPolicy
 from ebbline_sdk.handset.baselines import baselines
-from ebbline_sdk.handset.links import Journey, Links, affordable, journeys, links_of
+from ebbline_sdk.handset.episodes import Journey, affordable, journeys, links_of
+from ebbline_sdk.handset.harness import Policy, simulate
+from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.optimum import expect, listed, tabulate, zone_chain
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.simulator import Policy, simulate
 
 FOLDS = 3
 """A trace's training blocks are cut into this many stretches, and each judges what the others taught."""
