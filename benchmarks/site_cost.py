@@ -14,7 +14,8 @@ import numpy as np
 
 from ebbline import CellController, Coordinator
 from ebbline_sdk.cell.episodes import episodes
-from ebbline_sdk.cell.harness import simulate, states
+from ebbline_sdk.cell.harness import simulate
+from ebbline_sdk.cell.reports import states
 from ebbline_sdk.cell.simulator import Simulation
 from ebbline_sdk.scenario import load_scenario
 

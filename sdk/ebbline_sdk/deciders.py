@@ -2,51 +2,66 @@
 
 import re
 import sys
+import sysconfig
 import traceback
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import ebbline
 from ebbline import Client
-from ebbline.errors import EbblineError
 from ebbline_sdk.comparison import EvaluationError
 
 IMPORTABLE = re.compile(r"([^\W\d][\w.]*):([^\W\d]\w*)")
+_LIBRARIES = (
+    "<frozen",
+    *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
+    *ebbline.__path__,
+    str(Path(__file__).parent),
+)
+"""Where code lies that is not the user's."""
 
 
 def imported(module: str, name: str) -> Any:
     """`name` in `module`, which may be in the current folder. A class or function is called to make it."""
+    failure = f"cannot load {module}:{name}"
     sys.path.insert(0, folder := str(Path.cwd()))
     try:
-        found = getattr(import_module(module), name)
-        makes = isinstance(found, type) or (callable(found) and not hasattr(found, "decide"))
-        return found() if makes else found
-    except Exception as error:  # a user's module may raise anything
-        raise EvaluationError(f"cannot load {module}:{name}: {_described(error)}") from error
+        found = blaming(failure, lambda: getattr(import_module(module), name))
+        if not isinstance(found, type) and (hasattr(found, "decide") or not callable(found)):
+            return found
+        return blaming(f"{failure} by calling it, to make an object with decide(state)", found)
     finally:
         sys.path.remove(folder)
 
 
+def blaming(failure: str, call: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a user's code, which may raise anything. An error says what failed, and where in that code."""
+    try:
+        return call(*arguments)
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+        where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+        raise EvaluationError(f"{failure}: {type(error).__name__}: {error}{where}") from error
+
+
 class Foreign:
-    """A user's object, whose failures are reported as its own. All else about it shows through."""
+    """A user's object, whose failures are reported as its own. It has `decide_many` if the object does."""
 
     def __init__(self, name: str, policy: Any) -> None:
         self._name, self._policy = name, policy
+        self.decide = partial(self._ask, "decide")
+        if hasattr(policy, "decide_many"):
+            self.decide_many = partial(self._ask, "decide_many")
 
-    def __getattr__(self, attribute: str) -> Any:
-        found = getattr(self._policy, attribute)
-        if attribute in ("decide", "decide_many"):
-            return lambda asked: self._ask(found, asked)
-        return found
+    def __str__(self) -> str:
+        return self._name
 
-    def _ask(self, decide: Callable[[Any], Any], asked: Any) -> Any:
-        try:
-            return decide(asked)
-        except EbblineError:
-            raise
-        except Exception as error:
-            raise EvaluationError(f"{self._name} failed in decide: {_described(error)}") from error
+    def _ask(self, method: str, asked: Any) -> Any:
+        return blaming(f"{self._name} failed in {method}", getattr(self._policy, method), asked)
 
 
 class Served(Foreign):
@@ -63,19 +78,11 @@ class Served(Foreign):
                 f"{self._policy.endpoint} changed its {self._kind} policy while it was judged"
             )
 
-    def _ask(self, decide: Callable[[Any], Any], asked: Any) -> Any:
-        answer = decide(asked)
+    def _ask(self, method: str, asked: Any) -> Any:
+        answer = getattr(self._policy, method)(asked)
         if self._policy.away:
             raise EvaluationError(f"{self._policy.endpoint} stopped answering while it was judged")
         answers = answer if isinstance(answer, list) else [answer]
         if any(getattr(one, "source", None) == "fallback" for one in answers):
             raise EvaluationError(f"the model at {self._policy.endpoint} failed, and a rule answered for it")
         return answer
-
-
-def _described(error: Exception) -> str:
-    """The error, and the last place on its way that is the user's code."""
-    frames = traceback.extract_tb(error.__traceback__)[1:]
-    own = [frame for frame in frames if not re.search(r"importlib|site-packages", frame.filename)]
-    where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
-    return f"{type(error).__name__}: {error}{where}"

@@ -1,7 +1,9 @@
 """Judging policies beside the baselines and the bound, for a scenario of either kind."""
 
+import re
 from collections.abc import Mapping
 from importlib import import_module
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -48,9 +50,9 @@ def evaluate(
         progress: Whether to show progress on standard error.
     """
     loaded = load_scenario(scenario)
-    if seeds is not None and not (isinstance(seeds, int) and 1 <= seeds <= MAX_SEEDS):
+    if seeds is not None and not (isinstance(seeds, Integral) and 1 <= seeds <= MAX_SEEDS):
         raise EvaluationError(f"seeds is {shown(seeds)}; it must be a count from 1 to {MAX_SEEDS:,}")
-    if not isinstance(seed, int) or seed < 0:
+    if not isinstance(seed, Integral) or seed < 0:
         raise EvaluationError(f"seed is {shown(seed)}; it must be a whole number, 0 or more")
     if policies is None:
         policies = {"bundled": None}
@@ -68,6 +70,10 @@ def evaluate(
 
 def _ready(name: str, policy: Any, kind: str, guard: bool) -> Any:
     """The policy in one of the forms that a half takes."""
+    if isinstance(policy, str) and (match := re.search(r"(\w+)\.py(:\w+)?$", policy)):
+        raise EvaluationError(
+            f"{policy} names a Python file; from its folder, write {match[1]}{match[2] or ':NAME'}"
+        )
     if isinstance(policy, str) and (match := IMPORTABLE.fullmatch(policy)) and not Path(policy).exists():
         policy = imported(*match.groups())
     if policy is None or isinstance(policy, (str, PathLike, *_OWN[kind])):

@@ -146,7 +146,7 @@ def test_an_object_a_class_and_a_factory_are_all_policies():
         ({"policies": ["laxity"]}, "must be a map"),
         ({"policies": {"mine": 7}}, "mine is 7; expected an object with decide"),
         ({"policies": {"mine": CellController}}, "expected an object with decide"),
-        ({"policies": {"mine": SimpleNamespace(decide=lambda state: None)}}, "decide gave NoneType"),
+        ({"policies": {"mine": "lab/rules.py:Flat"}}, "from its folder, write rules:Flat"),
         ({"seeds": 0}, "seeds is 0"),
         ({"seeds": 10**6}, "from 1 to 1,000"),
         ({"seed": -1}, "seed is -1"),

@@ -6,23 +6,26 @@ order, and what is left to decide is how much room to use now. That is the actio
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, get_args
 
 import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
 from ebbline.cell.batch import Batch
-from ebbline.cell.core import CellPolicy, plan
+from ebbline.cell.core import CellPolicy
 from ebbline.cell.groups import OneGroup, PerGroup
-from ebbline.cell.history import History, observe
+from ebbline.cell.history import History
 from ebbline.cell.rules import Laxity
 from ebbline.checks import shown
 from ebbline.files import StrPath
 from ebbline_sdk.cell.episodes import Episode, Part, episodes
+from ebbline_sdk.cell.harness import InCore
 from ebbline_sdk.cell.scenario import CellScenario
-from ebbline_sdk.cell.simulator import Simulation
+from ebbline_sdk.cell.simulator import Queues
 from ebbline_sdk.comparison import EvaluationError
+from ebbline_sdk.deciders import blaming
 from ebbline_sdk.scenario import load_scenario
 from ebbline_sdk.schema import ScenarioError
 
@@ -77,7 +80,7 @@ class CellEnv(gymnasium.Env[Observation, np.int64]):
         loaded = load_scenario(scenario)
         if not isinstance(loaded, CellScenario):
             raise ScenarioError(f"{loaded.name} is a {loaded.kind} scenario; this environment needs a cell's")
-        if part not in ("train", "fit", "validate", "evaluate"):
+        if part not in get_args(Part):
             raise ScenarioError(f"part is {shown(part)}; expected train, fit, validate or evaluate")
         self.scenario, self._part = loaded, part
         self.observation_space = gymnasium.spaces.Box(
@@ -89,7 +92,7 @@ class CellEnv(gymnasium.Env[Observation, np.int64]):
     @staticmethod
     def policy(act: Callable[[Observation], Any]) -> CellPolicy:
         """`act(observation) -> action` as a policy for `ebbline_sdk.evaluate` or a `CellController`."""
-        return _Agent(act)
+        return _Agent(partial(blaming, "the agent failed", act))
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -100,36 +103,19 @@ class CellEnv(gymnasium.Env[Observation, np.int64]):
             self._waiting = [
                 self._drawn.each[place] for place in self.np_random.permutation(len(self._drawn.each))
             ]
-        self.simulation = Simulation(replace(self._drawn, each=[self._waiting.pop()]))
-        self._history, self._late_bytes = History.blank(self.simulation.batch()), 0.0
-        return self._observe(np.zeros(1)), {}
+        self.queues = Queues(replace(self._drawn, each=[self._waiting.pop()]))
+        self._core = InCore(self.queues)
+        return observations(self._core.batch, self._core.history)[0], {}
 
     def step(self, action: np.int64) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        simulation, e = self.simulation, self.simulation.episodes
-        if simulation.done:
+        queues, core, e = self.queues, self._core, self.queues.episodes
+        if queues.done:
             raise gymnasium.error.ResetNeeded("the episode has ended; call reset")
-        _headroom(action)
-        qos, rate_bps, _, granted_bps = plan(self._batch, self._history, _Agent(lambda _: action))
-        now = np.s_[:, simulation.slot : simulation.slot + 1]
-        simulation.step(rate_bps, qos)
-
-        whole = simulation.outcome()
-        slot = replace(whole, background_bps=whole.background_bps[now], managed_bps=whole.managed_bps[now])
-        excess_bytes, late_bytes = slot.excess_bytes.item(), float(whole.late_bytes.sum()) - self._late_bytes
-        self._late_bytes += late_bytes
+        _headroom(action)  # a slot with no rows would not look at it
+        excess_bytes, late_bytes = queues.costs(core.step(_Agent(lambda _: action))).ravel().tolist()
         reward = -(excess_bytes + e.late_weight * late_bytes) / (e.target_bps * e.slot_s / 8)
         info = {"excess_bytes": excess_bytes, "late_bytes": late_bytes}
-        return self._observe(granted_bps), reward, False, simulation.done, info
-
-    def _observe(self, granted_bps: PerGroup) -> Observation:
-        simulation = self.simulation
-        self._batch = simulation.batch()
-        background_bps, sent_bps = (
-            series[:, simulation.slot] for series in (simulation.background_bps, simulation.managed_bps)
-        )
-        self._history = observe(self._history, self._batch, background_bps, granted_bps, sent_bps)
-        observation: Observation = observations(self._batch, self._history)[0]
-        return observation
+        return observations(core.batch, core.history)[0], reward, False, queues.done, info
 
 
 def _headroom(action: Any) -> float:

@@ -57,6 +57,13 @@ class Episodes:
     def slots(self) -> int:
         return len(self.each[0].background_bps) - 1
 
+    @property
+    def crowd(self) -> int:
+        """About how many rows wait at once if none is sent early. A slot's time and memory go by this."""
+        loads = [episode.workload for episode in self.each]
+        waiting = sum(float(load.tolerance_s.sum()) for load in loads) / (self.slots * self.slot_s)
+        return max(round(waiting), sum(len(load.link_bps) for load in loads), len(loads))
+
 
 def episodes(scenario: CellScenario, part: Part = "evaluate", draws: int = 1, seed: int = 0) -> Episodes:
     """`draws` workloads on each of the part's blocks, draw by draw. A draw does not depend on how many follow."""

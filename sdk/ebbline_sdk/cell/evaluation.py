@@ -1,7 +1,7 @@
 """Cell policies, the baselines and the bound on the same held-out episodes."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
@@ -18,8 +18,8 @@ from ebbline_sdk.cell.baselines import baselines
 from ebbline_sdk.cell.bound import Hindsight
 from ebbline_sdk.cell.episodes import Episodes, blocks, episodes, unheld_digest
 from ebbline_sdk.cell.figures import Outcome
-from ebbline_sdk.cell.harness import simulate, unguarded
-from ebbline_sdk.cell.planning import Planner, part_of, planning_table
+from ebbline_sdk.cell.harness import Tick, simulate, unguarded
+from ebbline_sdk.cell.planning import Lowest, Planner, planning_table
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_sdk.comparison import Comparison, EvaluationError, Figure, Options, Result
 
@@ -31,6 +31,9 @@ PLANNING_EPISODES = 3
 
 _BATCH_SLOTS = 2_000_000
 """Episodes run side by side up to this many slots in all, which bounds the memory that timelines take."""
+
+_SOURCE = (str, PathLike, type(None))
+"""A policy that is loaded here, and is not a user's object."""
 
 _MORE, _CLASSES = "Excesses and lateness", "Bytes sent in time, by class"
 FIGURES = (
@@ -72,9 +75,8 @@ def evaluate(scenario: CellScenario, policies: Mapping[str, Any], options: Optio
         """A baseline gives way to a judged policy of the same name."""
         return own(f"{name} (baseline)") if name in judged else name
 
-    with tqdm(bar_format="tuning the rule", disable=not options.progress, leave=False):
-        everyone = judged | {own(name): rule for name, rule in baselines(scenario).items()}
-    results, shown, lowest, notes = {}, {}, {}, _notes(scenario, trials)
+    everyone = judged | {own(name): rule for name, rule in baselines(scenario, options.progress).items()}
+    results, shown, notes = {}, {}, _notes(scenario, trials)
     total = len(everyone) * len(trials.each) * trials.slots
     with tqdm(total=total, desc="simulating", unit="slot", disable=not options.progress, leave=False) as bar:
         for name, policy in everyone.items():
@@ -83,19 +85,16 @@ def evaluate(scenario: CellScenario, policies: Mapping[str, Any], options: Optio
     if options.bound:
         results[own("bound")], note = _bound(trials)
         notes.append(note)
-    planned = {
-        name: policy
-        for name, policy in everyone.items()
-        if options.planning or (options.planning is None and quick and isinstance(policy, CellPolicy))
-    }
-    if planned:
-        planner = Planner(episodes(scenario, "evaluate", math.ceil(PLANNING_EPISODES / held), options.seed))
-        for name, policy in tqdm(planned.items(), "planning", disable=not options.progress, leave=False):
-            lowest[name] = planner.lowest(policy)
-        lowest[own("bound")] = planner.bound
-    if options.planning is None and len(planned) < len(everyone):
-        slow = ", ".join(name for name in everyone if name not in planned) if quick else "episodes this long"
-        notes.append(f"Planning is slow for {slow}; --planning asks for it.")
+    objects = [name for name, policy in policies.items() if not isinstance(policy, _SOURCE)]
+    planned = everyone if options.planning else {}
+    if options.planning is None:
+        if quick and not (
+            judged and len(objects) == len(judged)
+        ):  # the baselines alone are not worth the wait
+            planned = {name: policy for name, policy in everyone.items() if name not in objects}
+        if slow := ", ".join(objects) if quick else "episodes this long":
+            notes.append(f"Planning is slow for {slow}; --planning asks for it.")
+    lowest = _lowest(scenario, planned, objects, own("bound"), options) if planned else {}
     if bare := [
         name for name, policy in judged.items() if isinstance(policy, CellPolicy) and not policy.guarded
     ]:
@@ -118,7 +117,7 @@ def evaluate(scenario: CellScenario, policies: Mapping[str, Any], options: Optio
 
 
 def _loaded(policy: Any, guard: bool) -> Any:
-    if policy is None or isinstance(policy, str | PathLike | CellPolicy):
+    if isinstance(policy, (*_SOURCE, CellPolicy)):
         return load_policy(policy) if guard else unguarded(load_policy(policy))
     return policy
 
@@ -139,7 +138,7 @@ def _check_unseen(scenario: CellScenario, infos: Mapping[str, Mapping[str, Any]]
             )
 
 
-def _run(trials: Episodes, policy: Any, tick: Callable[[int], object]) -> tuple[dict[str, Floats], Outcome]:
+def _run(trials: Episodes, policy: Any, tick: Tick) -> tuple[dict[str, Floats], Outcome]:
     """Each episode's figures, and the one that the charts show in full."""
     busiest = int(np.argmax([episode.background_bps.sum() for episode in trials.each if episode.draw == 0]))
     parts, step = [], max(1, _BATCH_SLOTS // trials.slots)
@@ -148,7 +147,7 @@ def _run(trials: Episodes, policy: Any, tick: Callable[[int], object]) -> tuple[
         by_class = {class_key(name): shares for name, shares in outcome.in_time_by_class().items()}
         parts.append(outcome.figures() | by_class)
         if start <= busiest < start + step:
-            shown = part_of(outcome, busiest - start, replace(trials, each=[trials.each[busiest]]))
+            shown = outcome.only(busiest - start)
     return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}, shown
 
 
@@ -163,6 +162,16 @@ def _bound(trials: Episodes) -> tuple[Result, str]:
     if period > 1:
         note += f" It takes {period} slots as one here, which can only lower it."
     return Result("bound", {"cost_bytes": min(trials.late_weight, 1.0) * np.array(unfitted)}), note
+
+
+def _lowest(
+    scenario: CellScenario, policies: Mapping[str, Any], objects: list[str], bound: str, options: Options
+) -> dict[str, Lowest]:
+    draws = math.ceil(PLANNING_EPISODES / len(blocks(scenario, "evaluate")))
+    planner = Planner(episodes(scenario, "evaluate", draws, options.seed))
+    each = tqdm(policies.items(), "planning", disable=not options.progress, leave=False)
+    lowest = {name: planner.lowest(policy, batched=name not in objects) for name, policy in each}
+    return lowest | {bound: planner.bound}
 
 
 def _notes(scenario: CellScenario, trials: Episodes) -> list[str]:

@@ -1,6 +1,7 @@
 """What came of some episodes, and the figures that score it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,14 @@ from ebbline_sdk.cell.episodes import Episodes
 
 _ROUNDING = 1e-9
 """A load within this share of the target is on it."""
+
+
+def excess_bytes(
+    background_bps: Floats, managed_bps: Floats, target_bps: Floats | float, slot_s: float
+) -> Floats:
+    """The bytes that a slot has over the target, less what the background alone puts over it."""
+    over_bps = managed_bps - np.maximum(target_bps - background_bps, 0.0)
+    return np.where(over_bps > _ROUNDING * target_bps, over_bps, 0.0) * (slot_s / 8)
 
 
 @dataclass(frozen=True)
@@ -32,10 +41,9 @@ class Outcome:
 
     @property
     def excess_bytes(self) -> Floats:
-        """For each slot, the bytes over the target, less what the background alone puts over it."""
-        target_bps = self.episodes.target_bps
-        over_bps = self.managed_bps - np.maximum(target_bps - self.background_bps, 0.0)
-        return np.where(over_bps > _ROUNDING * target_bps, over_bps, 0.0) * (self.episodes.slot_s / 8)
+        """For each slot of each episode."""
+        e = self.episodes
+        return excess_bytes(self.background_bps, self.managed_bps, e.target_bps, e.slot_s)
 
     @property
     def cost_bytes(self) -> Floats:
@@ -77,5 +85,22 @@ class Outcome:
             )
         return shares
 
+    def only(self, place: int) -> "Outcome":
+        """What came of one of the episodes. It shares no memory with the others."""
+        own = self.episode == place
+        columns = {name: getattr(self, name) for name in _COLUMNS}
+        columns = {name: column[[place] if column.ndim > 1 else own] for name, column in columns.items()}
+        columns["episode"] -= place
+        return Outcome(replace(self.episodes, each=[self.episodes.each[place]]), **columns)
+
     def _total(self, column: NDArray[np.generic]) -> Floats:
         return np.bincount(self.episode, column.astype(float), len(self.managed_bps)).astype(float)
+
+
+_COLUMNS = [field.name for field in fields(Outcome) if field.name != "episodes"]
+
+
+def joined(episodes: Episodes, outcomes: Sequence[Outcome]) -> Outcome:
+    """The outcome of `episodes`, from that of each one."""
+    outcomes = [replace(outcome, episode=outcome.episode + place) for place, outcome in enumerate(outcomes)]
+    return Outcome(episodes, *(np.concatenate([getattr(one, name) for one in outcomes]) for name in _COLUMNS))

@@ -7,21 +7,16 @@ Targets are tried by bisection on a ladder down from the capacity. A target that
 and the rung below it was seen not to be.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ebbline.cell.batch import Batch
-from ebbline.cell.core import CellPolicy
-from ebbline.cell.state import Floats
 from ebbline.units import format_rate
 from ebbline_sdk.cell.bound import Hindsight
 from ebbline_sdk.cell.episodes import Episode, Episodes
-from ebbline_sdk.cell.figures import Outcome
-from ebbline_sdk.cell.harness import in_core, simulate
-from ebbline_sdk.cell.simulator import Simulation
+from ebbline_sdk.cell.harness import costs, fits_core, simulate
 from ebbline_sdk.tables import Table
 
 ALLOWANCE = 0.01
@@ -32,6 +27,9 @@ STEP = 0.98
 
 RUNGS = 512
 """The lowest rung is a thirty-thousandth of the capacity."""
+
+_FREE_CROWD = 4_000
+"""Up to about this many rows, a slot's time goes on calls and not on rows."""
 
 Lowest = dict[str, float | None]
 """For each of `TOLERANCES`, the lowest target in bit/s, or None where not even the capacity is kept."""
@@ -56,45 +54,70 @@ class Planner:
         def unfitted(name: str, target_bps: float) -> float:
             return sum(network.unfitted_bytes(target_bps) for network in networks[name])
 
-        def fits(targets: Mapping[str, float]) -> list[bool]:
-            return [unfitted(name, target) <= self._allowed_bytes for name, target in targets.items()]
+        def fits(rungs: Mapping[str, list[int]]) -> list[list[bool]]:
+            return [
+                [unfitted(name, self._ladder_bps[rung]) <= self._allowed_bytes for rung in own]
+                for name, own in rungs.items()
+            ]
 
         # What does not fit under the target can go over it and be in time, if all fits under the capacity.
-        self._floor = self._bisect(
-            fits, {name: 0 if unfitted(name, episodes.capacity_bps) else RUNGS for name in TOLERANCES}
-        )
+        failing = {name: 0 if unfitted(name, episodes.capacity_bps) else RUNGS for name in TOLERANCES}
+        self._floor = _bisect(fits, failing, 1)
         self.bound = self._rates(self._floor)
 
-    def lowest(self, policy: Any) -> Lowest:
-        """No policy keeps a target that the bound does not, so the search starts there."""
-        return self._rates(self._bisect(lambda targets: self._keeps(policy, targets), self._floor))
+    def lowest(self, policy: Any, *, batched: bool = True) -> Lowest:
+        """No policy keeps a target that the bound does not, so the search starts there.
 
-    def _bisect(
-        self, keeps: Callable[[Mapping[str, float]], Sequence[bool]], failing: Mapping[str, int]
-    ) -> dict[str, int]:
-        """For each variant, the first rung that is not kept, given one that is known not to be."""
-        kept, failed = dict.fromkeys(failing, -1), dict(failing)
-        while rungs := {
-            name: (kept[name] + low) // 2 for name, low in failed.items() if low > kept[name] + 1
-        }:
-            answers = keeps({name: float(self._ladder_bps[rung]) for name, rung in rungs.items()})
-            for (name, rung), answer in zip(rungs.items(), answers, strict=True):
-                (kept if answer else failed)[name] = rung
-        return failed
+        `batched` says that the policy plans many cells about as quickly as a few, so rungs are tried ahead.
+        """
+        ahead = 1
+        if batched and fits_core(self._episodes, policy):
+            ahead = int(np.clip(np.log2(_FREE_CROWD / (len(TOLERANCES) * self._episodes.crowd)), 1, 3))
+        return self._rates(_bisect(lambda rungs: self._keeps(policy, rungs), self._floor, ahead))
 
     def _rates(self, failed: Mapping[str, int]) -> Lowest:
         return {name: float(self._ladder_bps[rung - 1]) if rung else None for name, rung in failed.items()}
 
-    def _keeps(self, policy: Any, targets: Mapping[str, float]) -> list[bool]:
-        trials = [replace(self._episodes, each=self._variants[n], target_bps=t) for n, t in targets.items()]
-        if isinstance(policy, CellPolicy) and not self._episodes.site.model_dump(exclude_defaults=True):
-            outcomes = _SideBySide(trials).run(policy)
+    def _keeps(self, policy: Any, rungs: Mapping[str, list[int]]) -> list[list[bool]]:
+        e, targets = self._episodes, self._ladder_bps[list(rungs.values())]
+        if fits_core(e, policy):
+            trials = replace(e, each=[episode for name in rungs for episode in self._variants[name]])
+            found = costs(trials, policy, targets.T.repeat(len(e.each), axis=1))
+            excess, late = found.reshape(2, -1, len(rungs), len(e.each)).sum(3).transpose(0, 2, 1)
         else:
-            outcomes = [simulate(trial, policy) for trial in trials]
-        return [
-            bool(not outcome.late_bytes.any() and outcome.excess_bytes.sum() <= self._allowed_bytes)
-            for outcome in outcomes
-        ]
+            outcomes = [
+                simulate(replace(e, each=self._variants[name], target_bps=target), policy)
+                for name, (target,) in zip(rungs, targets.tolist(), strict=True)
+            ]
+            excess = np.array([[outcome.excess_bytes.sum()] for outcome in outcomes])
+            late = np.array([[outcome.late_bytes.sum()] for outcome in outcomes])
+        kept: list[list[bool]] = ((late == 0) & (excess <= self._allowed_bytes)).tolist()
+        return kept
+
+
+def _bisect(
+    keeps: Callable[[Mapping[str, list[int]]], list[list[bool]]], failing: Mapping[str, int], ahead: int
+) -> dict[str, int]:
+    """For each variant, the first rung that is not kept, given one that is known not to be.
+
+    `keeps` is asked at once about every rung that the next `ahead` halvings could need.
+    """
+    kept, failed = dict.fromkeys(failing, -1), dict(failing)
+    while unsettled := [name for name in failed if failed[name] > kept[name] + 1]:
+        rungs = {name: _middles(kept[name], failed[name], ahead) for name in unsettled}
+        for name, answers in zip(unsettled, keeps(rungs), strict=True):
+            known = dict(zip(rungs[name], answers, strict=True))
+            while failed[name] > kept[name] + 1 and (rung := (kept[name] + failed[name]) // 2) in known:
+                (kept if known[rung] else failed)[name] = rung
+    return failed
+
+
+def _middles(kept: int, failed: int, halvings: int) -> list[int]:
+    """The 2^halvings − 1 rungs at which so many halvings could look. A short span repeats some."""
+    if not halvings:
+        return []
+    middle = (kept + failed) // 2
+    return [max(middle, 0), *_middles(kept, middle, halvings - 1), *_middles(middle, failed, halvings - 1)]
 
 
 def planning_table(found: Mapping[str, Lowest], uncontrolled: str) -> Table:
@@ -119,37 +142,6 @@ def planning_table(found: Mapping[str, Lowest], uncontrolled: str) -> Table:
         + " None: something is late at any target."
         * any(None in row.values() for row in found.values()),
     )
-
-
-class _SideBySide(Simulation):
-    """Trials with a target each, in one pass. A slot of a few cells costs hardly more than a slot of one."""
-
-    def __init__(self, trials: Sequence[Episodes]) -> None:
-        super().__init__(replace(trials[0], each=[episode for trial in trials for episode in trial.each]))
-        self._trials = trials
-        self._target_bps: Floats = np.repeat([trial.target_bps for trial in trials], len(trials[0].each))
-
-    def batch(self) -> Batch:
-        return replace(super().batch(), target_bps=self._target_bps)
-
-    def run(self, policy: CellPolicy) -> list[Outcome]:
-        plans = in_core(self, policy)
-        while not self.done:
-            self.step(*next(plans))
-        whole, count = self.outcome(), len(self._trials[0].each)
-        return [part_of(whole, place * count, trial) for place, trial in enumerate(self._trials)]
-
-
-def part_of(outcome: Outcome, first: int, episodes: Episodes) -> Outcome:
-    """The outcome of `episodes`, which were those from `first` on."""
-    end = first + len(episodes.each)
-    own = (first <= outcome.episode) & (outcome.episode < end)
-    columns = {
-        name: column[first:end].copy() if column.ndim > 1 else column[own]
-        for name, column in vars(outcome).items()
-        if name != "episodes"
-    }
-    return Outcome(episodes=episodes, **columns | {"episode": columns["episode"] - first})
 
 
 def _stretched(episode: Episode, scale: float, episodes: Episodes) -> Episode:

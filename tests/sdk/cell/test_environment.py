@@ -37,7 +37,7 @@ def test_rewards_add_up_to_the_cost_that_evaluation_finds(env):
         assert not terminated
     assert len(rewards) == 60 and late_bytes > 0
 
-    agent, episodes = env.unwrapped.policy(act), env.unwrapped.simulation.episodes
+    agent, episodes = env.unwrapped.policy(act), env.unwrapped.queues.episodes
     for policy in (agent, CellController(agent)):
         assert simulate(episodes, policy).cost_bytes == pytest.approx(
             -sum(rewards) * 20e6 * 120 / 8, rel=1e-6
@@ -48,7 +48,7 @@ def test_rewards_add_up_to_the_cost_that_evaluation_finds(env):
 
 def test_action_zero_is_the_laxity_rule(env):
     env.reset(seed=0)
-    episodes = env.unwrapped.simulation.episodes
+    episodes = env.unwrapped.queues.episodes
     agent, rule = (
         simulate(episodes, env.unwrapped.policy(lambda _: 0)),
         simulate(episodes, load_policy("laxity")),
@@ -61,7 +61,7 @@ def test_a_wrong_action_is_refused_and_no_slot_passes(env, action):
     env.reset(seed=0)
     with pytest.raises(EbblineError, match="one of 0 to 6"):
         env.unwrapped.step(action)
-    assert env.unwrapped.simulation.slot == 0
+    assert env.unwrapped.queues.slot == 0
 
 
 def test_a_handset_scenario_is_refused():

@@ -16,23 +16,30 @@ JUMP = 0.02
 """The chance, in each slot, that a background carries on from another moment at a like level."""
 
 
+def drawn(
+    scenario: CellScenario, part: Part, count: int, rng: np.random.Generator
+) -> tuple[Episodes, Episodes]:
+    """Fresh episodes on all the part's blocks in turn, and up to `count` of them that have uploads."""
+    every = episodes(scenario, part, -(-count // len(blocks(scenario, part))), int(rng.integers(1, 2**31)))
+    busy = [episode for episode in every.each if len(episode.workload.ue)]
+    return every, replace(every, each=[busy[place] for place in rng.permutation(len(busy))[:count]])
+
+
 def varied(
     scenario: CellScenario, part: Part, count: int, rng: np.random.Generator, jump: float = JUMP
 ) -> Episodes:
     """Up to `count` episodes on the part's blocks. A trace's are spliced, and scaled at random."""
-    days = len(blocks(scenario, part))
-    drawn = episodes(scenario, part, -(-count // days), int(rng.integers(1, 2**31)))
-    busy = [episode for episode in drawn.each if len(episode.workload.ue)]
-    each = [busy[place] for place in rng.permutation(len(busy))[:count]]
+    every, some = drawn(scenario, part, count, rng)
     if scenario.measured is None:
-        return replace(drawn, each=each)
+        return some
+    each = some.each
     if scenario.uploads is None:
-        ring = np.concatenate([episode.background_bps[1:] for episode in drawn.each[:days]])
-        backgrounds = spliced(ring, 1.5 * drawn.target_bps, (len(each), drawn.slots + 1), jump, rng)
+        ring = np.concatenate([episode.background_bps[1:] for episode in every.each if episode.draw == 0])
+        backgrounds = spliced(ring, 1.5 * some.target_bps, (len(each), some.slots + 1), jump, rng)
     else:  # logged uploads keep their place in the day
         backgrounds = np.stack([episode.background_bps for episode in each])
-    backgrounds = np.minimum(backgrounds * SCALE ** rng.uniform(-1, 1, (len(each), 1)), drawn.capacity_bps)
-    return replace(drawn, each=[replace(e, background_bps=b) for e, b in zip(each, backgrounds, strict=True)])
+    backgrounds = np.minimum(backgrounds * SCALE ** rng.uniform(-1, 1, (len(each), 1)), some.capacity_bps)
+    return replace(some, each=[replace(e, background_bps=b) for e, b in zip(each, backgrounds, strict=True)])
 
 
 def spliced(

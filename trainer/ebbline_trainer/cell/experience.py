@@ -22,7 +22,7 @@ from ebbline.cell.pricing import HEADROOMS
 from ebbline.cell.state import Flags, Floats, Ints
 from ebbline_sdk.cell.episodes import Episodes
 from ebbline_sdk.cell.figures import Outcome
-from ebbline_sdk.cell.harness import in_core
+from ebbline_sdk.cell.harness import InCore
 from ebbline_sdk.cell.simulator import Simulation
 from ebbline_trainer.cell.actor import Explorer
 
@@ -86,16 +86,16 @@ def collect(
     policy: Explorer, episodes: Episodes, sampling: Sampling, rng: np.random.Generator
 ) -> tuple[Transitions, Outcome]:
     simulation, count = Simulation(episodes), len(episodes.each)
-    planner = in_core(simulation, policy)
+    core = InCore(simulation)
     slots: list[Record] = []
     while not simulation.done:
         rows = simulation.rows
-        simulation.step(*next(planner))
+        core.step(policy)
         if not len(rows):
             continue
         content = rows[policy.given]
-        background_bps = simulation.background_bps[:, simulation.slot]
-        left_bps = episodes.target_bps - simulation.managed_bps[:, simulation.slot]
+        background_bps = simulation.background_bps
+        left_bps = episodes.target_bps - simulation.managed_bps
         slots.append(
             Record(
                 cell=policy.inputs["cell"],
@@ -109,7 +109,7 @@ def collect(
                 bid=policy.bid,
                 can_end=policy.can_end,
                 marginal=policy.marginal,
-                sent=(simulation.remaining_bytes[content] == 0) | policy.on_the_edge,
+                sent=~_among(content, simulation.rows) | policy.on_the_edge,
             )
         )
     record, outcome = Record(*map(np.concatenate, zip(*slots, strict=True))), simulation.outcome()
@@ -158,6 +158,12 @@ def transitions(record: Record, following: Ints, held: Ints, steps: int) -> Tran
         record.can_end[later],
     )
     return Transitions(*(torch.from_numpy(np.asarray(column, np.float32)) for column in columns))
+
+
+def _among(content: Ints, rows: Ints) -> Flags:
+    """Whether each content is one of `rows`, which are sorted. `np.isin` would sort them again."""
+    found: Flags = np.append(rows, -1)[rows.searchsorted(content)] == content
+    return found
 
 
 def _as_headroom(level_bps: Floats, frame: Outlook) -> Floats:

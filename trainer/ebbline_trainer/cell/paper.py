@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,11 +18,12 @@ from ebbline.cell.paper import INPUTS, Paper, Scaling, available_bps
 from ebbline.cell.policy import load_policy
 from ebbline.cell.state import Flags, Floats, Ints, Levels
 from ebbline_sdk.cell.baselines import tuned_rule
-from ebbline_sdk.cell.episodes import Episodes, Part, blocks, episodes, unheld_digest
-from ebbline_sdk.cell.harness import in_core, simulate, unguarded
+from ebbline_sdk.cell.episodes import Episodes, Part, unheld_digest
+from ebbline_sdk.cell.harness import InCore, simulate, unguarded
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_sdk.cell.simulator import Simulation
 from ebbline_trainer.cell import checkpoint
+from ebbline_trainer.cell.augment import drawn
 from ebbline_trainer.cell.checkpoint import Checkpoint
 from ebbline_trainer.cell.replay import Replay
 from ebbline_trainer.cell.targets import double_q
@@ -117,16 +117,16 @@ def collect(
     """
     simulation, actor = Simulation(trials), _Actor(network, scaling, epsilon, rng)
     actor.guarded = False
-    planner = in_core(simulation, actor)
+    core = InCore(simulation)
     record = []
     while not simulation.done:
         rows, now = simulation.rows, simulation.slot
-        simulation.step(*next(planner))
+        core.step(actor)
         if len(rows):
             when = np.full(len(rows), now)
             record.append((rows[actor.given], when, actor.row, actor.action, actor.excused, actor.q.max(1)))
     content, slot, row, action, excused, q = map(np.concatenate, zip(*record, strict=True))
-    outcome, episode = simulation.outcome(), simulation.episode[content]
+    outcome, episode = simulation.outcome(), simulation.contents.episode[content]
 
     load = (outcome.background_bps + outcome.managed_bps) / trials.target_bps
     cell_reward = reward(load, False, np.arange(trials.slots), trials.slots)
@@ -228,6 +228,4 @@ def scaling_for(trials: Episodes) -> Scaling:
 def _some(scenario: CellScenario, part: Part, rng: np.random.Generator) -> Episodes:
     """One round's episodes, from blocks of the part that have uploads."""
     count = int(np.clip(ROUND_SLOTS // scenario.slots, 1, MAX_EPISODES))
-    drawn = episodes(scenario, part, -(-count // len(blocks(scenario, part))), int(rng.integers(1, 2**31)))
-    busy = [episode for episode in drawn.each if len(episode.workload.ue)]
-    return replace(drawn, each=[busy[place] for place in rng.permutation(len(busy))[:count]])
+    return drawn(scenario, part, count, rng)[1]
