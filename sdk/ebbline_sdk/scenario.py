@@ -28,7 +28,9 @@ def load_scenario(source: "StrPath | Scenario") -> Scenario:
         content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise ScenarioError(f"cannot read {path}: {error.strerror}") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except UnicodeDecodeError:
+        raise ScenarioError(f"{path} is not UTF-8 text, as TOML must be") from None
+    except tomllib.TOMLDecodeError as error:
         raise ScenarioError(f"{path} is not TOML: {error}") from None
     try:
         model = _model(path, content.get("kind"))
@@ -55,7 +57,8 @@ def _model(path: Path, kind: object) -> "type[CellScenario] | type[HandsetScenar
         from ebbline_sdk.handset.scenario import HandsetScenario
 
         return HandsetScenario
-    raise ScenarioError(f'{path}: kind: expected "cell" or "handset", not {shown(kind)}')
+    found = "" if kind is None else f", not {shown(kind)}"
+    raise ScenarioError(f'{path}: kind: expected "cell" or "handset"{found}')
 
 
 def _faults(path: Path, error: ValidationError) -> list[str]:

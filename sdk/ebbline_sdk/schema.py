@@ -16,7 +16,7 @@ class ScenarioError(EbblineError):
 class Section(BaseModel):
     """A table of a scenario file. A key that it does not know is a mistake, not a comment."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, populate_by_name=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 def _beside_scenario(path: Path, info: ValidationInfo) -> Path:

@@ -96,5 +96,5 @@ def test_the_real_trainer_gives_a_file_exactly_where_it_wins(train_each, tmp_pat
 
 
 def test_a_fleet_with_nothing_to_train_is_an_error(train_each):
-    with pytest.raises(FleetError, match="none of the 1 cells could be trained; 'A': its trace is too short"):
+    with pytest.raises(FleetError, match="none of the 1 cells could be used; 'A': its trace is too short"):
         train_each({"A": 12})

@@ -10,8 +10,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import click
-
 from ebbline.files import BUNDLED, StrPath, read_policy, write_atomically
 from ebbline.wire.folder import policy_file_name
 from ebbline_sdk.cell.episodes import blocks
@@ -60,7 +58,7 @@ def train_each(
     preset: str = "default",
     effort: float = 1.0,
 ) -> Trained:
-    """What `ebbline train --each` does: train the cells that `output` lacks, and print the table."""
+    """Train the cells that the folder `output` lacks a result for."""
     folder = Path(output)
     if folder.is_file() or folder.suffix.lower() == ".onnx":
         raise FleetError(f"with --each the output is a folder of policies, not a file such as {output}")
@@ -71,7 +69,7 @@ def train_each(
     start = _digest(BUNDLED / "cell.onnx")
     prints = {name: fingerprint(cell, settings, start) for name, cell in fleet.cells.items()}
 
-    results, skipped = {}, dict(fleet.skipped)
+    results: dict[str, Any] = {}
     with closing(Journal(folder / JOURNAL)) as journal:
         for name, made_from in prints.items():
             entry, path = journal.get(name), folder / policy_file_name(name)
@@ -82,18 +80,11 @@ def train_each(
         with closing(run):
             for name, result in run:
                 if isinstance(result, str):
-                    skipped[name] = result
+                    results[name] = result
                 else:
                     results[name] = _keep(folder / policy_file_name(name), *result, journal.get(name))
                     journal.put(name, prints[name], results[name])
-    if not results:
-        name, reason = next(iter(skipped.items()), ("", "the columns of --each are empty"))
-        raise FleetError(f"none of the {len(skipped):,} cells could be trained; {name!r}: {reason}")
-    trained = Trained(
-        {name: results[name] for name in prints if name in results}, dict(sorted(skipped.items()))
-    )
-    click.echo(str(trained))
-    return trained
+    return Trained(*fleet.sorted_out(results))
 
 
 def _train(cell: CellScenario, settings: dict[str, Any]) -> tuple[bytes, dict[str, Any]]:

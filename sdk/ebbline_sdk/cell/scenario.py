@@ -9,11 +9,14 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from ebbline.errors import UnitError
 from ebbline.units import format_duration, parse_rate
-from ebbline_sdk.schema import Duration, Rate, ScenarioError, Section, Size
+from ebbline_sdk.schema import Duration, ScenarioError, Section, Size
 from ebbline_sdk.traces import Slots, Trace, TraceSource, Uploads, UploadSource
 
 MAX_SLOTS = 3_000_000
 """Slots in one episode: a month of seconds."""
+
+_READ_FROM = {"trace": {"background"}, "measured": {"background", "slot_s"}, "logged": {"uploads"}}
+"""What a scenario keeps of its files, and the fields that each depends on."""
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 
@@ -27,11 +30,9 @@ class Relative(NamedTuple):
 
 def _rate_or(pattern: str, example: str) -> BeforeValidator:
     def parse(text: object) -> Relative:
-        if isinstance(text, str) and (match := re.fullmatch(rf"(?:(\d*\.?\d+) *[x×*] *)?({pattern})", text)):
-            if amount := float(match[1] or 1):
-                return Relative(amount, match[2])
-        elif isinstance(text, Relative):
-            return text
+        match = isinstance(text, str) and re.fullmatch(rf"(?:(\d*\.?\d+) *[x×*] *)?({pattern})", text)
+        if match and (amount := float(match[1] or 1)):
+            return Relative(amount, match[2])
         try:
             if rate_bps := parse_rate(text):
                 return Relative(rate_bps, "bit/s")
@@ -122,7 +123,7 @@ class CellScenario(Section):
     name: str
     slot_s: Duration = Field(alias="slot")
     duration_s: Duration = Field(alias="duration")
-    capacity_bps: Rate = Field(alias="capacity")
+    capacity: RateOfLoad
     target: RateOfLoad
     late_weight: float = Field(default=2.0, ge=0)
     background: TraceSource | None = None
@@ -132,7 +133,6 @@ class CellScenario(Section):
     traffic: tuple[Traffic, ...] = ()
     uploads: UploadLog | None = None
     site: Site = Site()
-    held: Any = Field(default=None, exclude=True, repr=False)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -140,10 +140,9 @@ class CellScenario(Section):
             raise ValueError("expected exactly one of [[traffic]], [uploads] and family = true")
         if sum((self.background is not None, self.synthetic is not None, self.family)) > 1:
             raise ValueError("expected at most one of [background], [synthetic] and family = true")
-        if self.held is not None:
-            raise ValueError("held: no such key")
-        if self.target.of != "bit/s" and self.background is None:
-            raise ValueError("target: expected a rate, since there is no [background] to relate it to")
+        for key, rate in (("capacity", self.capacity), ("target", self.target)):
+            if rate.of != "bit/s" and self.background is None:
+                raise ValueError(f"{key}: expected a rate, since there is no [background] to relate it to")
         if not 1 <= self.duration_s / self.slot_s <= MAX_SLOTS:
             raise ValueError(
                 f"duration: expected from 1 to {MAX_SLOTS:,} slots of {format_duration(self.slot_s)}"
@@ -162,20 +161,25 @@ class CellScenario(Section):
         """A copy with other values, given as the attributes hold them. It reads no file twice."""
         kept = {name: getattr(self, name) for name in type(self).model_fields}
         copy = self.model_construct(**{**kept, **fields})
-        for cached, sources in (("measured", {"background", "held", "slot_s"}), ("logged", {"uploads"})):
+        for cached, sources in _READ_FROM.items():
             if cached in self.__dict__ and not sources & fields.keys():
                 copy.__dict__[cached] = self.__dict__[cached]
         return copy
 
     def with_trace(self, trace: Trace) -> Self:
-        """A copy whose background is `trace`, held in memory."""
-        return self.changed(held=trace)
+        """A copy whose background is `trace`, so that it needs no file."""
+        copy = self.changed(background=self.background)  # forgets what was read
+        copy.__dict__["trace"] = trace
+        return copy
+
+    @cached_property
+    def trace(self) -> Trace | None:
+        return self.background.read() if self.background else None
 
     @cached_property
     def measured(self) -> Slots | None:
         """The background's trace, slot by slot."""
-        trace = self.held or (self.background and self.background.read())
-        return trace.slots(self.slot_s) if trace else None
+        return self.trace.slots(self.slot_s) if self.trace else None
 
     @cached_property
     def logged(self) -> Uploads | None:
@@ -188,16 +192,21 @@ class CellScenario(Section):
         return slots if self.measured is None else min(slots, len(self.measured.rate_bps))
 
     @cached_property
+    def capacity_bps(self) -> float:
+        return self.rate_bps(self.capacity)
+
+    @cached_property
     def target_bps(self) -> float:
-        amount, of = self.target
-        if self.measured is not None and of != "bit/s":
-            load_bps = self.measured.rate_bps[~self.measured.gaps]
-            amount *= float(load_bps.mean() if of == "mean" else np.percentile(load_bps, int(of[1:])))
-            if amount <= 0:
-                raise ScenarioError(
-                    f"{self.name}: target: the background's {of} is zero; give a rate instead"
-                )
-        return min(amount, self.capacity_bps)
+        return min(self.rate_bps(self.target), self.capacity_bps)
 
     def rate_bps(self, rate: Relative) -> float:
-        return rate.amount * (self.target_bps if rate.of == "target" else 1.0)
+        amount, of = rate
+        if of in ("bit/s", "target"):
+            return amount * (self.target_bps if of == "target" else 1.0)
+        assert self.measured is not None, "checked on loading"
+        load_bps = self.measured.rate_bps[~self.measured.gaps]
+        if not (
+            level_bps := float(load_bps.mean() if of == "mean" else np.percentile(load_bps, int(of[1:])))
+        ):
+            raise ScenarioError(f"{self.name}: the background's {of} is zero; give a rate in its place")
+        return amount * level_bps

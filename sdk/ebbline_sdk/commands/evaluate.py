@@ -4,11 +4,15 @@ import json
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ebbline.commands.connection import connection_options
+
+if TYPE_CHECKING:
+    from ebbline_sdk.comparison import Comparison
+    from ebbline_sdk.fleet.ranking import Ranking
 
 _PATIENCE_S = 5.0
 """A simulation can wait for a busy server: no slot passes meanwhile."""
@@ -21,13 +25,18 @@ _PATIENCE_S = 5.0
     "sources",
     metavar="FILE|module:name",
     multiple=True,
-    help="A policy file, a rule's name, `bundled`, or your own object with decide(state). May be repeated.",
+    help="A file, bundled, laxity, mdop, none, or your own object with decide(state). May be repeated.",
 )
 @connection_options(default=None, help="Judge the server that listens here.")
 @click.option(
-    "--seeds", type=click.IntRange(1), help="How many random draws to run. More narrow the intervals."
+    "--seeds",
+    type=click.IntRange(1),
+    metavar="N",
+    help="How many random draws to run. More narrow the intervals.",
 )
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Chooses the draws.")
+@click.option(
+    "--seed", type=click.IntRange(0), metavar="N", default=0, show_default=True, help="Chooses the draws."
+)
 @click.option("--no-guard", is_flag=True, help="Switch off the guards of policy files and rules.")
 @click.option(
     "--planning/--no-planning",
@@ -35,9 +44,12 @@ _PATIENCE_S = 5.0
     help="Search for the lowest target that a cell could keep.  [default: where it is quick]",
 )
 @click.option(
-    "--each", metavar="COLUMN", multiple=True, help="Run for each cell of a long table. May be repeated."
+    "--each",
+    metavar="COLUMN",
+    multiple=True,
+    help="Run for each cell that COLUMN names; may be repeated. `--each column` takes columns as cells.",
 )
-@click.option("--ray", "ray_address", metavar="ADDRESS", help="With --each, use this Ray cluster.")
+@click.option("--ray", "ray_address", metavar="HOST:PORT", help="With --each, use this Ray cluster.")
 @click.option(
     "--report",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -77,26 +89,14 @@ def evaluate(
         raise click.BadParameter(f"expected a name that ends in .html, not {report}", param_hint="--report")
     if ray_address and not each:
         raise click.UsageError("--ray spreads a fleet's cells over a cluster, so it needs --each")
+    if each and (endpoint is not None or planning):
+        raise click.UsageError("--each does not go with --endpoint or --planning")
     named = sources or (() if endpoint is not None else ("bundled",))
     policies: dict[str, Any] = {source: None if source == "bundled" else source for source in named}
-    if each:
-        if endpoint is not None or no_guard or planning or seed:
-            raise click.UsageError("--each does not go with --endpoint, --no-guard, --planning or --seed")
-        from ebbline_sdk.fleet.command import evaluate_each
+    options: dict[str, Any] = {"seeds": seeds, "seed": seed, "guard": not no_guard}
+    options["progress"] = sys.stderr.isatty()
 
-        evaluate_each(
-            scenario,
-            each=each,
-            policies=policies,
-            ray_address=ray_address,
-            report=report,
-            as_json=as_json,
-            seeds=seeds,
-        )
-        return
-
-    from ebbline_sdk import evaluation
-
+    found: Comparison | Ranking
     with ExitStack() as stack:
         if endpoint is not None:
             from ebbline import Client
@@ -105,18 +105,23 @@ def evaluate(
                 endpoint, timeout_s=_PATIENCE_S, key_file=key_file, server_key=server_key, fallback=False
             )
             policies[endpoint] = stack.enter_context(client)
-        comparison = evaluation.evaluate(
-            scenario,
-            policies,
-            seeds=seeds,
-            seed=seed,
-            guard=not no_guard,
-            planning=planning,
-            progress=sys.stderr.isatty(),
-        )
-        click.echo(json.dumps(comparison.to_json(), indent=2) if as_json else str(comparison))
-        if report:  # a handset's charts ask the policies again, so the client is still open
-            from ebbline_sdk.report import write_report
+        if each:
+            from ebbline_sdk.fleet.evaluation import evaluate_fleet
 
-            write_report(report, "Ebbline report", [comparison])
-            click.echo(f"Wrote {report}", err=True)
+            found = evaluate_fleet(scenario, each, policies, ray_address=ray_address, **options)
+        else:
+            from ebbline_sdk import evaluation
+
+            found = evaluation.evaluate(scenario, policies, planning=planning, **options)
+        click.echo(json.dumps(found.to_json(), indent=2) if as_json else str(found))
+        if report:  # a handset's charts ask the policies again, so the client is still open
+            _write(report, found)
+
+
+def _write(report: Path, found: "Comparison | Ranking") -> None:
+    from ebbline_sdk.fleet.charts import fleet_section
+    from ebbline_sdk.fleet.ranking import Ranking
+    from ebbline_sdk.report import write_report
+
+    write_report(report, "Ebbline report", [fleet_section(found) if isinstance(found, Ranking) else found])
+    click.echo(f"Wrote {report}", err=True)

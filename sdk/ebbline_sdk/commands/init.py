@@ -12,7 +12,7 @@ from ebbline_sdk.commands.trace import described, option_fault, reading_options,
 @click.command()
 @reading_options
 @click.option(
-    "--capacity", metavar="RATE", help="What the cell can carry.  [default: from the unit or the peak]"
+    "--capacity", metavar="RATE", help="What the cell can carry.  [default: from the unit, or twice the peak]"
 )
 @click.option(
     "--target", metavar="RATE", help='The load to stay under: a rate, or "1.2 x mean".  [default: p80]'
@@ -58,4 +58,7 @@ def init(capacity: str | None, target: str | None, output: Path, **keys: Any) ->
     write_atomically(output, data)
     click.echo(described(trace))
     click.echo(f"\nWrote {output}. Its uploads are examples: edit them, or see a first report with")
-    click.echo(f"  ebbline evaluate {shlex.quote(str(output))} --report report.html")
+    evaluate = ["ebbline", "evaluate", str(output), "--report", "report.html"]
+    click.echo(f"  {shlex.join(evaluate)}")
+    if each := [word for column in source.where for word in ("--each", column)]:
+        click.echo(f"To rank every cell of the file:\n  {shlex.join(evaluate + each)}")

@@ -23,7 +23,7 @@ _OPTIONS = [
     click.option("--step", metavar="TIME", help="The time between rows, such as 1s, in place of a column."),
     click.option("--unit", metavar="U", help='What 1 in the column stands for: kbit/s, MB, "50 Mbit/s".'),
     click.option(
-        "--where", metavar="K=V", multiple=True, help="Keep the rows whose column K is V. Repeatable."
+        "--where", metavar="K=V", multiple=True, help="Keep the rows whose column K is V. May be repeated."
     ),
     click.option("--counter/--no-counter", default=None, help="Whether volumes are a running total."),
     click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 01/02/03."),
@@ -63,7 +63,7 @@ def option_fault(error: "ValidationError") -> click.UsageError:
 
 @click.command()
 @reading_options
-@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of text.")
 def trace(as_json: bool, **keys: Any) -> None:
     """Show how a file of measured rates is read.
 

@@ -1,9 +1,10 @@
-"""A fleet's cells: one scenario for each series of a long table."""
+"""A fleet's cells: one scenario for each series of a long or wide table."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
+from typing import Any
 
 from ebbline import __version__
 from ebbline.errors import EbblineError
@@ -27,6 +28,18 @@ class Fleet:
     """By name, in the file's order. Each holds its trace, so it runs where the file is not."""
     skipped: dict[str, str]
     """The cells whose data cannot be used, and why."""
+
+    def sorted_out(
+        self, results: Mapping[str, dict[str, Any] | str]
+    ) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
+        """The results in the cells' order, and every cell that was skipped or failed, with the reason."""
+        done = {name: result for name in self.cells if not isinstance(result := results[name], str)}
+        failed = {name: result for name, result in results.items() if isinstance(result, str)}
+        skipped = dict(sorted((self.skipped | failed).items()))
+        if not done:
+            name, reason = next(iter(skipped.items()), ("", "the columns of --each are empty"))
+            raise FleetError(f"none of the {len(skipped):,} cells could be used; {name!r}: {reason}")
+        return done, skipped
 
 
 def split(scenario: "StrPath | Scenario", each: Sequence[str]) -> Fleet:
@@ -59,7 +72,8 @@ def split(scenario: "StrPath | Scenario", each: Sequence[str]) -> Fleet:
 
 def fingerprint(cell: CellScenario, *settings: object) -> str:
     """A digest of all that decides a cell's result: its scenario, its data, `settings` and this version."""
-    digest = sha256(repr((__version__, cell.changed(background=None), cell.held.step_s, settings)).encode())
-    digest.update(cell.held.time_s.tobytes())
-    digest.update(cell.held.rate_bps.tobytes())
+    assert cell.trace, "`split` gives each cell one"
+    digest = sha256(repr((__version__, cell.changed(background=None), cell.trace.step_s, settings)).encode())
+    digest.update(cell.trace.time_s.tobytes())
+    digest.update(cell.trace.rate_bps.tobytes())
     return digest.hexdigest()

@@ -8,7 +8,7 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout
 from ipaddress import ip_address
 from unittest.mock import patch
 from urllib.parse import urlsplit
@@ -20,37 +20,34 @@ NO_ACCELERATORS = {"TPU": 0}
 """Ray asks a cloud's metadata service about any TPU that it finds, unless it is told that there is none."""
 
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
-_LOOPBACK = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # despite its name, 0 keeps Ray on loopback on any system
+_CLUSTERS = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # despite its name, 0 keeps Ray on loopback on any system
 _OBJECT_STORE_BYTES = 256 * 2**20  # a few cells' traces at a time; the default reserves a third of memory
 _CONNECT_TIMEOUT_S = 5.0
 
 
 @contextmanager
-def on_loopback() -> Iterator[None]:
-    """Whatever Ray starts meanwhile binds to loopback, and has no API server.
+def environment(address: str | None) -> Iterator[None]:
+    """What Ray reads as it is first imported, so whatever may import it runs in here.
 
-    Ray otherwise finds its own address by way of a public DNS server's. And its API server starts even
-    with no dashboard, and probes three clouds' metadata services even with usage statistics off. No option
-    stops that.
+    Left to itself, Ray listens on the address that leads to a public DNS server.
     """
-    with patch.dict(os.environ, {**_QUIET, _LOOPBACK: "0"}):
-        from ray._private import node, ray_constants
+    is_local = address is None or ip_address(_reachable(address)).is_loopback
+    with patch.dict(os.environ, _QUIET | {_CLUSTERS: "0"} if is_local else _QUIET):
+        yield
 
-        with (
-            patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-            patch.object(node.Node, "start_api_server"),
-        ):
-            yield
+
+def without_api_server() -> AbstractContextManager[object]:
+    """Ray starts its API server even with no dashboard, and it probes three clouds' metadata services even
+    with usage statistics off. No option stops either, so this is the one place that reaches into Ray.
+    """
+    return patch("ray._private.node.Node.start_api_server")
 
 
 @contextmanager
 def session(address: str | None) -> Iterator[None]:
     """Ray for as long as the block runs: the cluster at `address`, or else a new one on this machine."""
-    with ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, _QUIET))
-        stack.enter_context(redirect_stdout(sys.stderr))  # where Ray prints that a worker died
-        if address is None or ip_address(_reachable(address)).is_loopback:
-            stack.enter_context(on_loopback())
+    # Ray prints on standard output that a worker died.
+    with environment(address), redirect_stdout(sys.stderr), ExitStack() as stack:
         import ray
 
         if ray.is_initialized():
@@ -60,23 +57,34 @@ def session(address: str | None) -> Iterator[None]:
         stack.callback(ray.shutdown)
         try:
             if address is None:
-                # Whoever reaches Ray's ports can run code, and this machine may have other users.
-                os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
-                ray.init(
-                    "local",
-                    num_gpus=0,
-                    resources=dict(NO_ACCELERATORS),
-                    object_store_memory=_OBJECT_STORE_BYTES,
-                    include_dashboard=False,
-                    logging_level=logging.ERROR,
-                    log_to_driver=False,
-                )
+                _start()
             else:
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-        except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        except (AttributeError, OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             doing = "start Ray" if address is None else f"join Ray at {address}"
             raise FleetError(f"cannot {doing}: {str(error).strip()[:300]}") from None
         yield
+
+
+def _start() -> None:
+    import ray
+
+    if not ip_address(ray.util.get_node_ip_address()).is_loopback:  # type: ignore[no-untyped-call]
+        raise FleetError(
+            f"Ray was imported already, and would listen beyond loopback; set {_CLUSTERS}=0 first"
+        )
+    # Whoever reaches Ray's ports can run code, and this machine may have other users.
+    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
+    with without_api_server():
+        ray.init(
+            "local",
+            num_gpus=0,
+            resources=dict(NO_ACCELERATORS),
+            object_store_memory=_OBJECT_STORE_BYTES,
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+        )
 
 
 def _reachable(address: str) -> str:

@@ -12,7 +12,8 @@ from ebbline.files import StrPath
 from ebbline_sdk.cell.episodes import unheld_digest
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_sdk.evaluation import evaluate
-from ebbline_sdk.fleet.cells import FleetError, fingerprint, split
+from ebbline_sdk.fleet.cells import fingerprint, split
+from ebbline_sdk.fleet.cluster import environment
 from ebbline_sdk.fleet.journal import Journal
 from ebbline_sdk.fleet.policies import Choice, Packed
 from ebbline_sdk.fleet.ranking import FIGURES, Ranking
@@ -26,44 +27,39 @@ def evaluate_fleet(
     policies: Mapping[str, Any] | None = None,
     *,
     ray_address: str | None = None,
-    seeds: int | None = None,
     progress: bool = False,
+    **options: Any,
 ) -> Ranking:
-    """`ebbline_sdk.evaluate` for each cell. An interrupted call leaves what it finished to the next."""
+    """`ebbline_sdk.evaluate` with `options` for each cell. An interrupted call leaves its work to the next."""
     fleet = split(scenario, each)
-    choices = {name: Choice(policy) for name, policy in (policies or {"bundled": None}).items()}
+    with environment(ray_address):  # a user's policy may import Ray, and packing one does
+        choices = {label: Choice(policy) for label, policy in (policies or {"bundled": None}).items()}
 
-    def arguments(name: str) -> tuple[CellScenario, dict[str, Packed], int | None]:
-        return fleet.cells[name], {label: choice.of(name) for label, choice in choices.items()}, seeds
+    def arguments(name: str) -> tuple[CellScenario, dict[str, Packed], dict[str, Any]]:
+        return fleet.cells[name], {label: choice.of(name) for label, choice in choices.items()}, options
 
     prints = {
-        name: fingerprint(cell, seeds, [(label, choice.of(name).digest) for label, choice in choices.items()])
+        name: fingerprint(
+            cell, options, [(label, choice.of(name).digest) for label, choice in choices.items()]
+        )
         for name, cell in fleet.cells.items()
     }
-    failed: dict[str, str] = {}
     with closing(Journal(_journal_path(prints))) as journal:
-        results = {name: entry[1] for name in prints if (entry := journal.get(name))}
+        results: dict[str, Any] = {name: entry[1] for name in prints if (entry := journal.get(name))}
         left = {name: partial(arguments, name) for name in prints if name not in results}
-        with closing(
-            run_each(_judge, left, address=ray_address, done=len(results), progress=progress)
-        ) as run:
+        run = run_each(_judge, left, address=ray_address, done=len(results), progress=progress)
+        with closing(run):
             for name, result in run:
-                if isinstance(result, str):
-                    failed[name] = result
-                else:
+                results[name] = result
+                if not isinstance(result, str):
                     journal.put(name, prints[name], result)
-                    results[name] = result
     journal.path.unlink(missing_ok=True)
-
-    skipped = dict(sorted((fleet.skipped | failed).items()))
-    if not results:
-        name, reason = next(iter(skipped.items()), ("", "the columns of --each are empty"))
-        raise FleetError(f"none of the {len(skipped):,} cells could be judged; {name!r}: {reason}")
-    return Ranking(fleet.name, {name: results[name] for name in prints if name in results}, skipped)
+    return Ranking(fleet.name, *fleet.sorted_out(results))
 
 
-def _judge(cell: CellScenario, policies: dict[str, Packed], seeds: int | None) -> dict[str, Any]:
-    comparison = evaluate(cell, {name: packed.unpack() for name, packed in policies.items()}, seeds=seeds)
+def _judge(cell: CellScenario, policies: dict[str, Packed], options: dict[str, Any]) -> dict[str, Any]:
+    assert cell.trace and cell.measured
+    comparison = evaluate(cell, {name: packed.unpack() for name, packed in policies.items()}, **options)
     results = {
         name: {"role": result.role}
         | {key: comparison.mean(name, key).mean for key in FIGURES if key in result.episodes}
@@ -71,7 +67,8 @@ def _judge(cell: CellScenario, policies: dict[str, Packed], seeds: int | None) -
     }
     return {
         "target_bps": cell.target_bps,
-        "mean_load_bps": cell.held.mean_bps,
+        "mean_load_bps": cell.trace.mean_bps,
+        "over_capacity": bool(cell.measured.rate_bps.max() > 1.001 * cell.capacity_bps),
         "episode_s": cell.slots * cell.slot_s,
         "held_out": unheld_digest(cell) is None,
         "uncontrolled": comparison.detail.uncontrolled,

@@ -52,6 +52,11 @@ class Ranking:
         """For each cell, the cost a day with no control less the cost with `policy`."""
         return self.daily(self.uncontrolled) - self.daily(self.policy)
 
+    @cached_property
+    def order(self) -> list[int]:
+        """The cells' places, from the largest gain down."""
+        return list(np.argsort(-self.gain_bytes, kind="stable"))
+
     def record(self, name: str, against: str) -> dict[str, int]:
         """On how many cells one result costs less than another, the same, and more."""
         ours, theirs = self.daily(name), self.daily(against)
@@ -67,7 +72,7 @@ class Ranking:
         return (
             f"Over the {len(self.cells):,} cells of {self.scenario}, {self.policy} costs "
             f"{format_size(after)} a day, against {format_size(before)} with no control. It beats {rival}, "
-            f"the best baseline, on {record['won']:,} cells and loses on {record['lost']:,}."
+            f"the best baseline, on {record['won']:,} of them and loses on {record['lost']:,}."
         )
 
     @property
@@ -77,6 +82,11 @@ class Ranking:
             notes.append(
                 f"Cells too short to hold a block back: {short:,}. "
                 "There the tuned rule was tuned on the blocks that it is judged on."
+            )
+        if over := sum(cell["over_capacity"] for cell in self.cells.values()):
+            notes.append(
+                f"Cells whose measured load passes the scenario's capacity, and is cut to it: {over:,}. "
+                'A capacity such as "2 x p100" suits cells of any size.'
             )
         return notes
 
@@ -110,7 +120,7 @@ class Ranking:
                 *(format_size(amount[at]) for amount in (self.gain_bytes, before, after, best_rule)),
                 *(format_rate(cells[at][key]) for key in ("mean_load_bps", "target_bps")),
             ]
-            for at in self._order[:most]
+            for at in self.order[:most]
         ]
         columns = ["cell", "gain", self.uncontrolled, self.policy, "best baseline", "mean load", "target"]
         return Table("Cells by what they would gain, per day", columns, rows, _rest(len(names), most))
@@ -121,7 +131,7 @@ class Ranking:
 
     def to_json(self) -> dict[str, Any]:
         names, cells = list(self.cells), list(self.cells.values())
-        kept = ("target_bps", "mean_load_bps", "episode_s", "held_out", "results")
+        kept = ("target_bps", "mean_load_bps", "episode_s", "held_out", "over_capacity", "results")
         return {
             "format": JSON_FORMAT,
             "kind": "fleet",
@@ -135,7 +145,7 @@ class Ranking:
             "cells": [
                 {"cell": names[at], "gain_bytes_per_day": float(self.gain_bytes[at])}
                 | {key: cells[at][key] for key in kept}
-                for at in self._order
+                for at in self.order
             ],
             "skipped": dict(self.skipped),
             "notes": self.notes,
@@ -149,10 +159,6 @@ class Ranking:
             *self.skips(_SHOWN_IN_TERMINAL),
         ]
         return "\n\n".join([printable(self.answer), *map(str, tables), "\n".join(self.notes)])
-
-    @property
-    def _order(self) -> list[int]:
-        return list(np.argsort(-self.gain_bytes, kind="stable"))
 
 
 def _rest(count: int, shown: int) -> str:

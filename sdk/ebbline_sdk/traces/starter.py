@@ -83,16 +83,12 @@ def _episode(trace: Trace) -> tuple[float, int]:
 
 
 def _capacity(source: TraceSource, trace: Trace) -> tuple[str, str]:
-    unit, peak_bps = parse_unit(source.unit or ""), float(trace.rate_bps.max())
-    if (
-        source.unit
-        and source.unit.strip()[0].isdigit()
-        and unit
-        and unit.kind == "rate"
-        and peak_bps <= unit.scale
-    ):
-        return source.unit.strip(), ", taken from the unit"
-    return format_rate(float(f"{2 * peak_bps:.2g}")), ". Set it: this is just twice the trace's peak"
+    """The whole that the column is a share of. Else a guess that is relative, to suit each cell of a fleet."""
+    text = (source.unit or "").strip()
+    whole = parse_unit(text) if text[:1].isdigit() else None
+    if whole and whole.kind == "rate" and trace.rate_bps.max() <= whole.scale:
+        return text, ", taken from the unit"
+    return "2 x p100", '. This is just twice the peak: set it, as in "50 Mbit/s"'
 
 
 def _background(source: TraceSource, folder: Path) -> str:

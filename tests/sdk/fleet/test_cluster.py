@@ -19,8 +19,8 @@ pytest.importorskip("ray")
 # `ray start`, kept from reaching other hosts as a local run is. A second node needs clusters switched on,
 # and Ray then takes 127.0.0.1 to mean its outward address, so it is given loopback as that.
 RAY = """
-from ebbline_sdk.fleet.cluster import on_loopback
-with on_loopback():
+from ebbline_sdk.fleet.cluster import environment, without_api_server
+with environment(None), without_api_server():
     from ray._private import ray_constants, services
     from ray.scripts.scripts import main
     ray_constants.ENABLE_RAY_CLUSTER = True
@@ -31,7 +31,7 @@ with on_loopback():
 # The first worker to decide anything dies. Each that follows notes the sockets of the processes around it.
 POLICY = """
 import json, os, signal
-import ebbline
+import ebbline, ray  # before Ebbline starts it
 
 class Mortal:
     def __init__(self):
@@ -42,7 +42,7 @@ class Mortal:
             open(f"{self.folder}/died", "w").close()
             os.kill(os.getpid(), signal.SIGKILL)
         if self.rule is None:
-            import ray, psutil
+            import psutil
             driver = psutil.Process().parent().parent()
             family = [driver, *driver.children(recursive=True)]
             alive = [p.as_dict(["cmdline", "net_connections"]) for p in family if p.is_running()]
@@ -119,6 +119,13 @@ def test_one_local_worker_and_a_cluster_of_two_agree_though_a_worker_is_killed(s
         )
         start_node(stack, f"--address={address}", "--num-cpus=2")
         assert evaluate(["-c", UNSHARED], "--ray", address) == local
+
+
+def test_a_ray_that_would_leave_loopback_is_not_started(monkeypatch):
+    monkeypatch.setattr("ray.util.get_node_ip_address", lambda: "192.0.2.1")
+    monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("it was started"))
+    with pytest.raises(FleetError, match="beyond loopback"), session(None):
+        pass
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The fleet's own logic, with the tasks run in this process. `test_cluster` has the real Ray."""
 
+import json
 import pickle
 import shutil
 import sqlite3
@@ -85,12 +86,35 @@ def test_the_report_ranks_cells_and_keeps_their_names_as_text(site, ran):
     assert "../&lt;b&gt;x" in page and "<b>" not in page and "garbled" in page
 
 
+def test_a_starter_made_on_a_small_cell_suits_a_large_one(site, ran):
+    result = CliRunner().invoke(main, ["init", "cells.csv", "--where", "cell=south", "-o", "new.toml"])
+    assert "ebbline evaluate new.toml --report report.html --each cell" in result.stdout
+    cells = split("new.toml", ["cell"]).cells
+    assert cells["south"].capacity_bps == pytest.approx(2 * 2.5 * 4e6, rel=0.01)
+    assert cells["../<b>x"].capacity_bps == pytest.approx(2 * 2.5 * 20e6, rel=0.01)
+
+
+def test_load_that_is_cut_to_the_capacity_is_said_to_be(site, ran):
+    (site / "fleet.toml").write_text((site / "fleet.toml").read_text().replace("100 Mbit/s", "30 Mbit/s"))
+    assert "is cut to it: 1." in judged(1).notes[-1]
+
+
+def test_the_seed_reaches_each_cell_of_a_wide_table(site, ran):
+    rows = [f"{3600 * hour},{5 + hour % 7},{9 + hour % 5}" for hour in range(48)]
+    (site / "cells.csv").write_text("\n".join(["time,load_mbps,other_mbps", *rows]))
+    options = ["evaluate", "fleet.toml", "--seeds", "1", "--seed", "3", "--no-planning", "--json"]
+    alone = json.loads(CliRunner().invoke(main, options).stdout)["results"]["bundled"]["figures"]
+    cells = json.loads(CliRunner().invoke(main, [*options, "--each", "column"]).stdout)["cells"]
+    costs = {cell["cell"]: cell["results"]["bundled"]["cost_bytes"] for cell in cells}
+    assert costs["load_mbps"] == alone["cost_bytes"]["mean"] != costs["other_mbps"]
+
+
 def test_wins_and_gains_by_hand():
     def cell(episode_s, none, ours, rule):
         costs = {"ours": ("policy", ours), "none": ("baseline", none), "rule": ("baseline", rule)}
         results = {name: {"role": role, "cost_bytes": 1e6 * cost} for name, (role, cost) in costs.items()}
         same = {"target_bps": 1, "mean_load_bps": 1, "held_out": True, "uncontrolled": "none"}
-        return same | {"episode_s": episode_s, "results": results}
+        return same | {"episode_s": episode_s, "over_capacity": False, "results": results}
 
     cells = {"a": cell(86400, 10, 4, 5), "b": cell(43200, 5, 1, 1.0001), "c": cell(86400, 2, 3, 0)}
     found = Ranking("s", cells, {}).to_json()

@@ -54,9 +54,10 @@ def train(
     if each:
         from ebbline_trainer.fleet import train_each
 
-        train_each(
+        trained = train_each(
             scenario, output, each=each, ray_address=ray_address, seed=seed, preset=preset, effort=effort
         )
+        click.echo(str(trained))
         return
 
     from ebbline_trainer import runs
