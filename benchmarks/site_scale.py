@@ -9,16 +9,13 @@ processor time and memory are read from /proc.
 import argparse
 import os
 import random
-import re
-import socket
-import subprocess
-import sys
 import time
 from pathlib import Path
 
 import msgpack
 import numpy as np
 import zmq
+from serving import SERVE, listening, memory_bytes
 
 CELLS, UPLOADS, REPORT_S, TICK_S = 100, 10_000, 5, 0.01
 
@@ -71,31 +68,24 @@ def main():
     parser.add_argument("--seconds", type=float, default=30)
     parser.add_argument("--policy")
     options = parser.parse_args()
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        endpoint = f"tcp://127.0.0.1:{probe.getsockname()[1]}"
-    command = [sys.executable, "-m", "ebbline", "serve", "--bind", endpoint, "--log-level", "warning"]
-    command += ["--cell-policy", options.policy] if options.policy else []
+    policy = ["--cell-policy", options.policy] if options.policy else []
     with (
-        subprocess.Popen(command, stdout=subprocess.DEVNULL) as server,
+        listening(*SERVE, "--bind", "tcp://127.0.0.1:*", *policy) as server,
         zmq.Context() as context,
         context.socket(zmq.DEALER) as dealer,
     ):
-        try:
-            dealer.linger, dealer.rcvtimeo = 0, 30_000
-            dealer.connect(endpoint)
-            dealer.send(msgpack.packb({"v": 1, "type": "ping"}))
-            dealer.recv()
-            before_s = processor_s(server.pid)
-            sent, delays_s = drive(dealer, options.seconds)
-            used_s = processor_s(server.pid) - before_s
-            peak_kib = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1])
-        finally:
-            server.terminate()
+        dealer.linger, dealer.rcvtimeo = 0, 30_000
+        dealer.connect(server.endpoint)
+        dealer.send(msgpack.packb({"v": 1, "type": "ping"}))
+        dealer.recv()
+        before_s = processor_s(server.pid)
+        sent, delays_s = drive(dealer, options.seconds)
+        used_s, peak_bytes = processor_s(server.pid) - before_s, memory_bytes(server.pid, "VmHWM")
     median_ms, slow_ms = 1000 * np.percentile(delays_s, [50, 99])
     print(
         f"answered {len(delays_s):,} of {sent:,}; median {median_ms:.1f} ms, 99th percentile {slow_ms:.1f} ms"
     )
-    print(f"server: {used_s / options.seconds:.0%} of one core, {peak_kib * 1024 / 1e6:.0f} MB at its peak")
+    print(f"server: {used_s / options.seconds:.0%} of one core, {peak_bytes / 1e6:.0f} MB at its peak")
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ State = CellState | HandsetState
 Decision = CellPlan | HandsetChoice
 
 _CHOICE = itemgetter("action", "transfer", "at_risk", "reason", "recheck_s")
-_FLOAT, _INT, _BYTE = np.dtype("<f8"), np.dtype("<i8"), np.dtype("u1")
+_FLOAT, _INT, _BYTE, _FLAG = map(np.dtype, ("<f8", "<i8", "u1", "?"))
 _UNREADABLE = (KeyError, TypeError, ValueError)
 
 
@@ -185,8 +185,8 @@ def _plan(reply: Message, ue: Names) -> CellPlan:
     return CellPlan(
         ue,
         np.frombuffer(reply["qos"], _BYTE, rows).copy(),
-        np.frombuffer(reply["rate_bps"], _FLOAT, rows).astype(np.float64),
-        np.frombuffer(reply["at_risk"], _BYTE, rows).astype(np.bool_),
+        np.frombuffer(reply["rate_bps"], _FLOAT, rows).copy(),
+        np.frombuffer(reply["at_risk"], _FLAG, rows).copy(),
         reply["source"],
     )
 

@@ -55,13 +55,15 @@ class Metrics(Observer, Collector):
 
     def start(self, port: int, cleanup: ExitStack) -> int:
         """Serve `/metrics` to this machine, and return the port."""
+        if type(port) is not int or not 0 <= port < 2**16:
+            raise SetupError(f"cannot serve metrics on port {port!r}: a port is from 0 to 65535")
         registry = CollectorRegistry()
         registry.register(self)
         ProcessCollector(registry=registry)
         try:
             server, _ = start_http_server(port, "127.0.0.1", registry)
-        except (OSError, OverflowError) as error:
-            raise SetupError(f"cannot serve metrics on port {port}: {error.args[-1]}") from None
+        except OSError as error:
+            raise SetupError(f"cannot serve metrics on port {port}: {error.strerror}") from None
         cleanup.callback(server.server_close)
         cleanup.callback(server.shutdown)
         return server.server_port

@@ -21,6 +21,7 @@ from zlib import crc32
 import msgpack
 import numpy as np
 
+from ebbline import checks
 from ebbline.cell.state import Floats
 from ebbline.errors import EbblineError
 from ebbline.files import StrPath
@@ -44,7 +45,7 @@ class RecordWriter:
     """Appends to FILE. When that reaches half of the limit, it becomes FILE.1, in place of the last one."""
 
     def __init__(self, path: StrPath, limit_bytes: float) -> None:
-        if not limit_bytes >= MIN_LIMIT_BYTES:
+        if checks.number("record_limit_bytes", limit_bytes) < MIN_LIMIT_BYTES:
             raise RecordError(f"the record's limit is {limit_bytes:g} bytes; it must be at least 10 kB")
         self._path, self._half_bytes = Path(path).resolve(), limit_bytes / 2
         for existing in (self._path, _older(self._path)):
@@ -112,9 +113,8 @@ def record_bytes(path: StrPath) -> int:
 def read_entries(path: StrPath) -> Iterator[tuple[Message | None, int]]:
     """Each entry of FILE.1 and then of FILE, with its size. A stretch that is torn or damaged gives None."""
     with ExitStack() as opened:
-        files = [
-            opened.enter_context(part.open("rb")) for part in _parts(path)
-        ]  # before a server rotates them
+        # Both are opened now, before a server can rotate them.
+        files = [opened.enter_context(part.open("rb")) for part in _parts(path)]
         for file in files:
             with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
                 yield from parse_entries(data, len(_HEADER))
@@ -143,9 +143,8 @@ def read_backgrounds(path: StrPath) -> dict[str | int, tuple[Floats, Floats]]:
                 raise RecordError(f"{path} holds an entry that no server wrote") from None
     backgrounds = {}
     for cell, values in series.items():
-        times_s, background_bps = (
-            np.array(values).reshape(-1, 2)[::-1].T
-        )  # of a repeated time, the last counts
+        # Newest first, so that of a repeated time the last counts.
+        times_s, background_bps = np.array(values).reshape(-1, 2)[::-1].T
         times_s, first = np.unique(times_s, return_index=True)
         backgrounds[cell] = times_s, background_bps[first]
     return backgrounds

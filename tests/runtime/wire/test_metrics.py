@@ -63,5 +63,6 @@ def test_labels_are_bounded_and_silent_cells_leave(serve, peer, message, monkeyp
     monkeypatch.setattr(metrics, "SILENT_S", 0)
     client.ask(message(1, cell=2) | {"slot_s": 0.001})
     eventually(lambda: ("ebbline_target_bps", "2") not in scrape(server))
-    with pytest.raises(EbblineError, match="cannot serve metrics"):
-        serve(metrics_port=server.metrics_port)
+    for port in (server.metrics_port, -1, 70_000, "x"):
+        with pytest.raises(EbblineError, match="cannot serve metrics"):
+            serve(metrics_port=port)
