@@ -33,6 +33,7 @@ ns3: $(VENV)/.train  ## Run the served controller against ns-3's LTE module
 # On Linux, PyPI's torch brings gigabytes of CUDA. Take the CPU build from pip's own sources if they
 # have it, and otherwise from PyTorch's index.
 $(VENV)/.torch:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Ebbline needs Python 3.11 or later. Name one: make PYTHON=python3.13 $(MAKECMDGOALS)")'
 	$(PYTHON) -m venv $(VENV)
 ifeq ($(shell uname),Linux)
 	$(PIP) "$(TORCH)+cpu" 2>/dev/null || $(PIP) "$(TORCH)" --index-url https://download.pytorch.org/whl/cpu
