@@ -239,5 +239,7 @@ class Comparison:
 def _ratio_text(ratio: Estimate) -> str:
     if math.isnan(ratio.mean):
         return "-"
+    if math.isnan(ratio.low):
+        return f"{ratio.mean:.2f} (no interval)"
     low, high = (f"{max(0.0, end):.2f}" for end in (ratio.low, ratio.high))
     return f"{ratio.mean:.2f}" + (f" ({low} to {high})" if low != high else "")

@@ -48,6 +48,7 @@ def test_at_a_ratios_ends_the_paired_t_test_is_on_the_edge(seed):
 def test_a_ratio_to_what_may_be_zero_has_no_interval():
     mean, *ends = ratio_of(np.array([1.0, 1.0, 1.0]), np.array([0.0, 0.0, 6.0]))
     assert mean == 0.5 and np.isnan(ends).all()
+    assert "0.50 (no interval)" in str(compare({"ours": [1, 1, 1], "old": [0, 0, 6]}))
 
 
 def test_episodes_of_one_draw_are_one_sample():

@@ -2,8 +2,8 @@ import json
 import sys
 import threading
 from contextlib import contextmanager
-from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -157,6 +157,18 @@ def test_a_wrong_argument_is_named(arguments, message):
         evaluate(load_scenario("site.toml"), **arguments)
 
 
+def test_numpys_integers_are_seeds():
+    assert evaluate("site.toml", {}, seeds=np.int64(2), seed=np.int64(1)).to_json() == (
+        evaluate("site.toml", {}, seeds=2, seed=1).to_json()
+    )
+
+
+def test_by_default_no_planning_is_done_for_the_baselines_alone():
+    found = json.loads(run("site.toml", "--policy", "my_rules:Flat", "--seeds", "2", "--json").stdout)
+    assert "lowest_target_bps" not in found
+    assert "Planning is slow for my_rules:Flat; --planning asks for it." in found["notes"]
+
+
 def test_the_command_prints_json_alone_and_writes_the_report(folder):
     result = run("site.toml", "--seeds", "2", "--json", "--report", "new/report.html")
     found = json.loads(result.stdout)
@@ -202,9 +214,10 @@ def test_the_command_judges_a_server_beside_other_policies():
         (["--policy", "absent:Rule"], "No module named 'absent'"),
         (["--policy", "my_rules:Absent"], "has no attribute 'Absent'"),
         (["--policy", "my_rules:Broken"], "ZeroDivisionError: division by zero (my_rules.py, line 10)"),
+        (["--policy", "json:loads"], "by calling it, to make an object with decide(state): TypeError"),
         (["--report", "site.toml"], "ends in .html"),
         (["--ray", "auto"], "needs --each"),
-        (["--each", "cell", "--no-guard"], "does not go with"),
+        (["--each", "cell", "--planning"], "does not go with"),
     ],
 )
 def test_a_mistake_gets_a_short_message(folder, arguments, message):

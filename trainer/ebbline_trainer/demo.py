@@ -22,15 +22,11 @@ SEEDS = {"cell": 20, "handset": 2}
 
 
 class DemoError(EbblineError):
-    """The demo cannot write its files or start its server."""
+    """The demo cannot start its server."""
 
 
 def run_demo(folder: Path, say: Callable[[str], object], *, progress: bool = False) -> list[Comparison]:
     """Leave both policies and `report.html` in `folder`. `say` hears of each step as it starts."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise DemoError(f"cannot make {folder}: {error.strerror}") from None
     files = {kind: folder / f"{scenario}{SUFFIXES[kind]}" for kind, scenario in SCENARIOS.items()}
     infos = {}
     for kind, scenario in SCENARIOS.items():

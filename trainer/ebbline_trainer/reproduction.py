@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from ebbline.errors import EbblineError
 from ebbline_sdk.report import Section, Table, write_report
 from ebbline_trainer.cell import reproduction as cell
 from ebbline_trainer.handset import reproduction as handset
@@ -14,18 +13,10 @@ TITLE = "The two papers, reproduced"
 QUICK = "This is a quick run, with a fraction of the full run's training."
 
 
-class ReproductionError(EbblineError):
-    """The experiments have nowhere to write."""
-
-
 def run_experiments(
     folder: Path, *, seed: int, quick: bool, say: Callable[[str], object], progress: bool
 ) -> Iterator[Section]:
     """Give each experiment's section as it ends. The report in `folder` always holds those given so far."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise ReproductionError(f"cannot make {folder}: {error.strerror}") from None
     sections = []
     for half in (cell, handset):
         for section in half.reproduce(folder, seed=seed, quick=quick, say=say, progress=progress):

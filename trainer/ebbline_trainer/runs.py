@@ -2,10 +2,12 @@
 
 import json
 from importlib import import_module
+from numbers import Integral, Real
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import TYPE_CHECKING, Any
 
+from ebbline.checks import shown
 from ebbline.errors import EbblineError
 from ebbline.files import StrPath, write_atomically
 
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 PRESETS = ("default", "paper")
 SUFFIXES = {"cell": ".onnx", "handset": ".msgpack"}
 RUN_FORMAT = 1
+MAX_SEED, MAX_EFFORT = 2**31, 1000
 
 
 class TrainingError(EbblineError):
@@ -47,24 +50,27 @@ def train(
     loaded = load_scenario(scenario)
     if preset not in PRESETS:
         raise TrainingError(f"preset is {preset!r}; expected one of {', '.join(PRESETS)}")
-    if not 0 < effort <= 1000 or seed < 0:
-        raise TrainingError(f"effort is {effort} and seed {seed}; expected 0 < effort ≤ 1000 and seed ≥ 0")
-    _check_output(output, loaded.kind)
+    if not (isinstance(effort, Real) and 0 < float(effort) <= MAX_EFFORT):
+        raise TrainingError(f"effort is {shown(effort)}; it must be above 0 and at most {MAX_EFFORT:,}")
+    if not (isinstance(seed, Integral) and 0 <= seed <= MAX_SEED):
+        raise TrainingError(f"seed is {shown(seed)}; it must be a whole number from 0 to {MAX_SEED:,}")
+    seed, kind = int(seed), loaded.kind
+    _check_output(output, kind)
     with TemporaryDirectory() as scratch:
         run = Path(scratch if run_dir is None else run_dir)
         if (run / "run.json").exists():
             raise TrainingError(f"{run} already holds a run; choose another folder, or remove that one")
-        record = {
-            "format": RUN_FORMAT,
-            "kind": loaded.kind,
-            "scenario": loaded.name,
-            "seed": seed,
-            "preset": preset,
-        }
+        record = {"format": RUN_FORMAT, "kind": kind, "scenario": loaded.name, "seed": seed, "preset": preset}
         write_atomically(run / "run.json", json.dumps(record).encode())
-        import_module(f"ebbline_trainer.{loaded.kind}.training").train(
-            loaded, run, seed=seed, preset=preset, effort=effort, progress=progress
-        )
+        opened = set(run.iterdir())
+        try:
+            import_module(f"ebbline_trainer.{kind}.training").train(
+                loaded, run, seed=seed, preset=preset, effort=effort, progress=progress
+            )
+        except BaseException:
+            if set(run.iterdir()) == opened:  # with no checkpoint, the folder is free for another try
+                (run / "run.json").unlink()
+            raise
         return export(run, output)
 
 
@@ -72,7 +78,7 @@ def export(run_dir: StrPath, output: StrPath) -> dict[str, Any]:
     """Write the policy in a run's checkpoint to `output`, and return what `ebbline inspect` shows of it."""
     try:
         record = json.loads((Path(run_dir) / "run.json").read_bytes())
-        version, kind = record["format"], record["kind"]
+        version, kind = record["format"], str(record["kind"])
     except (OSError, ValueError, KeyError, TypeError):
         raise TrainingError(f"{run_dir} is not a run; `ebbline train --run-dir` makes one") from None
     if version != RUN_FORMAT or kind not in SUFFIXES:
@@ -83,5 +89,11 @@ def export(run_dir: StrPath, output: StrPath) -> dict[str, Any]:
 
 
 def _check_output(output: StrPath, kind: str) -> None:
+    """Refuse now what would otherwise fail only once the training is done, and lose it."""
     if Path(output).suffix.lower() != SUFFIXES[kind] or Path(output).is_dir():
         raise TrainingError(f"a {kind} policy is a file whose name ends in {SUFFIXES[kind]}, not {output}")
+    try:
+        Path(output).parent.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=Path(output).parent).close()
+    except OSError as error:
+        raise TrainingError(f"cannot write {output}: {error.strerror}") from None

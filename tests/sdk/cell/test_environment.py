@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from ebbline import CellController, EbblineError
 from ebbline.cell.policy import load_policy
 from ebbline_sdk import load_scenario
 from ebbline_sdk.cell.harness import simulate
+from ebbline_sdk.cell.scenario import Site
 
 ID = "ebbline_sdk.environments:ebbline/Cell-v0"
 
@@ -62,6 +65,19 @@ def test_a_wrong_action_is_refused_and_no_slot_passes(env, action):
     with pytest.raises(EbblineError, match="one of 0 to 6"):
         env.unwrapped.step(action)
     assert env.unwrapped.queues.slot == 0
+
+
+@pytest.mark.parametrize(
+    ("site", "message"),
+    [
+        (Site(), r"the agent failed: ZeroDivisionError.*test_environment.py"),
+        (Site(lost_replies=0.1), "agent failed"),
+    ],
+)
+def test_an_agent_that_fails_is_not_judged_by_a_fallback(env, site, message):
+    env.reset(seed=0)
+    with pytest.raises(EbblineError, match=message):
+        simulate(replace(env.unwrapped.queues.episodes, site=site), env.unwrapped.policy(lambda _: 1 / 0))
 
 
 def test_a_handset_scenario_is_refused():
