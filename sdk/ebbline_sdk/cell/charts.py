@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
@@ -33,9 +34,8 @@ _BACKGROUND, _EXCESS = "#c9ced6", "#1a1a1a"
 def charts(comparison: Comparison) -> Iterator[Chart]:
     detail: Detail = comparison.detail
     judged = [name for name, result in comparison.results.items() if result.role == "policy"]
-    best = sorted(judged, key=lambda name: comparison.mean(name).mean)[:MOST_POLICIES] or [
-        comparison.reference
-    ]
+    judged.sort(key=lambda name: comparison.mean(name).mean)
+    best = judged[:MOST_POLICIES] or [comparison.reference]
     yield load_chart(comparison, [detail.uncontrolled, *best])
     yield _costs(comparison)
     yield queue_chart(comparison, best)
@@ -56,12 +56,12 @@ def load_chart(comparison: Comparison, names: Sequence[str]) -> Chart:
             load = background + time.means(outcome.managed_bps[0]) / scale
             within = np.minimum(load, np.maximum(background, target_bps / scale))
             layers = (
-                (background, 0.0, _BACKGROUND, "background"),
+                (background, np.zeros_like(load), _BACKGROUND, "background"),
                 (within, background, colour[name], f"uploads, {short(name)}"),
                 (load, within, _EXCESS, "excess"),
             )
             for top, bottom, fill, label in layers:
-                axes.stairs(top, time.edges, baseline=bottom, fill=True, color=fill, linewidth=0, label=label)
+                time.fill(axes, bottom, top, fill, label)
             axes.axhline(target_bps / scale, color="#d62728", linestyle="--", linewidth=1, label="target")
             figures = outcome.figures()
             text = comparison.figures[0].text
@@ -82,14 +82,14 @@ def queue_chart(comparison: Comparison, names: Sequence[str]) -> Chart:
     caption = f"The same episode. A deadline forces level 0; 1 to 3 go in order; 4 holds.{time.remark}"
     with drawing("Backlog and QoS levels", caption, rows=1 + len(names), sharex=True) as chart:
         for name, backlog in waiting.items():
-            line: dict[str, Any] = {"color": colour[name], "label": name, "linewidth": 1.3}
-            chart.axes[0].stairs(time.means(backlog) / scale, time.edges, baseline=None, **line)
+            steps = _closed(time.means(backlog) / scale)
+            chart.axes[0].step(time.edges, steps, where="post", color=colour[name], label=name)
         chart.axes[0].set(title="Bytes waiting", ylabel=f"backlog ({unit})", ylim=(0, None))
         for axes, name in zip(chart.axes[1:], names, strict=True):
             below = np.zeros(len(time.edges) - 1)
             for rows, (label, fill) in zip(detail.shown[name].qos_rows[0].T, _LEVELS.items(), strict=True):
                 top = below + time.means(rows)
-                axes.stairs(top, time.edges, baseline=below, fill=True, color=fill, linewidth=0, label=label)
+                time.fill(axes, below, top, fill, label)
                 below = top
             axes.set(title=f"Levels under {short(name)}", ylabel="uploads waiting", ylim=(0, None))
             axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
@@ -136,9 +136,8 @@ def _lateness(comparison: Comparison) -> Chart:
             centres = np.arange(len(classes)) - 0.4 + (place + 0.5) * width
             bars = axes.bar(centres, shares, width, color=colour[name], label=name)
             if len(classes) * len(shown) <= 30:
-                axes.bar_label(
-                    bars, [f"{100 * share:.2g}" if share < 0.995 else "100" for share in shares], size=8
-                )
+                labels = [f"{100 * share:.2g}" if share < 0.995 else "100" for share in shares]
+                axes.bar_label(bars, labels, size=8)
         axes.set_xticks(range(len(classes)), map(short, classes), rotation=20 * (len(classes) > 5))
         axes.set(
             ylabel="late bytes (% of the class)", ylim=(0, max(0.01, 1.12 * max(map(max, late.values()))))
@@ -164,3 +163,13 @@ class _Timeline:
     def means(self, series: NDArray[Any]) -> Floats:
         means: Floats = np.add.reduceat(series, self._slots[:-1], dtype=float) / np.diff(self._slots)
         return means
+
+    def fill(self, axes: Axes, bottom: Floats, top: Floats, colour: str, label: str) -> None:
+        """Shade between two series of means. `axes.stairs` would take a Python call for each step."""
+        bounds = _closed(bottom), _closed(top)
+        axes.fill_between(self.edges, *bounds, step="post", color=colour, linewidth=0, label=label)
+
+
+def _closed(steps: Floats) -> Floats:
+    """With a value for the last edge too."""
+    return np.append(steps, steps[-1])
