@@ -12,10 +12,12 @@ if TYPE_CHECKING:
     from ebbline.cell.controller import CellController
     from ebbline.cell.state import CellPlan, CellState
     from ebbline.coordination.coordinator import Coordinator
+    from ebbline.coordination.grants import Grant
     from ebbline.handset.agent import HandsetAgent
     from ebbline.handset.state import HandsetChoice, HandsetState
     from ebbline.site.pacing import PacedReader
     from ebbline.wire.client import Client
+    from ebbline.wire.errors import NoReplyError, RefusedError
     from ebbline.wire.server import Server
 
 __version__ = "0.1.0"
@@ -27,11 +29,14 @@ __all__ = [
     "Client",
     "Coordinator",
     "EbblineError",
+    "Grant",
     "HandsetAgent",
     "HandsetChoice",
     "HandsetState",
+    "NoReplyError",
     "PacedReader",
     "PolicyError",
+    "RefusedError",
     "Server",
     "StateError",
 ]
@@ -42,10 +47,13 @@ _HOMES = {
     "CellState": "cell.state",
     "Client": "wire.client",
     "Coordinator": "coordination.coordinator",
+    "Grant": "coordination.grants",
     "HandsetAgent": "handset.agent",
     "HandsetChoice": "handset.state",
     "HandsetState": "handset.state",
+    "NoReplyError": "wire.errors",
     "PacedReader": "site.pacing",
+    "RefusedError": "wire.errors",
     "Server": "wire.server",
 }
 

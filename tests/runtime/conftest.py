@@ -1,4 +1,6 @@
+import tempfile
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -23,8 +25,15 @@ def clock():
 
 
 @pytest.fixture
-def server(tmp_path):
-    with ebbline.Server(f"ipc://{tmp_path}/server", cell_policy="laxity") as server:
+def short_path():
+    """A folder whose path fits an ipc endpoint, which on macOS `tmp_path` does not."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+@pytest.fixture
+def server(short_path):
+    with ebbline.Server(f"ipc://{short_path}/server", cell_policy="laxity") as server:
         thread = threading.Thread(target=server.run)
         thread.start()
         yield server

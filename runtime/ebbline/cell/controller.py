@@ -77,6 +77,8 @@ class CellController:
 
     def decide_many(self, states: Iterable[CellState]) -> list[CellPlan]:
         """The same plans as `decide` on each state in turn, in one pass."""
+        if not isinstance(states, Iterable):
+            raise StateError(f"states is {shown(states)}; it must be a list. `decide` takes one state")
         states = list(states)
         policies = [self._policy_of(state) for state in states]
         plans: dict[int, CellPlan] = {}

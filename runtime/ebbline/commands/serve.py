@@ -74,9 +74,9 @@ def serve(log_level: str, record_limit: float, **settings: Any) -> None:
 
 
 def _allow_many_connections() -> None:
-    """Each device keeps a connection, and a process usually starts with room for 1,024."""
+    """Each device keeps a connection, and a process usually starts with room for 1,024, or 256 on macOS."""
     import resource
 
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if hard != resource.RLIM_INFINITY:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 2**20)), hard))
+    most = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 2**20)  # macOS says no limit, but has that
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))

@@ -16,7 +16,9 @@ from ebbline.wire.errors import SetupError
 
 Socket = zmq.Socket[bytes]
 
-MAX_IPC_BYTES = 107
+MAX_IPC_BYTES = zmq.IPC_PATH_MAX_LEN
+"""107 on Linux, and 103 on macOS."""
+
 BACKLOG = 1024
 
 _TCP = re.compile(r"tcp://(\[[\w:.%]+\]|[\w.*-]+):(\*|\d{1,5})", re.ASCII)

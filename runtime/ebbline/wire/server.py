@@ -1,6 +1,7 @@
 """The server: sockets and a file watcher around the service."""
 
 import math
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Self
 import zmq
 
 from ebbline.cell.policy import CellPolicy
+from ebbline.checks import shown
 from ebbline.files import StrPath
 from ebbline.log import Logger, default_logger
 from ebbline.throttle import Throttle
@@ -71,6 +73,10 @@ class Server:
     ) -> None:
         logger = logger or default_logger()
         _check_endpoints(bind, subscribe, publish, keys)
+        paths = {"keys": keys, "record": record, "shadow": shadow, "handset_policy": handset_policy}
+        for name, path in paths.items():
+            if not isinstance(path, str | os.PathLike | None):
+                raise SetupError(f"{name} is {shown(path)}; it must be a path")
         gate = None if keys is None else Gate(keys, logger)
         deciders = Deciders(cell_policy, handset_policy, logger)
         candidate = None if shadow is None else Shadow(shadow, deciders, logger)

@@ -88,6 +88,11 @@ def test_a_reload_keeps_the_history(state):
     assert same(kept.decide(s), reloaded.decide(s))
 
 
+def test_a_lone_state_is_not_many(state):
+    with pytest.raises(EbblineError, match="must be a list"):
+        CellController("laxity").decide_many(state(ROWS))
+
+
 def test_a_policy_may_be_assigned_by_name(state):
     controller, s = CellController(), state(ROWS, load_bps=15e6)
     controller.policy = "mdop"

@@ -150,11 +150,11 @@ UE = bytes.fromhex("1a2008818c011213080c150000a44120b81730dc0b7014b801f80a320520
 
 
 @pytest.fixture
-def edgeric(tmp_path):
+def edgeric(short_path):
     with zmq.Context() as context, context.socket(zmq.XPUB) as gnb:
         gnb.linger, gnb.rcvtimeo = 0, 20_000
-        gnb.bind(f"ipc://{tmp_path}/metrics")
-        with closing(EdgeRic(f"ipc://{tmp_path}/metrics")) as source:
+        gnb.bind(f"ipc://{short_path}/metrics")
+        with closing(EdgeRic(f"ipc://{short_path}/metrics")) as source:
             gnb.recv()
 
             def read(*ttis):

@@ -64,8 +64,8 @@ def test_sends_an_empty_file(send, file, store):
     assert store.requests[0].body == b""
 
 
-def test_needs_no_server(send, store, tmp_path):
-    code, said = send(store.url, within="1s", endpoint=f"ipc://{tmp_path}/nobody")
+def test_needs_no_server(send, store, short_path):
+    code, said = send(store.url, within="1s", endpoint=f"ipc://{short_path}/nobody")
     assert (code, store.requests[0].body) == (0, DATA)
     assert "pacing to the deadline" in said
 

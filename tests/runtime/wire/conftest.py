@@ -54,12 +54,6 @@ def cleanup():
 
 
 @pytest.fixture
-def short_path(cleanup):
-    """A folder whose path fits an ipc endpoint."""
-    return Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-
-
-@pytest.fixture
 def logs():
     return structlog.testing.LogCapture()
 

@@ -4,6 +4,7 @@ import os
 import re
 import resource
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,8 @@ from ebbline.commands.serve import serve
 from ebbline.files import BUNDLED
 from ebbline.wire.replay import Replay, replay
 from ebbline.wire.settings import _Settings
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 HANDSET = {
     "v": 1,
@@ -34,6 +37,7 @@ def settings(*args):
     return serve.make_context("serve", list(map(str, args))).params
 
 
+@linux_only
 def test_a_serving_process_from_start_to_sigterm(spawn, peer, message, tmp_path):
     (home := tmp_path / "home").mkdir()
     plain = {key: value for key, value in os.environ.items() if not key.startswith(("ORT_", "XDG_"))}
@@ -70,6 +74,7 @@ def test_after_a_kill_the_socket_is_recovered_and_the_record_is_whole(spawn, pee
     assert replay(short_path / "record") == Replay(same=8)
 
 
+@linux_only
 def test_under_a_cap_on_memory_an_endless_multipart_message_drops_only_its_sender(spawn, peer, message):
     process = spawn("--bind", "tcp://127.0.0.1:*", "--cell-policy", "laxity")
     sender, other = peer(process.endpoint), peer(process.endpoint)

@@ -64,7 +64,7 @@ def test_the_host_can_step_it(listen, peer):
 
 def test_a_closed_server_leaves_nothing_behind(tmp_path, logger):
     def held():
-        return len(list(Path("/proc/self/fd").iterdir())), threading.active_count()
+        return len(list(Path("/dev/fd").iterdir())), threading.active_count()
 
     before = held()
     free = "tcp://127.0.0.1:*"
@@ -137,8 +137,14 @@ def test_an_address_beyond_this_machine_needs_keys(host, option, monkeypatch):
     ],
 )
 def test_a_wrong_endpoint_is_refused(endpoint):
-    with pytest.raises(EbblineError, match=r"not an endpoint|the limit is 107"):
+    with pytest.raises(EbblineError, match=r"not an endpoint|the limit is 10[37]"):
         endpoints.checked(endpoint)
+
+
+@pytest.mark.parametrize("option", ["keys", "record", "shadow", "handset_policy"])
+def test_an_option_that_is_no_path_is_named(option):
+    with pytest.raises(EbblineError, match=f"{option} is True; it must be a path"):
+        Server("tcp://127.0.0.1:*", **{option: True})
 
 
 def test_localhost_is_local(listen):
