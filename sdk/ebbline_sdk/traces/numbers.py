@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ebbline.checks import shown
 from ebbline_sdk.traces.labels import Unit, parse_unit, unit_in_name
-from ebbline_sdk.traces.table import LINE, Table
+from ebbline_sdk.traces.table import LINE, Table, trimmed
 from ebbline_sdk.traces.trace import Floats, TraceError, setting
 
 HAS_DIGITS = r"^[^#]*\d"
@@ -54,11 +54,11 @@ def parse_numbers(table: Table, rows: pl.DataFrame, index: int, decimal: str | N
     if seen != ",." and not (seen == "," and text.str.contains(".", literal=True).any()):
         text = text.str.replace(",", ".", literal=True) if seen == "," else text
         plain = text.cast(pl.Float64, strict=False)
-        odd = rows.filter(plain.is_null()).select(table.text(index)).to_series()
+        odd = trimmed(column.filter(plain.is_null()))
         if not odd.str.contains(HAS_DIGITS).any():
             return _finite(plain, np.zeros(len(column), bool))
 
-    cells = rows.select(table.text(index)).to_series()
+    cells = trimmed(column)
     bare = pl.col("cell").str.contains(r"^[0-9.,]*$")
     parts = cells.to_frame("cell").select(number=pl.when(bare).then("cell"), unit=pl.lit(None, pl.String))
     if (dressed := cells.is_not_null() & parts["number"].is_null()).any():  # the slow path, for these alone
@@ -85,7 +85,7 @@ def unit_column(table: Table, head: pl.DataFrame, index: int, kinds: tuple[str, 
     for other in [index + 1, *named]:
         if other >= len(table.names):
             continue
-        texts = head.select(table.text(other).drop_nulls().unique()).to_series().to_list()
+        texts = trimmed(head[str(other)]).drop_nulls().unique().to_list()
         texts = [text for text in texts if text not in ("-", "NA", "n/a")]
         units = [None if text[0].isdigit() else parse_unit(text) for text in texts]
         if units and all(unit and unit.kind in kinds for unit in units):
@@ -126,7 +126,7 @@ def parse_quantities(
     if given and stated and given != stated:
         note = f"The header names another unit; {unit} is used."
 
-    own = numbers.units if units_at is None else rows.select(table.text(units_at)).to_series()
+    own = numbers.units if units_at is None else trimmed(rows[str(units_at)])
     known: dict[str, Unit] = {}
     if own is not None:
         spellings = own.filter(pl.Series(~np.isnan(numbers.values))).drop_nulls().unique(maintain_order=True)

@@ -14,7 +14,7 @@ from ebbline_sdk.traces.numbers import Quantities, garbled_cell, parse_quantitie
 from ebbline_sdk.traces.rates import make_trace
 from ebbline_sdk.traces.series import check_one_series
 from ebbline_sdk.traces.source import TraceSource
-from ebbline_sdk.traces.table import Table, Types
+from ebbline_sdk.traces.table import Table, Types, trimmed
 from ebbline_sdk.traces.times import Times, parse_times, time_columns
 from ebbline_sdk.traces.trace import Trace, TraceError, setting
 
@@ -180,7 +180,7 @@ def _value_column(
     numeric = [
         at
         for at in range(len(table.names))
-        if at not in times + keys and head.select(table.text(at).str.contains(r"^[-+]?[.,]?\d").any()).item()
+        if at not in times + keys and trimmed(head[str(at)]).str.contains(r"^[-+]?[.,]?\d").any()
     ]
     found = table.named("value|backgroundbps|load") or numeric
     if len(found) != 1:

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import polars as pl
 
-from ebbline_sdk.traces.table import LINE, Table, listed
+from ebbline_sdk.traces.table import LINE, Table, listed, trimmed
 from ebbline_sdk.traces.trace import Floats, TraceError, toml
 
 _SAMPLE_ROWS = 20_000
@@ -48,8 +48,9 @@ def check_one_series(
 
 def _advice(table: Table, sample: pl.DataFrame, keys: tuple[int, ...], each: bool) -> str:
     values = {
-        table.names[at] or str(at + 1): sample.select(table.text(at).drop_nulls().unique(maintain_order=True))
-        .to_series()
+        table.names[at] or str(at + 1): trimmed(sample[str(at)])
+        .drop_nulls()
+        .unique(maintain_order=True)
         .to_list()
         for at in keys
     }

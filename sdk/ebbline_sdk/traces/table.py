@@ -69,7 +69,8 @@ class Table:
             return f"the file has no header, so give a position from 1 to {len(self.names)}"
         return f"the columns are {listed(self.names, 60)}"
 
-    def text(self, index: int) -> pl.Expr:
+    @staticmethod
+    def text(index: int) -> pl.Expr:
         """A column as trimmed text, null where it is empty."""
         cell = pl.col(str(index)).cast(pl.String).str.strip_chars(PADDING)
         return pl.when(cell != "").then(cell).alias(str(index))
@@ -137,6 +138,11 @@ class Table:
             spellings = [normalize(form, value.strip()) for form in _ACCENT_FORMS]
             rows = rows.filter(self.text(self.find(key)).is_in([*spellings, value.strip(), f"{value}.0"]))
         return rows
+
+
+def trimmed(column: pl.Series) -> pl.Series:
+    """`Table.text` of a column on its own: a query on a wide table takes time for each column."""
+    return column.to_frame("0").select(Table.text(0)).to_series()
 
 
 def listed(values: list[str], most: int) -> str:

@@ -12,7 +12,7 @@ from ebbline_sdk.traces.dates import CLOCK, DAY_S, is_date, parse_clock, parse_d
 from ebbline_sdk.traces.labels import parse_unit, unit_in_name
 from ebbline_sdk.traces.numbers import HAS_DIGITS, floats, parse_numbers
 from ebbline_sdk.traces.source import TableSource
-from ebbline_sdk.traces.table import PADDING, Table
+from ebbline_sdk.traces.table import PADDING, Table, trimmed
 from ebbline_sdk.traces.trace import Floats, TraceError, setting
 
 EARLIEST_EPOCH_S = 1e8
@@ -40,7 +40,7 @@ def time_columns(table: Table, head: pl.DataFrame, wanted: str | int | None) -> 
 
     The time of day is one column, or a whole hour and perhaps its minute.
     """
-    firsts = [_first(table, head, index) for index in range(len(table.names))]
+    firsts = [_first(head, index) for index in range(len(table.names))]
     if wanted is not None:
         index = table.find(wanted)
     else:
@@ -75,7 +75,7 @@ def parse_times(table: Table, rows: pl.DataFrame, columns: list[int], source: Ta
     if len(columns) == 1 and column.dtype in (pl.Datetime, pl.Date, pl.Duration):
         micros = column.dt.total_microseconds() if column.dtype == pl.Duration else column.dt.epoch("us")
         return Times(floats(micros) / 1e6, np.zeros(len(rows), bool))
-    first = _first(table, rows, index)
+    first = _first(rows, index)
     compact = unit is None and re.fullmatch(r"20\d\d[01]\d[0-3]\d(?:\d\d){0,3}", first)
     if len(columns) == 1 and column.dtype.is_numeric() and not compact:
         time_s, note = _seconds(table, index, parse_numbers(table, rows, index, decimal).values, unit)
@@ -109,9 +109,9 @@ def parse_times(table: Table, rows: pl.DataFrame, columns: list[int], source: Ta
     return Times(time_s, garbled, note)
 
 
-def _first(table: Table, rows: pl.DataFrame, index: int) -> str:
+def _first(rows: pl.DataFrame, index: int) -> str:
     """The first cell of a column that has a digit."""
-    cells = rows.head(1000).select(table.text(index)).to_series()
+    cells = trimmed(rows[str(index)].head(1000))
     return str(cells.filter(cells.str.contains(HAS_DIGITS)).first() or cells.drop_nulls().first() or "")
 
 

@@ -65,6 +65,7 @@ class UploadSource(TableSource):
 
         from ebbline_sdk.traces.formats import open_table
         from ebbline_sdk.traces.numbers import garbled_cell, parse_quantities, unit_column
+        from ebbline_sdk.traces.table import trimmed
         from ebbline_sdk.traces.times import parse_times, time_columns
 
         table = open_table(self.log)
@@ -86,7 +87,7 @@ class UploadSource(TableSource):
 
         time_s = parse_times(table, rows, time_at, self).time_s
         require(~np.isnan(time_s), time_at[0], "a time")
-        devices = rows.select(table.text(device_at)).to_series()
+        devices = trimmed(rows[str(device_at)])
         require(devices.is_not_null().to_numpy(), device_at, "a device's name")
         values = {"tolerance": np.full(len(rows), self.tolerance or np.nan)}
         for key, at in places.items():
