@@ -1,9 +1,9 @@
 """Episodes: everything that happens to a cell whatever the policy does, drawn from a scenario and a seed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ebbline_sdk.cell.background import synthesise
 from ebbline_sdk.cell.scenario import CellScenario, Site
 from ebbline_sdk.cell.workload import Workload
 from ebbline_sdk.schema import ScenarioError
+from ebbline_sdk.traces import Slots
 
 Part = Literal["evaluate", "train", "fit", "validate"]
 """Every fourth block is for `evaluate`, and the rest for `train`. The last quarter of those are for `validate`,
@@ -96,11 +97,36 @@ def blocks(scenario: CellScenario, part: Part) -> list[int]:
     return chosen or train
 
 
-def unheld_digest(scenario: CellScenario) -> str | None:
-    """What identifies the scenario's trace, if it is too short to hold a block back from training."""
-    if scenario.measured is None or _span(scenario)[1] >= 4:
+def holds_back(scenario: CellScenario) -> bool:
+    """False if the scenario's trace is too short to hold a block back from training."""
+    return scenario.measured is None or _span(scenario)[1] >= 4
+
+
+def trained_on(scenario: CellScenario) -> dict[str, Any] | None:
+    """What a policy file keeps to know its training slots again.
+
+    The digest is of the first block alone, so it still fits a trace that has grown since.
+    """
+    if scenario.measured is None:
         return None
-    return sha256(scenario.measured.rate_bps.tobytes()).hexdigest()
+    digest = _digest(scenario.measured.rate_bps[: scenario.slots])
+    return {"sha256": digest, "block_slots": scenario.slots, "blocks": _span(scenario)[1]}
+
+
+def judged_on_seen(scenario: CellScenario, info: Mapping[str, Any]) -> bool:
+    """Whether a slot that would judge a policy also trained it. Under another duration, the blocks differ."""
+    match scenario.measured, info.get("trained_on"):
+        case Slots(rate_bps=rate_bps), {"sha256": digest, "block_slots": int(length), "blocks": int(count)}:
+            if length > 0 and digest == _digest(rate_bps[:length]):
+                slots = np.add.outer(
+                    np.array(blocks(scenario, "evaluate")) * scenario.slots, range(scenario.slots)
+                )
+                return bool(((slots // length < count) & (slots // length % 4 != 3)).any())
+    return False
+
+
+def _digest(rate_bps: Floats) -> str:
+    return sha256(rate_bps.tobytes()).hexdigest()
 
 
 def _span(scenario: CellScenario) -> tuple[float, int]:

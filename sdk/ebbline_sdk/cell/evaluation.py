@@ -16,12 +16,13 @@ from ebbline.cell.state import Floats
 from ebbline.units import format_duration, format_rate, format_size
 from ebbline_sdk.cell.baselines import baselines
 from ebbline_sdk.cell.bound import Hindsight
-from ebbline_sdk.cell.episodes import Episodes, blocks, episodes, unheld_digest
+from ebbline_sdk.cell.episodes import Episodes, blocks, episodes, holds_back, judged_on_seen
 from ebbline_sdk.cell.figures import Outcome
-from ebbline_sdk.cell.harness import Tick, simulate, unguarded
+from ebbline_sdk.cell.harness import simulate, unguarded
 from ebbline_sdk.cell.planning import Lowest, Planner, planning_table
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_sdk.comparison import Comparison, EvaluationError, Figure, Options, Result
+from ebbline_sdk.tables import printable
 
 QUICK_SLOTS = 3_000
 """A longer episode gets fewer draws by default, and planning only when it is asked for."""
@@ -75,23 +76,24 @@ def evaluate(scenario: CellScenario, policies: Mapping[str, Any], options: Optio
         """A baseline gives way to a judged policy of the same name."""
         return own(f"{name} (baseline)") if name in judged else name
 
-    everyone = judged | {own(name): rule for name, rule in baselines(scenario, options.progress).items()}
     results, shown, notes = {}, {}, _notes(scenario, trials)
-    total = len(everyone) * len(trials.each) * trials.slots
-    with tqdm(total=total, desc="simulating", unit="slot", disable=not options.progress, leave=False) as bar:
-        for name, policy in everyone.items():
-            figures, shown[name] = _run(trials, policy, bar.update)
-            results[name] = Result("policy" if name in judged else "baseline", figures, infos.get(name, {}))
+    for name, policy in judged.items():  # before the tuning, so that a faulty one fails at once
+        figures, shown[name] = _run(trials, name, policy, options.progress)
+        results[name] = Result("policy", figures, infos[name])
+    rules = {own(name): rule for name, rule in baselines(scenario, options.progress).items()}
+    for name, rule in rules.items():
+        figures, shown[name] = _run(trials, name, rule, options.progress)
+        results[name] = Result("baseline", figures)
     if options.bound:
         results[own("bound")], note = _bound(trials)
         notes.append(note)
+
     objects = [name for name, policy in policies.items() if not isinstance(policy, _SOURCE)]
-    planned = everyone if options.planning else {}
+    planned = judged | rules if options.planning else {}
     if options.planning is None:
-        if quick and not (
-            judged and len(objects) == len(judged)
-        ):  # the baselines alone are not worth the wait
-            planned = {name: policy for name, policy in everyone.items() if name not in objects}
+        loaded = {name: policy for name, policy in judged.items() if name not in objects}
+        if quick and (loaded or not objects):  # the baselines alone are not worth a user's wait
+            planned = loaded | rules
         if slow := ", ".join(objects) if quick else "episodes this long":
             notes.append(f"Planning is slow for {slow}; --planning asks for it.")
     lowest = _lowest(scenario, planned, objects, own("bound"), options) if planned else {}
@@ -129,25 +131,25 @@ def _info(policy: Any) -> Mapping[str, Any]:
 
 
 def _check_unseen(scenario: CellScenario, infos: Mapping[str, Mapping[str, Any]]) -> None:
-    digest = unheld_digest(scenario)
     for name, info in infos.items():
-        if digest and info.get("trained_on") == digest:
+        if judged_on_seen(scenario, info):
             raise EvaluationError(
-                f"{name} was trained on all of {scenario.name}'s trace, which is too short to hold a block "
-                "back; judge it on other days, or shorten the duration until the trace has four blocks"
+                f"{name} was trained on slots of {scenario.name}'s trace that would judge it; judge it on other "
+                "days, or train and judge with one duration, short enough to give the trace four blocks"
             )
 
 
-def _run(trials: Episodes, policy: Any, tick: Tick) -> tuple[dict[str, Floats], Outcome]:
+def _run(trials: Episodes, name: str, policy: Any, progress: bool) -> tuple[dict[str, Floats], Outcome]:
     """Each episode's figures, and the one that the charts show in full."""
     busiest = int(np.argmax([episode.background_bps.sum() for episode in trials.each if episode.draw == 0]))
-    parts, step = [], max(1, _BATCH_SLOTS // trials.slots)
-    for start in range(0, len(trials.each), step):
-        outcome = simulate(replace(trials, each=trials.each[start : start + step]), policy, tick)
-        by_class = {class_key(name): shares for name, shares in outcome.in_time_by_class().items()}
-        parts.append(outcome.figures() | by_class)
-        if start <= busiest < start + step:
-            shown = outcome.only(busiest - start)
+    parts, step, slots = [], max(1, _BATCH_SLOTS // trials.slots), len(trials.each) * trials.slots
+    with tqdm(total=slots, desc=printable(name), unit="slot", disable=not progress, leave=False) as bar:
+        for start in range(0, len(trials.each), step):
+            outcome = simulate(replace(trials, each=trials.each[start : start + step]), policy, bar.update)
+            by_class = {class_key(each): shares for each, shares in outcome.in_time_by_class().items()}
+            parts.append(outcome.figures() | by_class)
+            if start <= busiest < start + step:
+                shown = outcome.only(busiest - start)
     return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}, shown
 
 
@@ -184,7 +186,7 @@ def _notes(scenario: CellScenario, trials: Episodes) -> list[str]:
     ]
     if scenario.measured is None:
         return [*notes, f"Episodes: {len(trials.each):,}, from {_counted(draws, 'random draw')}."]
-    unheld = unheld_digest(scenario)
+    unheld = not holds_back(scenario)
     notes.append(
         f"Episodes: {_counted(len(first_draw), 'block' if unheld else 'held-out block')} of the trace, with "
         f"{_counted(draws, 'draw')} of the uploads. Intervals cover those draws, not other days."

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ebbline.files import StrPath
-from ebbline_sdk.cell.episodes import unheld_digest
+from ebbline_sdk.cell.episodes import holds_back
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_sdk.evaluation import evaluate
 from ebbline_sdk.fleet.cells import fingerprint, split
@@ -70,7 +70,7 @@ def _judge(cell: CellScenario, policies: dict[str, Packed], options: dict[str, A
         "mean_load_bps": cell.trace.mean_bps,
         "over_capacity": bool(cell.measured.rate_bps.max() > 1.001 * cell.capacity_bps),
         "episode_s": cell.slots * cell.slot_s,
-        "held_out": unheld_digest(cell) is None,
+        "held_out": holds_back(cell),
         "uncontrolled": comparison.detail.uncontrolled,
         "results": results,
     }

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -5,7 +7,7 @@ from ebbline import CellController
 from ebbline.cell.policy import load_policy
 from ebbline_sdk import evaluate, load_scenario
 from ebbline_sdk.cell import evaluation
-from ebbline_sdk.cell.episodes import unheld_digest
+from ebbline_sdk.cell.episodes import trained_on
 from ebbline_sdk.comparison import EvaluationError
 from ebbline_sdk.report import write_report
 
@@ -95,10 +97,24 @@ def test_running_in_parts_changes_nothing(site, monkeypatch):
 def test_a_short_trace_judges_only_policies_that_never_saw_it(site):
     scenario, policy = site(blocks=2), load_policy("laxity")
     assert "too short to hold a block back" in str(evaluate(scenario, {"fresh": policy}, seeds=1))
-    policy.info = {"trained_on": unheld_digest(scenario)}
+    policy.info = {"trained_on": trained_on(scenario)}
     for form in (policy, CellController(policy)):
-        with pytest.raises(EvaluationError, match="mine was trained on all of site's trace"):
+        with pytest.raises(EvaluationError, match="mine was trained on slots of site's trace"):
             evaluate(scenario, {"mine": form})
+
+
+@pytest.mark.parametrize(
+    ("blocks", "minutes", "refused"),
+    [(8, 30, False), (8, 15, True), (8, 60, True), (2, 15, True), (2, 30, False), (2, 60, False)],
+)
+def test_no_slot_that_trained_a_policy_judges_it(site, blocks, minutes, refused):
+    """It learned from so many blocks of 30 min, and is judged on 4 h of the same trace."""
+    policy = load_policy("laxity")
+    policy.info = {"trained_on": trained_on(site(blocks=blocks))}
+    with pytest.raises(EvaluationError, match="would judge it") if refused else nullcontext():
+        assert (
+            evaluate(site().changed(duration_s=60.0 * minutes), {"mine": policy}, seeds=1).mean("mine").mean
+        )
 
 
 def test_the_report_has_every_chart_and_keeps_names_as_text(site, tmp_path):

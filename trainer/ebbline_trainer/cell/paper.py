@@ -18,7 +18,7 @@ from ebbline.cell.paper import INPUTS, Paper, Scaling, available_bps
 from ebbline.cell.policy import load_policy
 from ebbline.cell.state import Flags, Floats, Ints, Levels
 from ebbline_sdk.cell.baselines import tuned_rule
-from ebbline_sdk.cell.episodes import Episodes, Part, unheld_digest
+from ebbline_sdk.cell.episodes import Episodes, Part, trained_on
 from ebbline_sdk.cell.harness import InCore, simulate, unguarded
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_sdk.cell.simulator import Simulation
@@ -193,7 +193,7 @@ def train(scenario: CellScenario, run: Path, *, seed: int, effort: float, progre
         "seed": seed,
         "scores": {},
         "verdict": "Training stopped before this policy was validated.",
-        "trained_on": unheld_digest(scenario),
+        "trained_on": trained_on(scenario),
     }
     rounds, curves = max(2, round(ROUNDS * effort)), []
     learning = learn(network, scaling, scenario, rounds, rng)

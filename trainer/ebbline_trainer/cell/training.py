@@ -13,7 +13,7 @@ from tqdm import tqdm
 from ebbline.cell.core import CellPolicy
 from ebbline.files import BUNDLED
 from ebbline_sdk.cell.baselines import Tuned, tuned_rule
-from ebbline_sdk.cell.episodes import Episodes, Part, blocks, unheld_digest
+from ebbline_sdk.cell.episodes import Episodes, Part, blocks, trained_on
 from ebbline_sdk.cell.harness import simulate
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_trainer.cell import checkpoint, paper
@@ -70,7 +70,7 @@ def _train(scenario: CellScenario, run: Path, seed: int, effort: float, progress
         "seed": seed,
         "scores": {},
         "verdict": "Training stopped before this policy was validated.",
-        "trained_on": unheld_digest(scenario),
+        "trained_on": trained_on(scenario),
     }
     network, rivals = QNetwork(), {}
     if not scenario.family:
