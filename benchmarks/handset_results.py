@@ -28,6 +28,8 @@ from ebbline_trainer.handset.fitting import Recipe, fit
 from ebbline_trainer.handset.validation import Validation
 
 SEEDS = 8
+DEVICES = 5
+DRAWS = 20
 
 WALKS = """
 kind = "handset"
@@ -132,7 +134,7 @@ def walks(data, folder):
 
 
 def learning(_, folder):
-    """A device learns over 300 transfers and saves. Both tables are then judged on links drawn afresh."""
+    """Each device learns over 300 transfers and saves. All the tables then meet the same new journeys."""
     demo, zones = load_scenario("demo-handset"), load_scenario("paper-zones")
     tables = {"demo-handset": trained(demo, folder / "demo.msgpack"), "bundled": None}
     tables["paper-zones"] = trained(zones, folder / "zones.msgpack")
@@ -152,21 +154,34 @@ def learning(_, folder):
         "paper-zones": {"as assumed": zones, "much better": band(40), "much worse": band(1)},
         "bundled": {"the demo's": demo, "much better": better, "much worse": worse},
     }
-    print("\n| Table | Wi-Fi | Cost as shipped | After learning | Change |\n|---|---|--:|--:|--:|")
+
+    print("\n| Table | Wi-Fi | Cost as shipped | After learning | Change | Worst device |")
+    print("|---|---|--:|--:|--:|--:|")
     for table, named in worlds.items():
         for name, world in named.items():
-            agent, life = ebbline.HandsetAgent(tables[table], learn=True), links_of(world, "train", 1)
-            simulate(world, life, journeys(world, life, 300, np.random.default_rng(1)), agent)
-            agent.save(folder / "learned.msgpack")
-            links = links_of(world, "evaluate")
-            trips = journeys(world, links, 4000, np.random.default_rng(0))
-            before, after = (
-                simulate(world, links, trips, ebbline.HandsetAgent(policy))["cost"]
-                for policy in (tables[table], folder / "learned.msgpack")
-            )
-            change = mean_of((after - before) / before.mean())
-            cells = f"{before.mean():.2f} | {after.mean():.2f} | {change.mean:+.1%}"
-            print(f"| {table} | {name} | {cells} ± {change.high - change.mean:.1%} |", flush=True)
+            print(f"| {table} | {name} | {learned(world, tables[table], folder, 1)} |", flush=True)
+    many = learned(demo, tables["demo-handset"], folder, DRAWS)
+    print(f"| demo-handset | as assumed, {DRAWS} draws | {many} |")
+
+
+def learned(world, table, folder, draws):
+    """A row's figures, over `draws` of the links with 4,000 journeys on each."""
+    agents = [ebbline.HandsetAgent(table)]
+    for seed in range(1, DEVICES + 1):
+        agent, life = ebbline.HandsetAgent(table, learn=True), links_of(world, "train", seed)
+        simulate(world, life, journeys(world, life, 300, np.random.default_rng(seed)), agent)
+        agent.save(folder / "learned.msgpack")
+        agents.append(ebbline.HandsetAgent(folder / "learned.msgpack"))
+    costs = []
+    for seed in range(draws):
+        links = links_of(world, "evaluate", seed)
+        trips = journeys(world, links, 4000, np.random.default_rng(seed))
+        costs.append([simulate(world, links, trips, agent)["cost"] for agent in agents])
+    before, *after = np.concatenate(costs, axis=1)
+    changes = (after - before) / before.mean()
+    change, worst = mean_of(changes.mean(axis=0)), changes.mean(axis=1).max()
+    spread = change.high - change.mean
+    return f"{before.mean():.2f} | {np.mean(after):.2f} | {change.mean:+.1%} ± {spread:.1%} | {worst:+.1%}"
 
 
 def main():

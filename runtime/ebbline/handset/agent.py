@@ -5,11 +5,11 @@ from threading import Lock
 
 from ebbline.checks import shown
 from ebbline.errors import StateError
-from ebbline.files import StrPath, write_atomically
+from ebbline.files import StrPath
 from ebbline.handset.core import choose
 from ebbline.handset.learning import Learner
 from ebbline.handset.memory import Memory
-from ebbline.handset.policy import HandsetPolicy, load_policy, pack_policy
+from ebbline.handset.policy import HandsetPolicy, load_policy, save_policy
 from ebbline.handset.state import HandsetChoice, HandsetState
 from ebbline.limits import MAX_REMEMBERED
 
@@ -47,8 +47,8 @@ class HandsetAgent:
     def save(self, path: StrPath) -> None:
         """Write the policy, with all that was learned. A crash leaves the old file or the new."""
         with self._lock:
-            policy = self._learner.finish() if self._learner else self.policy
-        write_atomically(path, pack_policy(policy))
+            policy = self.policy = self._learner.finish() if self._learner else self.policy
+        save_policy(path, policy)
 
     def decide(self, state: HandsetState) -> HandsetChoice:
         """What the device should do now."""

@@ -14,7 +14,7 @@ import msgpack
 
 from ebbline.checks import shown
 from ebbline.errors import PolicyError
-from ebbline.files import BUNDLED, StrPath, policy_kind, read_policy
+from ebbline.files import BUNDLED, StrPath, policy_kind, read_policy, write_atomically
 from ebbline.handset.state import LARGEST
 from ebbline.handset.table import Axes, Costs, Table
 
@@ -92,8 +92,21 @@ def load_policy(source: "StrPath | HandsetPolicy | None" = None) -> HandsetPolic
     return parse_policy(read_policy(source), str(source))
 
 
+def save_policy(path: StrPath, policy: HandsetPolicy) -> None:
+    """Write a policy's file. A crash leaves the old file or the new."""
+    write_atomically(path, _packed(policy))
+
+
 def pack_policy(policy: HandsetPolicy) -> bytes:
-    """The bytes of a policy's file. The checksum is the last value, and covers every byte before it."""
+    """The bytes of a policy's file."""
+    return bytes(_packed(policy))
+
+
+def _packed(policy: HandsetPolicy) -> Any:
+    """A view of those bytes in the packer's own buffer, since each copy adds a megabyte to a small process.
+
+    The checksum is the last value, and covers every byte before it.
+    """
     content = {
         "kind": "handset",
         "format": FORMAT,
@@ -101,11 +114,15 @@ def pack_policy(policy: HandsetPolicy) -> bytes:
         "guard": asdict(policy.margins),
         "costs": policy.costs._asdict(),
         "axes": {name: getattr(policy.table.axes, name) for name in _AXES},
-        "q": _little_endian(policy.table.q[:]).tobytes(),
+        "q": memoryview(_little_endian(policy.table.q)),
         "checksum": bytes(_DIGEST_BYTES),
     }
-    body = msgpack.packb(content)[:-_DIGEST_BYTES]
-    return bytes(body + _sha256(body).digest())
+    packer = msgpack.Packer(autoreset=False, buf_size=4 * len(policy.table.q) + 2**16)
+    packer.pack(content)
+    content["checksum"] = _sha256(packer.getbuffer()[:-_DIGEST_BYTES]).digest()
+    packer.reset()
+    packer.pack(content)
+    return packer.getbuffer()
 
 
 def parse_policy(data: bytes, name: str) -> HandsetPolicy:
@@ -188,5 +205,6 @@ def _rising(key: str, values: Any, fewest: int, least: float) -> list[float]:
 
 def _little_endian(values: "array[float]") -> "array[float]":
     if sys.byteorder == "big":
+        values = values[:]
         values.byteswap()
     return values

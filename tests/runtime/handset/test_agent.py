@@ -216,14 +216,19 @@ def test_any_states_get_choices_that_can_be_carried_out(bundled, sequence, learn
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_the_agent_needs_only_msgpack_and_under_20_mb():
+def test_the_agent_needs_only_msgpack_and_under_20_mb_even_to_learn_and_save(tmp_path):
     program = """
 import sys
 sys.modules.update(dict.fromkeys(["numpy", "onnxruntime", "pydantic", "zmq", "structlog", "click"]))
 import ebbline
-state = ebbline.HandsetState(remaining_bytes=5e7, deadline_s=60, cellular_bps=6e6, wifi_bps=0)
-print(ebbline.HandsetAgent().decide(state).action, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+agent = ebbline.HandsetAgent(learn=True)
+for slot in range(1000):
+    links = {"cellular_bps": 2e6 + slot % 7 * 1e6, "wifi_bps": slot // 9 % 3 * 4e6}
+    choice = agent.decide(ebbline.HandsetState(remaining_bytes=5e7, deadline_s=60, time_s=5 * slot, **links))
+agent.save(sys.argv[1])
+print(choice.action, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
-    action, peak_kib = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    command = [sys.executable, "-c", program, tmp_path / "learned.msgpack"]
+    action, peak_kib = subprocess.check_output(command, text=True).split()
     assert action == "cellular"
     assert int(peak_kib) * 1024 < 20e6

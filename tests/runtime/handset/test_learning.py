@@ -5,7 +5,7 @@ import time
 import pytest
 
 from ebbline import HandsetAgent, HandsetState
-from ebbline.handset.learning import SHIPPED_WEIGHT
+from ebbline.handset.learning import SHIPPED_SAMPLES
 from ebbline.handset.policy import load_policy
 
 
@@ -30,16 +30,32 @@ def test_an_entry_moves_toward_the_mean_of_what_was_seen(tiny, tmp_path, known):
     agent.save(tmp_path / "learned.msgpack")
     learned = load_policy(tmp_path / "learned.msgpack")
     # Four slots of 2 MB. With 20 MB and one slot left, cellular costs 2 + 100 + 10 × 18, where 180 was shipped.
-    assert learned.table.q[53] == pytest.approx((SHIPPED_WEIGHT * 180 + 4 * 282) / (SHIPPED_WEIGHT + 4), 1e-3)
+    swept = (SHIPPED_SAMPLES * 180 + 4 * 282) / (SHIPPED_SAMPLES + 4)
+    assert learned.table.q[53] == pytest.approx((180 + swept) / 2, 1e-3)
     assert learned.table.q[:48] == shipped[:48]
     assert learned.info["learned_slots"] == 4
     assert tiny.table.q == shipped
 
 
+def test_after_a_restart_what_was_learned_keeps_its_weight(tiny, tmp_path):
+    path, values = tmp_path / "table.msgpack", []
+    HandsetAgent(tiny).save(path)
+    first = load_policy(path).sha256
+    for _ in range(2):
+        agent = HandsetAgent(path, learn=True)
+        watch(agent, 17, device="phone")
+        agent.save(path)
+        values.append(load_policy(path).table.q[53])
+    # Each life's sweep goes halfway to 282. It then counts for a half, and next for a third.
+    assert values == pytest.approx([180 + 102 / 4, 205.5 + 76.5 / 6], 1e-3)
+    info = load_policy(path).info
+    assert (info["learned_slots"], info["learned_from"]) == (32, first)
+
+
 def test_the_table_in_use_improves_without_a_save(tiny):
     agent = HandsetAgent(tiny, learn=True)
     watch(agent, 250, device="phone")
-    assert agent.policy.table.q[53] > 270
+    assert agent.policy.table.q[53] > 220
 
 
 def test_an_agent_that_does_not_learn_saves_what_it_loaded(agent, tmp_path):

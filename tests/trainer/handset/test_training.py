@@ -66,7 +66,7 @@ def test_through_its_guards_the_zone_table_is_at_the_optimum_everywhere(zones, z
 
 
 @pytest.mark.parametrize(
-    ("wifi_mhz", "size_bytes", "most"), [(1, 5e7, 0.6), (10, 5e7, 1.005), (40, 7.5e7, 0.995)]
+    ("wifi_mhz", "size_bytes", "most"), [(1, 5e7, 0.6), (10, 5e7, 1.005), (40, 7.5e7, 0.997)]
 )
 def test_a_device_learns_worse_or_better_wifi_and_is_not_harmed_by_the_same(
     zones, zone_table, tmp_path, wifi_mhz, size_bytes, most

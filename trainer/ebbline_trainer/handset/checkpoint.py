@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ebbline.errors import PolicyError
 from ebbline.files import write_atomically
-from ebbline.handset.policy import HandsetPolicy, load_policy, pack_policy
+from ebbline.handset.policy import HandsetPolicy, load_policy, save_policy
 from ebbline_trainer.runs import TrainingError
 
 _FILE = "checkpoint.msgpack"
@@ -18,7 +18,7 @@ def save(run: Path, policy: HandsetPolicy, curve: Mapping[int, tuple[float, floa
     """
     lines = "".join(f"{step},{cost},{payment}\n" for step, (cost, payment) in curve.items())
     write_atomically(run / "curves.csv", f"step,validation_cost,validation_payment\n{lines}".encode())
-    write_atomically(run / _FILE, pack_policy(policy))
+    save_policy(run / _FILE, policy)
 
 
 def load(run: Path) -> HandsetPolicy:

@@ -7,8 +7,7 @@ import numpy as np
 from matplotlib.colors import LogNorm
 from tqdm import trange
 
-from ebbline.files import write_atomically
-from ebbline.handset.policy import HandsetPolicy, Margins, pack_policy
+from ebbline.handset.policy import HandsetPolicy, Margins, save_policy
 from ebbline_sdk.handset.baselines import baselines, usual_rates
 from ebbline_sdk.handset.charts import draw_actions
 from ebbline_sdk.handset.episodes import links_of
@@ -65,7 +64,7 @@ def reproduce(
     about = {"method": METHOD, "scenario": scenario.name, "seed": seed}
     margins = Margins(1.0, scenario.slot_s, *usual_rates(links))
     policy = HandsetPolicy(table_of(chain, axes, learner.q), margins, scenario.costs, about)
-    write_atomically(folder / "paper-zones.msgpack", pack_policy(policy))
+    save_policy(folder / "paper-zones.msgpack", policy)
 
     rules = baselines(scenario, links)
     means = {AGENT: expect(chain, learner.actions()), ANALYTICAL: best}
