@@ -11,6 +11,7 @@ import io
 import json
 import time
 import warnings
+from operator import attrgetter
 
 import gymnasium
 import numpy as np
@@ -29,55 +30,78 @@ from ebbline_sdk.handset.optimum import solve, zone_chain
 from ebbline_sdk.handset.simulator import Simulation
 
 ROUNDS = 9
-FIELDS = ("remaining_bytes", "deadline_s", "cellular_bps", "wifi_bps", "device", "time_s")
+LAPS = 10
+FIELDS = attrgetter("remaining_bytes", "deadline_s", "cellular_bps", "wifi_bps", "device", "time_s")
 
 
-def least_seconds(*jobs):
+def least_seconds(*jobs, rounds=ROUNDS):
     def seconds(job):
         start = time.process_time()
         job()
         return time.process_time() - start
 
-    return np.min([[seconds(job) for job in jobs] for _ in range(ROUNDS)], axis=0)
+    return np.min([[seconds(job) for job in jobs] for _ in range(rounds)], axis=0)
 
 
-def deciding(seed):
-    """The states are those that the bundled table meets on the demo's journeys. Making each is timed too."""
-    scenario, agent, states = load_scenario("demo-handset"), ebbline.HandsetAgent(), []
-    links = links_of(scenario, "evaluate", seed)
-    for number, journey in enumerate(journeys(scenario, links, 200, np.random.default_rng(seed))):
+def met(seed, transfers):
+    """The states that the bundled table meets on the demo's journeys."""
+    scenario = load_scenario("demo-handset").model_copy(update={"transfers": transfers})
+    agent, links, states = ebbline.HandsetAgent(), links_of(scenario, "evaluate", seed), []
+    for number, journey in enumerate(
+        journeys(scenario, links, 200 // transfers, np.random.default_rng(seed))
+    ):
         simulation = Simulation(scenario, links, journey, f"phone-{number}")
         while not simulation.over:
             states.append(simulation.state())
             follow(simulation, agent)
-    rows = [[getattr(state, field) for field in FIELDS] for state in states]
+    return states
 
-    def ours(remembered):
-        decide, state = ebbline.HandsetAgent(agent.policy).decide, ebbline.HandsetState
-        for size, due, cellular, wifi, device, now in rows:
-            device, now = (device, now) if remembered else (None, None)
-            decide(
-                state(
-                    remaining_bytes=size,
-                    deadline_s=due,
-                    cellular_bps=cellular,
-                    wifi_bps=wifi,
-                    device=device,
-                    time_s=now,
-                )
+
+def replay(agent, rows, budget=None):
+    """Making each state is timed too."""
+    decide, state = agent.decide, ebbline.HandsetState
+    for size, due, cellular, wifi, device, now in rows:
+        decide(
+            state(
+                remaining_bytes=size,
+                deadline_s=due,
+                cellular_bps=cellular,
+                wifi_bps=wifi,
+                device=device,
+                time_s=now,
+                cellular_budget_bytes=budget,
             )
+        )
 
+
+def deciding(seed):
+    """The peer sees one transfer and only predicts, so the rows in which we do more have no target."""
+    states, policy = met(seed, 1), ebbline.HandsetAgent().policy
+    one, several = (list(map(FIELDS, each)) for each in (states, met(seed, 4)))
+    cases = {
+        "": ([(*row[:4], None, None) for row in one], None, 20),
+        ", with memory": (one, None, 20),
+        ", with memory and a budget": (one, 5e8, None),
+        ", with memory, up to 4 transfers": (several, None, None),
+    }
     model = DQN(
         "MlpPolicy", gymnasium.make("ebbline/Handset-v0"), policy_kwargs={"net_arch": [400, 200, 100]}
     )
     seen = [observation(state) for state in states[:400]]
-    bare, remembering, peer = least_seconds(
-        lambda: ours(False),
-        lambda: ours(True),
+    peer, *ours = least_seconds(
         lambda: [model.predict(row, deterministic=True) for row in seen],
+        *(
+            lambda rows=rows, budget=budget: replay(ebbline.HandsetAgent(policy), rows, budget)
+            for rows, budget, _ in cases.values()
+        ),
     )
-    yield "handset decide", bare / len(rows), "DQN.predict", peer / len(seen), 20
-    yield "handset decide, with memory", remembering / len(rows), "DQN.predict", peer / len(seen), 20
+    for (name, (rows, _, target)), seconds in zip(cases.items(), ours, strict=True):
+        yield f"handset decide{name}", seconds / len(rows), "DQN.predict", peer / len(seen), target
+
+    # Sweeps come often in a device's first days and then thin out, so this is the mean over a long life.
+    life = [(*row[:4], "phone", 5.0 * slot) for slot, row in enumerate(one * LAPS)]
+    [seconds] = least_seconds(lambda: replay(ebbline.HandsetAgent(policy, learn=True), life), rounds=1)
+    yield "handset decide, learning", seconds / len(life), "DQN.predict", peer / len(seen), None
 
 
 def solving():
@@ -98,13 +122,15 @@ def solving():
         solver.run()
         return -solver.V[:, -2::-1].T
 
+    def ours_often():
+        for _ in range(20):
+            solve(chain)
+
     for matrices in (dense, sparse):
         np.testing.assert_allclose(
             solve(chain).min(axis=1).reshape(chain.slots, -1), peer(matrices), 1e-9, 1e-9
         )
-    ours, *theirs = least_seconds(
-        lambda: [solve(chain) for _ in range(20)], lambda: peer(dense), lambda: peer(sparse)
-    )
+    ours, *theirs = least_seconds(ours_often, lambda: peer(dense), lambda: peer(sparse))
     yield "exact handset solver", ours / 20, "pymdptoolbox", min(theirs), 50
 
 
@@ -130,9 +156,9 @@ def main():
         return
     for row in rows:
         print(
-            f"{row['name']:28} {row['ours_s'] * 1e6:8.1f} µs   "
+            f"{row['name']:46} {row['ours_s'] * 1e6:8.1f} µs   "
             f"{row['peer']:13} {row['peer_s'] * 1e6:9.1f} µs   "
-            f"{row['ratio']:5.1f} times faster (target {row['target']})"
+            f"{row['ratio']:5.1f} times faster" + (f" (target {row['target']})" if row["target"] else "")
         )
 
 
