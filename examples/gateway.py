@@ -46,8 +46,13 @@ class Upload:
     def left(self):
         return self.source.stat().st_size - self.sent
 
+    @property
+    def part(self):
+        """Where the bytes gather, so that a run that is cut short leaves no half file under its name."""
+        return self.target.with_name(f".{self.target.name}.part")
+
     def send(self, most):
-        with self.source.open("rb") as source, self.target.open("ab" if self.sent else "wb") as target:
+        with self.source.open("rb") as source, self.part.open("ab" if self.sent else "wb") as target:
             source.seek(self.sent)
             moved = target.write(source.read(most))
         self.sent += moved
@@ -90,7 +95,8 @@ def drain(outbox, delivered):
                 until_s = now_s + 8 * moved / rate_bps
         now_s, wakes = until_s, wakes + 1
         for upload in [upload for upload in waiting if not upload.left]:
-            upload.target.touch()
+            upload.send(0)  # an empty file is never chosen
+            upload.part.replace(upload.target)
             upload.source.unlink()
             waiting.remove(upload)
             late += now_s > upload.due_s
