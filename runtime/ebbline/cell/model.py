@@ -38,13 +38,14 @@ class Model:
             self._session = onnxruntime.InferenceSession(
                 data, options, ["CPUExecutionProvider"], enable_fallback=False
             )
+            self.outputs = [output.name for output in self._session.get_outputs()]
             self.info_json: str = self._session.get_modelmeta().custom_metadata_map.get(INFO_KEY, "")
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise PolicyError(f"{name} is not a model that onnxruntime opens: {str(error)[:200]}") from None
 
-    def run(self, outputs: list[str], inputs: dict[str, NDArray[Any]]) -> list[NDArray[np.float32]]:
-        results: list[NDArray[np.float32]] = self._session.run(outputs, inputs)
-        for output, values in zip(outputs, results, strict=True):
+    def run(self, inputs: dict[str, NDArray[Any]]) -> list[NDArray[np.float32]]:
+        results: list[NDArray[np.float32]] = self._session.run(self.outputs, inputs)
+        for output, values in zip(self.outputs, results, strict=True):
             if np.count_nonzero(np.isfinite(values)) < values.size:
                 raise PolicyError(f"the model's {output} is not finite")
         return results

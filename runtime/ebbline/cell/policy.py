@@ -1,6 +1,5 @@
 """Cell policies by name or from a file: read, checked and warmed."""
 
-from functools import partial
 from hashlib import sha256
 from typing import Any
 
@@ -70,10 +69,12 @@ def parse_policy(data: bytes, name: str) -> CellPolicy:
             f"{name} has bad metadata: {'.'.join(map(str, fault['loc']))}: {fault['msg']}"
         ) from None
     design = DESIGNS[info["design"]]
-    if (info["acts_per"], info["features"]) != design.interface[:2]:
-        raise PolicyError(f"{name} expects other features than this version gives a {info['design']} policy")
+    if (info["acts_per"], info["features"], model.outputs) != design.interface:
+        raise PolicyError(
+            f"{name} has other features or outputs than a {info['design']} policy; train it again"
+        )
     try:
-        policy: CellPolicy = design(partial(model.run, design.interface.outputs), **info["scaling"])
+        policy: CellPolicy = design(model.run, **info["scaling"])
         _warm(policy)
     except Exception as error:  # whatever a model raises, the file is the cause
         raise PolicyError(f"{name} fails on a trial state: {str(error)[:200]}") from None

@@ -34,7 +34,7 @@ Network = Callable[[dict[str, NDArray[Any]]], list[NDArray[np.float32]]]
 
 
 class Interface(NamedTuple):
-    """How a kind of policy talks to its model. A policy file records the first two, and they must match."""
+    """How a kind of policy talks to its model. A policy file must match all three."""
 
     acts_per: str
     features: dict[str, list[str]]

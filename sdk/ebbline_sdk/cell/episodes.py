@@ -15,11 +15,12 @@ from ebbline_sdk.cell.workload import Workload
 from ebbline_sdk.schema import ScenarioError
 from ebbline_sdk.traces import Slots
 
-Part = Literal["evaluate", "train", "fit", "validate"]
+Part = Literal["evaluate", "train", "fit", "validate", "odd", "even"]
 """Every fourth block is for `evaluate`, and the rest for `train`. The last quarter of those are for `validate`,
-and the others for `fit`. Without a trace, each part has random draws of its own."""
+and the others for `fit`; or they take turns, `odd` and `even`. Without a trace, each part has random draws of
+its own."""
 
-_STREAMS = {"evaluate": 0, "train": 1, "fit": 2, "validate": 3}
+_STREAMS = {"evaluate": 0, "train": 1, "fit": 2, "validate": 3, "odd": 4, "even": 5}
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,8 @@ def blocks(scenario: CellScenario, part: Part) -> list[int]:
         "train": train,
         "fit": train[:-held],
         "validate": train[-held:],
+        "odd": train[::2],
+        "even": train[1::2],
     }[part]
     return chosen or train
 

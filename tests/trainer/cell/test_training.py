@@ -11,9 +11,9 @@ from ebbline.cell.policy import load_policy
 from ebbline.files import BUNDLED
 from ebbline_sdk import load_scenario
 from ebbline_sdk.cell.baselines import Tuned
-from ebbline_sdk.cell.episodes import episodes
+from ebbline_sdk.cell.episodes import blocks, episodes
 from ebbline_sdk.cell.harness import simulate
-from ebbline_trainer.cell import checkpoint, export, training
+from ebbline_trainer.cell import checkpoint, export, training, validation
 from ebbline_trainer.cell.actor import Greedy
 from ebbline_trainer.cell.network import QNetwork
 
@@ -46,7 +46,7 @@ def test_a_seed_decides_the_policy_and_held_out_blocks_do_not(tmp_path):
     )
     assert one.read_bytes() == other.read_bytes()
     assert info["verdict"] in printed.stdout
-    assert info["scores"]["policy"] == min(info["scores"].values())
+    assert info["scores"]["policy"] <= min(info["scores"].values()) / 0.97
     assert (run / "curves.csv").read_text().splitlines()[0] == "round,cost_share,send_loss,hold_loss,mean_q"
 
     ebbline_trainer.export(run, other)
@@ -67,14 +67,29 @@ def test_a_run_that_goes_wrong_exports_what_the_user_already_had(tmp_path, monke
     assert info["method"].startswith(("the bundled", "tuned rule"))
 
 
-def test_quiet_validation_blocks_do_not_decide(tmp_path):
-    scenario = site(tmp_path / "site", 5.0)
-    rows = (tmp_path / "site/load.csv").read_text().splitlines()
-    (tmp_path / "site/load.csv").write_text("\n".join(rows[:241] + ["0.1"] * 60))
-    training.train(load_scenario(scenario), tmp_path, seed=0, preset="default", effort=0.01, progress=False)
-    info = checkpoint.load(tmp_path).info
-    assert "too quiet to tell" in info["verdict"]
-    assert info["scores"]["policy"] > 1e6
+def test_no_network_is_scored_on_blocks_that_trained_it(tmp_path, monkeypatch):
+    """A network that was trained on the odd blocks must meet the even ones."""
+    scenario, met = load_scenario(site(tmp_path / "site", 5.0)), {}
+
+    def spy(trials, policy):
+        met.setdefault(policy, set()).update(episode.block for episode in trials.each)
+        return simulate(trials, policy)
+
+    monkeypatch.setattr(validation, "simulate", spy)
+    halves = {"odd": load_policy(), "even": load_policy()}
+    validation.cross_validate(scenario, {"trained": load_policy()}, halves.get, 8, 0)
+    assert (blocks(scenario, "odd"), met[halves["odd"]], met[halves["even"]]) == ([0, 2], {1, 4}, {0, 2})
+
+
+@pytest.mark.parametrize(
+    ("trained", "own", "best"), [(102, 90, "trained"), (104, 90, "bundled"), (90, 104, "bundled")]
+)
+def test_a_rival_needs_a_clear_lead_and_a_bad_final_run_counts(tmp_path, monkeypatch, trained, own, best):
+    scores = {"trained": trained, "own": own, "bundled": 100, "tuned rule": 120}
+    monkeypatch.setattr(validation, "_scores", lambda *_: scores)
+    scenario = load_scenario(site(tmp_path / "site", 5.0))
+    verdict = validation.cross_validate(scenario, {"trained": None}, lambda part: None, 8, 0)
+    assert (verdict.best, "within 3%" in verdict.text) == (best, best == "trained")
 
 
 def test_an_exported_rule_plans_as_the_rule_does(tmp_path):

@@ -82,7 +82,7 @@ def prove(data: bytes, network: nn.Module, design: Design) -> None:
         inputs = _examples(design, cells, rows)
         with torch.no_grad():
             expected = network(*inputs.values())
-        found = model.run(design.outputs, {name: x.numpy() for name, x in inputs.items()})
+        found = model.run({name: x.numpy() for name, x in inputs.items()})
         for name, ours, theirs in zip(
             design.outputs, found, expected if isinstance(expected, tuple) else [expected], strict=True
         ):

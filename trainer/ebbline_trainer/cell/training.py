@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,11 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from ebbline.cell.core import CellPolicy
 from ebbline.files import BUNDLED
-from ebbline_sdk.cell.baselines import Tuned, tuned_rule
-from ebbline_sdk.cell.episodes import Episodes, Part, blocks, trained_on
-from ebbline_sdk.cell.harness import simulate
+from ebbline_sdk.cell.baselines import Tuned
+from ebbline_sdk.cell.episodes import Episodes, Part, trained_on
 from ebbline_sdk.cell.scenario import CellScenario
-from ebbline_trainer.cell import checkpoint, paper
+from ebbline_trainer.cell import checkpoint, paper, validation
 from ebbline_trainer.cell.actor import Greedy
 from ebbline_trainer.cell.augment import varied
 from ebbline_trainer.cell.checkpoint import Checkpoint
@@ -39,8 +38,9 @@ FROM_BUNDLED = Config()
 ROUND_SLOTS = 32 * 720
 """A round runs as many episodes as make about this many slots."""
 
-NEGLIGIBLE = 1e-4
-"""A cost below this share of the bytes offered is as good as none."""
+OWN_SHARE = 0.6
+"""A network trained on measurements keeps this share of how far its weights moved from the bundled ones. The
+whole way gains no more on weeks of fine data, and on a week of hourly data it overfits."""
 
 LEARNED = "dueling double DQN"
 
@@ -72,62 +72,66 @@ def _train(scenario: CellScenario, run: Path, seed: int, effort: float, progress
         "verdict": "Training stopped before this policy was validated.",
         "trained_on": trained_on(scenario),
     }
-    network, rivals = QNetwork(), {}
-    if not scenario.family:
-        rivals["bundled"] = QNetwork()
-        for model in (network, rivals["bundled"]):
-            model.load_state_dict(weights_in(BUNDLED / "cell.onnx"))
+    bundled = None if scenario.family else weights_in(BUNDLED / "cell.onnx")
     config = FROM_NOTHING if scenario.family else FROM_BUNDLED
-    config = replace(config, rounds=max(1, round(config.rounds * effort)))
+    rounds, folds = max(1, round(config.rounds * effort)), validation.has_folds(scenario)
+    fold_rounds = -(-rounds // 2) * folds
     count = int(np.clip(ROUND_SLOTS // scenario.slots, 2, 128)) * (4 if scenario.family else 1)
-
     curves: list[dict[str, float]] = []
-    rounds = learn(network, lambda rng: _round(scenario, count, rng), config, seed)
-    for metrics in tqdm(rounds, "training", config.rounds, unit="round", disable=not progress, leave=False):
-        curves.append(metrics)
-        checkpoint.save(run, Checkpoint(network.state_dict(), info), curves)
 
-    rule = tuned_rule(scenario, "fit")
-    rule.guarded = True  # as it would be served
-    policies = {
-        "trained": Greedy(network),
-        **{name: Greedy(rival) for name, rival in rivals.items()},
-        rule.name: rule,
-    }
-    data, (scores, telling) = "validation data", _scores(scenario, "validate", policies, count, seed)
-    if not telling and blocks(scenario, "train") != blocks(scenario, "validate"):
-        data = "all the training blocks, since those for validation are too quiet to tell"
-        scores, _ = _scores(scenario, "train", policies, count, seed)
-    best = min(scores, key=lambda name: scores[name])
-    info |= {"scores": {"policy": scores[best], **scores}, "verdict": _verdict(data, scores, best)}
-    if best == rule.name:
+    def fit(part: Part, rounds: int, keep: bool = False) -> Greedy:
+        network = _network(bundled)
+        draw = partial(_round, scenario, part, count)
+        for metrics in learn(network, draw, replace(config, rounds=rounds), seed):
+            bar.update()
+            if keep:
+                curves.append(metrics)
+                checkpoint.save(run, Checkpoint(network.state_dict(), info), curves)
+        if bundled and (scenario.measured is not None or scenario.uploads is not None):
+            network = _network(
+                {name: bundled[name].lerp(own, OWN_SHARE) for name, own in network.state_dict().items()}
+            )
+        return Greedy(network)
+
+    part: Part = "train" if folds else "fit"
+    with tqdm(
+        desc="training", total=rounds + 2 * fold_rounds, unit="round", disable=not progress, leave=False
+    ) as bar:
+        networks = {"trained": fit(part, rounds, keep=True)}
+        if bundled:
+            networks["bundled"] = Greedy(_network(bundled))
+        rule = validation.served_rule(scenario, part)
+        policies = {**networks, rule.name: rule}
+        if folds:
+            verdict = validation.cross_validate(
+                scenario, policies, lambda half: fit(half, fold_rounds), count, seed
+            )
+        else:
+            verdict = validation.validate(scenario, policies, count, seed)
+
+    info |= {"scores": {"policy": verdict.scores[verdict.best], **verdict.scores}, "verdict": verdict.text}
+    if verdict.best == rule.name:
         method = f"tuned rule (margin {rule.margin:g}, swings {rule.swings:g}, blend {rule.blend:g})"
         final = Checkpoint(_linear(rule), info | {"design": "headroom", "method": method})
-    elif best == "bundled":
-        final = Checkpoint(rivals[best].state_dict(), info | {"method": f"the bundled {LEARNED}, unchanged"})
     else:
-        final = Checkpoint(network.state_dict(), info)
+        method = LEARNED if verdict.best == "trained" else f"the bundled {LEARNED}, unchanged"
+        final = Checkpoint(networks[verdict.best].network.state_dict(), info | {"method": method})
     checkpoint.save(run, final, curves)
 
 
-def _round(scenario: CellScenario, count: int, rng: np.random.Generator) -> Episodes:
+def _network(weights: Mapping[str, Tensor] | None) -> QNetwork:
+    network = QNetwork()
+    if weights:
+        network.load_state_dict(weights)
+    return network
+
+
+def _round(scenario: CellScenario, part: Part, count: int, rng: np.random.Generator) -> Episodes:
     """One round's episodes. A fifth of a family's rounds have days of few slots, as hourly statistics do."""
     if scenario.family and rng.random() < 0.2:
-        scenario, count = (
-            scenario.changed(duration_s=rng.choice([24, 24, 48, 96]) * scenario.slot_s),
-            10 * count,
-        )
-    return varied(scenario, "fit", count, rng)
-
-
-def _scores(
-    scenario: CellScenario, part: Part, policies: Mapping[str, CellPolicy], count: int, seed: int
-) -> tuple[dict[str, float], bool]:
-    """Each policy's mean cost on the same episodes, and whether even the least is large enough to mean anything."""
-    trials = varied(scenario, part, count, np.random.default_rng(seed), jump=0.0)
-    scores = {name: float(simulate(trials, policy).cost_bytes.mean()) for name, policy in policies.items()}
-    offered_bytes = np.mean([episode.workload.size_bytes.sum() for episode in trials.each])
-    return scores, bool(min(scores.values()) > NEGLIGIBLE * offered_bytes)
+        scenario = scenario.changed(duration_s=rng.choice([24, 24, 48, 96]) * scenario.slot_s)
+        count *= 10
+    return varied(scenario, part, count, rng)
 
 
 def _linear(rule: Tuned) -> dict[str, Tensor]:
@@ -136,9 +140,3 @@ def _linear(rule: Tuned) -> dict[str, Tensor]:
         "weight": torch.tensor([[rule.blend - 1, -rule.blend, -rule.swings]]),
         "bias": torch.tensor([1 - rule.margin]),
     }
-
-
-def _verdict(data: str, scores: dict[str, float], best: str) -> str:
-    names = {"trained": "the trained policy", "bundled": "the bundled policy", Tuned.name: "the tuned rule"}
-    costs = ", ".join(f"{names[name]} {cost / 1e6:,.1f} MB" for name, cost in scores.items())
-    return f"Mean cost on {data}: {costs}. The file holds {names[best]}."
