@@ -58,12 +58,8 @@ class CellController:
 
     @property
     def policy(self) -> CellPolicy:
-        """The loaded policy in use. Assigning to it is the same as `reload`."""
+        """The loaded policy in use. `reload` changes it."""
         return self._policy
-
-    @policy.setter
-    def policy(self, policy: StrPath | CellPolicy | None) -> None:
-        self.reload(policy)
 
     def reload(self, policy: StrPath | CellPolicy | None = None) -> None:
         """Swap in another policy, keeping every history. If the file is refused, the old policy stays."""

@@ -82,7 +82,7 @@ class Deciders:
     def decide_many(self, states: Sequence[CellState]) -> list[CellPlan]:
         controller, own = self.controller, self._own
         if self._cell_file:
-            controller.policy = self._cell_file.policy
+            controller.reload(self._cell_file.policy)
         elif self._folder is not None:
             own.clear()
             own.update((state.cell, self._folder.policy_for(state.cell)) for state in states)

@@ -93,9 +93,9 @@ def test_a_lone_state_is_not_many(state):
         CellController("laxity").decide_many(state(ROWS))
 
 
-def test_a_policy_may_be_assigned_by_name(state):
+def test_a_policy_may_be_reloaded_by_name(state):
     controller, s = CellController(), state(ROWS, load_bps=15e6)
-    controller.policy = "mdop"
+    controller.reload("mdop")
     assert same(controller.decide(s), CellController("mdop").decide(s))
 
 
