@@ -39,7 +39,7 @@ class ByStates:
 
     def _answers(self, policy: Any, asked: list[CellState]) -> Sequence[Any]:
         if isinstance(policy, CellPolicy):
-            self._controller.policy = policy
+            self._controller.reload(policy)
             plans = self._controller.decide_many(asked)
             if any(plan.source == "fallback" for plan in plans):
                 raise EvaluationError(f"{policy.name} failed, as the log says, and a rule answered for it")
