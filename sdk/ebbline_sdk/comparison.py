@@ -104,6 +104,7 @@ class Comparison:
         figures: What was measured. The first is the cost, by which policies are ranked.
         results: By name, in the order in which to show them.
         reference: The baseline that costs are divided by.
+        uncontrolled: The baseline that does nothing, if that is not the reference.
         draws: For each episode, the number of the random draw that it belongs to. Intervals are taken over
             draws. None when each episode is a draw of its own.
         notes: What a reader must know of how the figures were made.
@@ -117,6 +118,7 @@ class Comparison:
     figures: Sequence[Figure]
     results: Mapping[str, Result]
     reference: str
+    uncontrolled: str = ""
     draws: Ints | None = None
     notes: Sequence[str] = ()
     extra_tables: Sequence[Table] = ()
@@ -142,14 +144,17 @@ class Comparison:
 
     @property
     def answer(self) -> str:
-        """The finding in a sentence: the best policy against the reference and against the best baseline."""
+        """The finding in a sentence: the best policy against no control, the reference and the best baseline."""
         rival = self.best("baseline") or self.reference
         name = self.best("policy") or rival
         cost = self.figures[0].text(self.mean(name).mean)
-        clauses = [self._against(name, self.reference)]
-        if rival not in (name, self.reference):
+        others = [other for other in (self.uncontrolled, self.reference) if other]
+        clauses = [self._against(name, other) for other in others]
+        if rival not in (name, *others):
             clauses.append(f"{self._against(name, rival)}, the best baseline")
-        return f"On {self.scenario}, {name} costs {cost} {self.episode}: {', and '.join(clauses)}."
+        if len(clauses) > 1:
+            clauses[-1] = f"and {clauses[-1]}"
+        return f"On {self.scenario}, {name} costs {cost} {self.episode}: {', '.join(clauses)}."
 
     def tables(self) -> list[Table]:
         """The main table, then the others."""

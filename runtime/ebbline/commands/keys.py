@@ -6,13 +6,13 @@ import click
 
 
 @click.command()
-@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
 @click.argument("clients", nargs=-1, metavar="[CLIENT]...")
 def keys(folder: Path, clients: tuple[str, ...]) -> None:
     """Make CURVE keys for a server and its clients.
 
     Give each client its CLIENT.key_secret and a copy of server.key. Run this again to add clients, and delete
-    FOLDER/clients/CLIENT.key to shut one out. A running server follows both within a second.
+    DIR/clients/CLIENT.key to shut one out. A running server follows both within a second.
 
     \b
     Examples:

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from ebbline.cell.state import Floats
-from ebbline_sdk.cell.evaluation import Detail, class_key
+from ebbline_sdk.cell.evaluation import class_key
 from ebbline_sdk.cell.figures import Outcome
 from ebbline_sdk.comparison import Comparison
 from ebbline_sdk.report.drawing import Chart, colours, drawing, rate_unit, short, size_unit, time_unit
@@ -32,11 +32,10 @@ _BACKGROUND, _EXCESS = "#c9ced6", "#1a1a1a"
 
 
 def charts(comparison: Comparison) -> Iterator[Chart]:
-    detail: Detail = comparison.detail
     judged = [name for name, result in comparison.results.items() if result.role == "policy"]
     judged.sort(key=lambda name: comparison.mean(name).mean)
     best = judged[:MOST_POLICIES] or [comparison.reference]
-    yield load_chart(comparison, [detail.uncontrolled, *best])
+    yield load_chart(comparison, [comparison.uncontrolled, *best])
     yield _costs(comparison)
     yield queue_chart(comparison, best)
     yield _lateness(comparison)
@@ -44,7 +43,7 @@ def charts(comparison: Comparison) -> Iterator[Chart]:
 
 def load_chart(comparison: Comparison, names: Sequence[str]) -> Chart:
     """One episode's load under each of `names`, one above the other."""
-    shown, colour = comparison.detail.shown, colours(comparison.results)
+    shown, colour = comparison.detail, colours(comparison.results)
     time = _Timeline(shown[names[0]])
     target_bps = shown[names[0]].episodes.target_bps
     scale, unit = rate_unit(target_bps)
@@ -75,9 +74,9 @@ def load_chart(comparison: Comparison, names: Sequence[str]) -> Chart:
 
 def queue_chart(comparison: Comparison, names: Sequence[str]) -> Chart:
     """One episode's backlog, and the QoS levels that each of `names` gave."""
-    detail, colour = comparison.detail, colours(comparison.results)
-    time = _Timeline(detail.shown[names[0]])
-    waiting = {name: detail.shown[name].backlog_bytes[0] for name in (detail.uncontrolled, *names)}
+    shown, colour = comparison.detail, colours(comparison.results)
+    time = _Timeline(shown[names[0]])
+    waiting = {name: shown[name].backlog_bytes[0] for name in (comparison.uncontrolled, *names)}
     scale, unit = size_unit(max(backlog.max() for backlog in waiting.values()))
     caption = f"The same episode. A deadline forces level 0; 1 to 3 go in order; 4 holds.{time.remark}"
     with drawing("Backlog and QoS levels", caption, rows=1 + len(names), sharex=True) as chart:
@@ -87,7 +86,7 @@ def queue_chart(comparison: Comparison, names: Sequence[str]) -> Chart:
         chart.axes[0].set(title="Bytes waiting", ylabel=f"backlog ({unit})", ylim=(0, None))
         for axes, name in zip(chart.axes[1:], names, strict=True):
             below = np.zeros(len(time.edges) - 1)
-            for rows, (label, fill) in zip(detail.shown[name].qos_rows[0].T, _LEVELS.items(), strict=True):
+            for rows, (label, fill) in zip(shown[name].qos_rows[0].T, _LEVELS.items(), strict=True):
                 top = below + time.means(rows)
                 time.fill(axes, below, top, fill, label)
                 below = top
@@ -118,7 +117,7 @@ def _costs(comparison: Comparison) -> Chart:
 
 
 def _lateness(comparison: Comparison) -> Chart:
-    shown, colour = comparison.detail.shown, colours(comparison.results)
+    shown, colour = comparison.detail, colours(comparison.results)
     late = {
         traffic: [1 - comparison.mean(name, class_key(traffic)).mean for name in shown]
         for traffic in shown[comparison.reference].episodes.classes

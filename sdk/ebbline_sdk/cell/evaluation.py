@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -50,14 +50,6 @@ FIGURES = (
     Figure("max_lateness_s", "worst", "s", _MORE),
     Figure("undelivered_bytes", "never delivered", "bytes", _MORE),
 )
-
-
-@dataclass(frozen=True)
-class Detail:
-    """What the charts show: one episode under each policy. It is the busiest block, on the first draw."""
-
-    shown: Mapping[str, Outcome]
-    uncontrolled: str
 
 
 def class_key(name: str) -> str:
@@ -110,11 +102,12 @@ def evaluate(scenario: CellScenario, policies: Mapping[str, Any], options: Optio
         figures=[*FIGURES, *(Figure(class_key(name), name, "share", _CLASSES) for name in trials.classes)],
         results=results,
         reference=own("MDOP"),
+        uncontrolled=own("no control"),
         draws=np.array([episode.draw for episode in trials.each]),
         notes=notes,
         extra_tables=[planning_table(lowest, own("no control"))] if lowest else [],
         extra_json={"target_bps": trials.target_bps} | ({"lowest_target_bps": lowest} if lowest else {}),
-        detail=Detail(shown, own("no control")),
+        detail=shown,
     )
 
 
@@ -140,7 +133,7 @@ def _check_unseen(scenario: CellScenario, infos: Mapping[str, Mapping[str, Any]]
 
 
 def _run(trials: Episodes, name: str, policy: Any, progress: bool) -> tuple[dict[str, Floats], Outcome]:
-    """Each episode's figures, and the one that the charts show in full."""
+    """Each episode's figures, and the one that the charts show in full: the busiest block's first draw."""
     busiest = int(np.argmax([episode.background_bps.sum() for episode in trials.each if episode.draw == 0]))
     parts, step, slots = [], max(1, _BATCH_SLOTS // trials.slots), len(trials.each) * trials.slots
     with tqdm(total=slots, desc=printable(name), unit="slot", disable=not progress, leave=False) as bar:
@@ -195,6 +188,8 @@ def _notes(scenario: CellScenario, trials: Episodes) -> list[str]:
         notes.append(
             "The trace is too short to hold a block back, so the tuned rule was tuned on these same ones."
         )
+    if cut := int(np.sum(scenario.measured.rate_bps > 1.001 * trials.capacity_bps)):
+        notes.append(f"The trace passes the capacity in {_counted(cut, 'slot')}, and is cut to it there.")
     if gaps := sum(episode.gaps for episode in first_draw):
         notes.append(
             f"Gaps in the trace: {gaps:,} of {len(first_draw) * trials.slots:,} slots are interpolated."

@@ -71,7 +71,7 @@ def _judge(cell: CellScenario, policies: dict[str, Packed], options: dict[str, A
         "over_capacity": bool(cell.measured.rate_bps.max() > 1.001 * cell.capacity_bps),
         "episode_s": cell.slots * cell.slot_s,
         "held_out": holds_back(cell),
-        "uncontrolled": comparison.detail.uncontrolled,
+        "uncontrolled": comparison.uncontrolled,
         "results": results,
     }
 

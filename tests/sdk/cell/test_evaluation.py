@@ -67,6 +67,14 @@ def test_nothing_beats_the_bound_in_any_episode(site, late_weight):
         assert (result.episodes["cost_bytes"] >= bound).all()
 
 
+def test_the_answer_starts_from_no_control_and_a_cut_trace_is_said(site):
+    comparison = evaluate(site().changed(capacity_bps=5.5e6), {"mine": "laxity"}, seeds=3, planning=False)
+    loss = comparison.mean("mine").mean / comparison.mean("no control").mean - 1
+    assert f": {loss:.1%} more than no control, " in comparison.answer
+    assert "passes the capacity" in str(comparison)
+    assert "passes the capacity" not in str(evaluate(site(), {}, seeds=1, planning=False))
+
+
 def test_without_its_guard_a_rule_is_its_baseline(site):
     def gap(guard):
         return evaluate(site(), {"mine": "mdop"}, seeds=3, guard=guard).difference(
@@ -89,7 +97,7 @@ def test_running_in_parts_changes_nothing(site, monkeypatch):
     parts = evaluate(site(), {}, seeds=3)
     assert parts.to_json() == whole.to_json()
     for comparison in (whole, parts):
-        shown = comparison.detail.shown["MDOP"]
+        shown = comparison.detail["MDOP"]
         assert shown.episodes.each[0].block == 7
         assert shown.cost_bytes == pytest.approx(comparison.results["MDOP"].episodes["cost_bytes"][1])
 

@@ -76,7 +76,7 @@ def basic(policy: CellPolicy) -> Section:
     content = (
         replace(table, caption=_KEY),
         _curves("Figure 5", policy),
-        _levels("Figure 6", found.detail.shown[BARE].episodes, policy),
+        _levels("Figure 6", found.detail[BARE].episodes, policy),
         replace(load_chart(found, ["no control", BARE, GUARDED]), caption=""),
     )
     answer = (
@@ -95,7 +95,7 @@ def comparison(policy: CellPolicy) -> Section:
         return [largest / 1e6, *rest]
 
     def in_time(name: str) -> list[float]:
-        return [_in_time(found.detail.shown[name], classes) for classes in _TOLERANCES.values()]
+        return [_in_time(found.detail[name], classes) for classes in _TOLERANCES.values()]
 
     peaks = {"largest excess, MB": ".1f", "longest, s": ".0f", "excesses": ".0f"}
     shares = {f"in time, {tolerance}": ".2f" for tolerance in _TOLERANCES}

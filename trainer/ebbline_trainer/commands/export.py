@@ -7,7 +7,9 @@ import click
 
 @click.command()
 @click.argument("run", type=Path)
-@click.option("-o", "--output", required=True, type=Path, help="The policy file: .onnx or .msgpack.")
+@click.option(
+    "-o", "--output", required=True, type=Path, metavar="FILE", help="The policy file: .onnx or .msgpack."
+)
 def export(run: Path, output: Path) -> None:
     """Export the policy in a run's checkpoint.
 

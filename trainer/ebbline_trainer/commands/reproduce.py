@@ -17,7 +17,14 @@ import click
     help="Where the report and the trained policies go.",
 )
 @click.option("--quick", is_flag=True, help="Train far less than the papers did, to finish in a few minutes.")
-@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Seeds the training.")
+@click.option(
+    "--seed",
+    type=click.IntRange(0, 2**31),
+    metavar="N",
+    default=0,
+    show_default=True,
+    help="Seeds the training.",
+)
 def reproduce(output: Path, quick: bool, seed: int) -> None:
     """Run both papers' experiments, and show printed beside obtained values.
 

@@ -1,5 +1,6 @@
 """`ebbline train`."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -8,23 +9,42 @@ import click
 @click.command()
 @click.argument("scenario")
 @click.option(
-    "-o", "--output", required=True, type=Path, help="The policy file, or with --each a folder of them."
+    "-o",
+    "--output",
+    required=True,
+    type=Path,
+    metavar="FILE",
+    help="The policy file, or with --each a folder of them.",
 )
-@click.option("--seed", default=0, show_default=True, type=click.IntRange(0, 2**31))
+@click.option(
+    "--seed",
+    default=0,
+    show_default=True,
+    type=click.IntRange(0, 2**31),
+    metavar="N",
+    help="Seeds the training.",
+)
 @click.option(
     "--preset",
     default="default",
     type=click.Choice(["default", "paper"]),
     help="paper: the source paper's method.",
 )
-@click.option("--run-dir", type=Path, help="A new folder for checkpoints and learning curves.")
+@click.option("--run-dir", type=Path, metavar="RUN", help="A new folder for checkpoints and learning curves.")
 @click.option(
-    "--effort", default=1.0, show_default=True, help="How long to train, as a multiple of the usual."
+    "--effort",
+    default=1.0,
+    metavar="X",
+    show_default=True,
+    help="How long to train, as a multiple of the usual.",
 )
 @click.option(
-    "--each", multiple=True, metavar="COLUMN", help="Train for each cell of a long table. May be repeated."
+    "--each",
+    multiple=True,
+    metavar="COLUMN",
+    help="Train for each cell that COLUMN names; may be repeated. `--each column` takes columns as cells.",
 )
-@click.option("--ray", "ray_address", metavar="ADDRESS", help="With --each: the Ray cluster to use.")
+@click.option("--ray", "ray_address", metavar="HOST:PORT", help="With --each, use this Ray cluster.")
 def train(
     scenario: str,
     output: Path,
@@ -38,7 +58,7 @@ def train(
     """Train a policy and export it: .onnx for a cell, .msgpack for a handset.
 
     SCENARIO is a TOML file or the name of a bundled one. The policy is compared with the best rule and the
-    bundled policy on validation data, and the file holds whichever did best. With --preset paper, it always
+    bundled policy on validation data, and the file holds the best of them. With --preset paper, it always
     holds the paper's learner.
 
     \b
@@ -63,6 +83,12 @@ def train(
     from ebbline_trainer import runs
 
     info = runs.train(
-        scenario, output, seed=seed, preset=preset, run_dir=run_dir, effort=effort, progress=True
+        scenario,
+        output,
+        seed=seed,
+        preset=preset,
+        run_dir=run_dir,
+        effort=effort,
+        progress=sys.stderr.isatty(),
     )
     click.echo(f"{info['verdict']}\nWrote {output}: {info['method']}.")
