@@ -160,6 +160,8 @@ class CellScenario(Section):
     def changed(self, **fields: Any) -> Self:
         """A copy with other values, given as the attributes hold them. It reads no file twice."""
         kept = {name: getattr(self, name) for name in type(self).model_fields}
+        if unknown := fields.keys() - kept.keys():
+            raise TypeError(f"a scenario has no field {', '.join(sorted(unknown))}")
         copy = self.model_construct(**{**kept, **fields})
         for cached, sources in _READ_FROM.items():
             if cached in self.__dict__ and not sources & fields.keys():

@@ -8,6 +8,7 @@ from ebbline.cell.policy import load_policy
 from ebbline_sdk import evaluate, load_scenario
 from ebbline_sdk.cell import evaluation
 from ebbline_sdk.cell.episodes import trained_on
+from ebbline_sdk.cell.scenario import Relative
 from ebbline_sdk.comparison import EvaluationError
 from ebbline_sdk.report import write_report
 
@@ -68,7 +69,9 @@ def test_nothing_beats_the_bound_in_any_episode(site, late_weight):
 
 
 def test_the_answer_starts_from_no_control_and_a_cut_trace_is_said(site):
-    comparison = evaluate(site().changed(capacity_bps=5.5e6), {"mine": "laxity"}, seeds=3, planning=False)
+    comparison = evaluate(
+        site().changed(capacity=Relative(5.5e6, "bit/s")), {"mine": "laxity"}, seeds=3, planning=False
+    )
     loss = comparison.mean("mine").mean / comparison.mean("no control").mean - 1
     assert f": {loss:.1%} more than no control, " in comparison.answer
     assert "passes the capacity" in str(comparison)
