@@ -1,10 +1,11 @@
-"""Policy files of every released format keep opening, and keep deciding as they did."""
+"""Policies and records of every released format keep opening, and keep deciding as they did."""
 
 from pathlib import Path
 
 import pytest
 
 import ebbline
+from ebbline.wire.replay import replay
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -17,6 +18,21 @@ def test_a_cell_policy_sends_into_room_and_holds_without(path):
     for load_bps, rate_bps in ((3e6, 1e6), (6e7, 0)):
         plan = controller.decide(ebbline.CellState(cell=str(load_bps), load_bps=load_bps, **cell, **rows))
         assert (plan.source, plan.rate_bps[0]) == ("policy", rate_bps)
+
+
+def test_the_first_cell_policy_keeps_the_headroom_that_it_was_released_with():
+    """Under a background that moves, the plan depends on every feature and on how the outputs are read."""
+    controller = ebbline.CellController(FIXTURES / "cell-1.onnx")
+    cell = {"cell": "a", "slot_s": 60, "capacity_bps": 8e7, "target_bps": 3e7, "managed_bps": 0}
+    rows = {"ue": [1, 2], "remaining_bytes": [3e8, 9e8], "deadline_s": [900, 7200], "link_bps": [4e6, 2e7]}
+    for slot, load_bps in enumerate([12e6, 19e6, 14e6, 22e6, 16e6]):
+        plan = controller.decide(ebbline.CellState(time_s=60 * slot, load_bps=load_bps, **cell, **rows))
+    assert plan.rate_bps == pytest.approx([4_000_000, 4_242_966], rel=1e-3)
+
+
+def test_a_record_that_begins_mid_run_keeps_its_memories():
+    result = replay(FIXTURES / "record-1-mid-run.rec", [FIXTURES])
+    assert result.same + result.different == 11  # another processor may round the network otherwise
 
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("handset-*.msgpack")), ids=lambda path: path.name)
