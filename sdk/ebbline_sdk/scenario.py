@@ -22,6 +22,8 @@ BUNDLED = Path(__file__).parent / "scenarios"
 def load_scenario(source: "StrPath | Scenario") -> Scenario:
     """The scenario in a TOML file, or the bundled one of that name. A loaded scenario passes through."""
     if not isinstance(source, str) and not hasattr(source, "__fspath__"):
+        if getattr(source, "kind", None) not in ("cell", "handset"):
+            raise ScenarioError(f"scenario is {shown(source)}; it must be a file's path or a bundled name")
         return source
     path = _find(Path(source))
     try:

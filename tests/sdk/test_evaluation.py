@@ -183,6 +183,17 @@ def test_the_command_prints_json_alone_and_writes_the_report(folder):
     assert found["answer"] in (folder / "new/report.html").read_text()
 
 
+def test_what_a_policy_prints_stays_out_of_the_json(folder):
+    (folder / "chatty.py").write_text("from my_rules import Flat\nprint('hello')\n")
+    result = run("site.toml", "--policy", "chatty:Flat", "--seeds", "1", "--json")
+    assert ("chatty:Flat" in json.loads(result.stdout)["results"], result.stderr) == (True, "hello\n")
+
+
+def test_something_that_is_no_scenario_is_named():
+    with pytest.raises(EbblineError, match="scenario is None"):
+        evaluate(None)
+
+
 def test_a_served_handset_policy_gets_its_charts(folder):
     with serving() as server:
         result = run("phone.toml", "--endpoint", server.endpoint, "--seeds", "1", "--report", "report.html")

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -97,7 +97,9 @@ def evaluate(
     options["progress"] = sys.stderr.isatty()
 
     found: Comparison | Ranking
+    results = sys.stdout
     with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(sys.stderr))  # a user's policy may print
         if endpoint is not None:
             from ebbline import Client
 
@@ -113,7 +115,7 @@ def evaluate(
             from ebbline_sdk import evaluation
 
             found = evaluation.evaluate(scenario, policies, planning=planning, **options)
-        click.echo(json.dumps(found.to_json(), indent=2) if as_json else str(found))
+        click.echo(json.dumps(found.to_json(), indent=2) if as_json else str(found), results)
         if report:  # a handset's charts ask the policies again, so the client is still open
             _write(report, found)
 
