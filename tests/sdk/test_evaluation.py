@@ -184,7 +184,7 @@ def test_the_command_prints_json_alone_and_writes_the_report(folder):
 
 
 def test_what_a_policy_prints_stays_out_of_the_json(folder):
-    (folder / "chatty.py").write_text("from my_rules import Flat\nprint('hello')\n")
+    (folder / "chatty.py").write_text("from my_rules import Flat\nprint('hello', flush=True)\n")
     result = run("site.toml", "--policy", "chatty:Flat", "--seeds", "1", "--json")
     assert ("chatty:Flat" in json.loads(result.stdout)["results"], result.stderr) == (True, "hello\n")
 

@@ -64,7 +64,7 @@ def make_batch(
     given = np.lexsort((columns[0], columns[1], owner)) if short else owner.argsort()
     ues = _shared_links(owner[given])
     if ues is not None and not short:
-        given = given[_by_deadline(ues, columns[1][given], columns[0][given])]
+        given = given[_by_deadline(ues, given, columns)]
     columns = columns.take(given, 1)
     link_bps = np.floor(columns[2])
     if ues is not None and np.count_nonzero(ues.spread(link_bps) != link_bps):
@@ -104,10 +104,11 @@ def _owners(cells: Groups, ue: Ints) -> Ints:
     return (cells.index << 40) | ue
 
 
-def _by_deadline(ues: Runs, deadline_s: Floats, remaining: Floats) -> Ints:
-    """The order that sorts each UE's rows by deadline, then size. One quick sort does, but for near ties."""
+def _by_deadline(ues: Runs, given: Ints, columns: Floats) -> Ints:
+    """The order that sorts each UE's rows by deadline, size and place. One quick sort does, but for near ties."""
+    deadline_s = columns[1][given]
     order = ues.order(deadline_s)
     sorted_s = deadline_s[order]
     if np.count_nonzero((sorted_s[1:] <= sorted_s[:-1]) & (ues.index[1:] == ues.index[:-1])):
-        return np.lexsort((remaining, deadline_s, ues.index))
+        return np.lexsort((given, columns[0][given], deadline_s, ues.index))
     return order

@@ -26,7 +26,8 @@ rest below 1%.
 """
 
 INSTANT_S = np.array(1e-9)
-_TRICKLE_BPS = np.array(1e-3)
+_TRICKLE_BPS = np.array(0.1 / LARGEST)
+"""At this rate a dead link takes longer than any deadline over one bit, but not for ever."""
 
 
 @dataclass(slots=True)
@@ -65,7 +66,7 @@ def duty(batch: Batch, history: History, guarded: bool = True) -> Duty:
     usable_bps = np.minimum(
         link_bps * cells.spread((1.0 - history.fading) * delivered), cells.spread(counted_bps)
     )
-    usable_bps += _TRICKLE_BPS  # a dead link then takes very long, not for ever
+    usable_bps += _TRICKLE_BPS
     horizon_s = cells.spread(batch.slot_s * (1.0 + LEAD_SLOTS * history.shortfall))
 
     def schedule(bits: Floats, deadline_s: Floats, able_bps: Floats) -> tuple[Floats, Floats, Floats]:

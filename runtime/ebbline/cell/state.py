@@ -4,7 +4,7 @@ import math
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Column = Sequence[float] | NDArray[Any]
 Names = Sequence[int | str] | NDArray[Any]
+Ues = list[int | str] | Ints
 Levels = NDArray[np.uint8]
 
 COLUMNS = ("remaining_bytes", "deadline_s", "link_bps")
@@ -61,7 +62,7 @@ class CellState:
     capacity_bps: float
     target_bps: float
     load_bps: float
-    ue: Names
+    ue: Ues
     remaining_bytes: Floats
     deadline_s: Floats
     link_bps: Floats
@@ -122,20 +123,24 @@ class CellState:
         }
         object.__setattr__(self, "__dict__", fields)  # a fifth of the time that a frozen dataclass takes
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is made as any other state, so that its columns cannot be written to either."""
+        return partial(CellState, **{name: getattr(self, name) for name in self.__dataclass_fields__}), ()
+
 
 @dataclass(slots=True, eq=False)
 class CellPlan:
     """What each row may do for one slot, in the order in which the rows were given.
 
     Attributes:
-        ue: The state's own column.
+        ue: A copy of the state's column.
         qos: 0 is forced by a deadline, 1 to 3 are served in that order, and 4 holds, at rate 0.
         rate_bps: The rate to enforce.
         at_risk: The rows that will be late even so.
         source: `policy`, or `fallback` when the least-laxity rule had to answer.
     """
 
-    ue: Names
+    ue: Ues
     qos: Levels
     rate_bps: Floats
     at_risk: Flags
@@ -184,7 +189,7 @@ def _bounded(columns: Floats) -> Floats:
     return columns.clip(-LARGEST, LARGEST)
 
 
-def _ues(column: Any) -> tuple[Names, Ints]:
+def _ues(column: Any) -> tuple[Ues, Ints]:
     """The UEs' names, and an integer for each that is the same in every slot and every process."""
     _length("ue", column)
     if isinstance(column, np.ndarray):

@@ -30,7 +30,9 @@ def is_unsaid(state: CellState, past: Slot | None) -> bool:
     )
 
 
-def split(state: CellState, past: Slot | None, sent_bits: float) -> tuple[float, float, float, ledger.Ledger]:
+def split(
+    state: CellState, past: Slot | None, sent_bits: float
+) -> tuple[tuple[float, float, float], ledger.Ledger]:
     """The last slot's background, what its plan allowed and what was sent, in bit/s; and the cell's ledger.
 
     `sent_bits` is what the rows show, and counts only where that `is_unsaid`.
@@ -48,7 +50,12 @@ def split(state: CellState, past: Slot | None, sent_bits: float) -> tuple[float,
             if managed_bps is None:
                 managed_bps = ledger.mean_bps(entries, state.time_s - age_s, window_s)
     unmanaged_bps = min(state.load_bps, capacity_bps) - (sent_bps if managed_bps is None else managed_bps)
-    return max(unmanaged_bps, 0.0), granted_bps, sent_bps, entries
+    return (max(unmanaged_bps, 0.0), granted_bps, sent_bps), entries
+
+
+def kept_rows(batch: Batch, rate_bps: Floats) -> Floats:
+    """`Slot.rows`, from the rates as they were given out."""
+    return np.array((batch.bits, batch.deadline_s, rate_bps[batch.given]))
 
 
 def sent_in_one(batch: Batch, past: Slot) -> float:
@@ -79,7 +86,7 @@ def sent_in_many(batch: Batch, pasts: Sequence[Slot | None]) -> PerGroup:
 
 
 def _lost(owner: Ints, rows: Floats, batch: Batch, elapsed_s: Any, tick_s: Any) -> tuple[Ints, Floats]:
-    """What an earlier slot's `rows` have lost by `batch`. A row that has gone is taken to have used its grant.
+    """What an earlier slot's `rows` have lost by `batch`. Where a row has gone, no more than the grants count.
 
     `owner` has the earlier rows first, and then the batch's.
 
@@ -87,16 +94,17 @@ def _lost(owner: Ints, rows: Floats, batch: Batch, elapsed_s: Any, tick_s: Any) 
         A number for each of those, the same for rows that are taken for one another; and the bits that each
         such set lost.
     """
-    due_s = np.concatenate((rows[1] - elapsed_s, batch.deadline_s))
+    had_bits, was_due_s, rate_bps = rows[0], rows[1], rows[2]
+    due_s = np.concatenate((was_due_s - elapsed_s, batch.deadline_s))
     keys = owner + (np.maximum(due_s, ZERO) / tick_s).astype(np.int64)  # all overdue rows are alike
     order = keys.argsort(kind="stable")  # mostly just a merge, as each slot's rows are in order
     keys = keys[order]
     apart = (keys[1:] - keys[:-1]).view(np.uint64) >= _NEAR
     sets = np.zeros(len(keys), np.int64)
     sets[order[1:]] = np.add.accumulate(apart.astype(np.int64))
-    count, then, now = sets.item(order.item(-1)) + 1, sets[: rows.shape[1]], sets[rows.shape[1] :]
+    count, then, now = sets.item(order.item(-1)) + 1, sets[: len(had_bits)], sets[len(had_bits) :]
 
-    lost = np.bincount(then, rows[0], count) - np.bincount(now, batch.bits, count)
-    most = np.bincount(then, np.rint(rows[2] * elapsed_s), count)
-    most[now] = np.inf
+    lost = np.bincount(then, had_bits, count) - np.bincount(now, batch.bits, count)
+    most = np.bincount(then, np.rint(rate_bps * elapsed_s), count)
+    most[np.bincount(now, None, count) >= np.bincount(then, None, count)] = np.inf
     return sets, np.minimum(np.maximum(lost, ZERO), most)

@@ -22,9 +22,6 @@ class HandsetAgent:
     Args:
         policy: A policy file or a loaded policy. By default, the bundled one.
         learn: Improve the table from the links seen in the states. `save` keeps the result.
-
-    Attributes:
-        policy: The loaded policy in use. `reload` changes it.
     """
 
     _guarded = True
@@ -32,8 +29,13 @@ class HandsetAgent:
     def __init__(self, policy: StrPath | HandsetPolicy | None = None, *, learn: bool = False) -> None:
         self._memories: OrderedDict[str | int, Memory] = OrderedDict()
         self._lock = Lock()
-        self.policy = load_policy(policy)
-        self._learner = Learner(self.policy) if learn else None
+        self._policy = load_policy(policy)
+        self._learner = Learner(self._policy) if learn else None
+
+    @property
+    def policy(self) -> HandsetPolicy:
+        """The loaded policy in use. `reload` changes it."""
+        return self._policy
 
     def reload(self, policy: StrPath | HandsetPolicy | None = None) -> None:
         """Swap in another policy, keeping devices' memory but not what was learned.
@@ -42,12 +44,12 @@ class HandsetAgent:
         """
         loaded = load_policy(policy)
         with self._lock:
-            self.policy, self._learner = loaded, self._learner and Learner(loaded)
+            self._policy, self._learner = loaded, self._learner and Learner(loaded)
 
     def save(self, path: StrPath) -> None:
         """Write the policy, with all that was learned. A crash leaves the old file or the new."""
         with self._lock:
-            policy = self.policy = self._learner.finish() if self._learner else self.policy
+            policy = self._policy = self._learner.finish() if self._learner else self._policy
         save_policy(path, policy)
 
     def decide(self, state: HandsetState) -> HandsetChoice:
@@ -60,11 +62,11 @@ class HandsetAgent:
                 cellular, wifi, memory = state.cellular_bps, state.wifi_bps, None
             else:
                 cellular, wifi = memory.see(now_s, state)
-            choice = choose(self.policy, state, cellular, wifi, memory, self._guarded)
+            choice = choose(self._policy, state, cellular, wifi, memory, self._guarded)
             if memory is not None:
                 memory.note(state, choice)
             if self._learner is not None:
-                self.policy = self._learner.see(state, cellular, wifi, memory, choice.recheck_s)
+                self._policy = self._learner.see(state, cellular, wifi, memory, choice.recheck_s)
             return choice
 
     def _recall(self, device: str | int, now_s: float) -> Memory | None:

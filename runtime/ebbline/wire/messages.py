@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ebbline.cell.state import CellPlan, CellState, Names
+from ebbline.cell.state import CellPlan, CellState, Ues
 from ebbline.checks import number, shown
 from ebbline.coordination.grants import Grant
 from ebbline.errors import StateError
@@ -158,7 +158,11 @@ def request_for(state: State) -> Message:
 def decision_in(reply: Message, state: State) -> Decision:
     """The decision in the reply to `request_for(state)`, just as it would have been made in process."""
     try:
-        return HandsetChoice(*_CHOICE(reply)) if isinstance(state, HandsetState) else _plan(reply, state.ue)
+        return (
+            HandsetChoice(*_CHOICE(reply))
+            if isinstance(state, HandsetState)
+            else _plan(reply, state.ue.copy())
+        )
     except _UNREADABLE:
         raise _no_answer("decision") from None
 
@@ -180,7 +184,7 @@ def grant_in(reply: Message) -> Grant:
         raise _no_answer("grant") from None
 
 
-def _plan(reply: Message, ue: Names) -> CellPlan:
+def _plan(reply: Message, ue: Ues) -> CellPlan:
     rows = len(ue)
     return CellPlan(
         ue,

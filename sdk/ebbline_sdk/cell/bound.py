@@ -69,7 +69,8 @@ class Hindsight:
         """The least that any schedule which adds nothing above `target_bps` leaves unsent at a deadline."""
         room_bps = np.add.reduceat(np.maximum(target_bps - self._background_bps, 0.0), self._starts)
         capacity = np.concatenate([self._fixed, self._units(room_bps)]).astype(np.int32)
-        graph = csr_array((capacity, (self._tails, self._heads)), shape=(self._sink + 1,) * 2)
+        ends = self._tails.astype(np.int32), self._heads.astype(np.int32)  # older SciPy takes no others
+        graph = csr_array((capacity, ends), shape=(self._sink + 1,) * 2)
         return float(self._size.sum() - maximum_flow(graph, 0, self._sink).flow_value) * self._unit_bytes
 
     def _links_bps(self, episode: Episode) -> Floats:

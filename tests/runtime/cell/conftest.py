@@ -70,6 +70,11 @@ def random_state():
             "link_bps": (rng.uniform(0, 2e7, rows + 1) * (rng.random(rows + 1) < 0.95))[ue],
             "managed_bps": None if rng.random() < 0.5 else capacity_bps * rng.uniform(0, 0.5),
         }
+        if rng.random() < 0.2:  # equal chunks of one file
+            drawn["remaining_bytes"], drawn["deadline_s"] = (
+                np.full(rows, 1e6),
+                np.full(rows, deadline_s.sum() % 90),
+            )
         return CellState(**(CELL | drawn | fields))
 
     return make

@@ -1,6 +1,8 @@
 import dataclasses
+import pickle
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -25,7 +27,8 @@ def warmed(state, policy=None):
 
 
 @pytest.mark.parametrize("policy", [None, "laxity", "mdop"])
-def test_many_at_once_equal_each_in_turn(random_state, policy):
+def test_many_at_once_equal_each_in_turn(random_state, policy, monkeypatch):
+    monkeypatch.setattr("ebbline.cell.controller.suppress", nullcontext)  # a batch that fails is not redone
     rng, together, apart = np.random.default_rng(2), CellController(policy), CellController(policy)
     for slot in range(12):
         states = [
@@ -46,6 +49,8 @@ def test_the_order_of_rows_changes_nothing(random_state):
     for slot in range(100):
         s = random_state(rng, time_s=slot)
         order = rng.permutation(len(s.ue))
+        if len(set(s.remaining_bytes)) == 1:
+            continue  # of two equal rows, the one given first goes first
         columns = {
             name: np.asarray(getattr(s, name))[order]
             for name in ("ue", "remaining_bytes", "deadline_s", "link_bps")
@@ -105,6 +110,37 @@ def test_managed_traffic_is_what_the_rows_show(state):
     # Row 1 used half of its grant, row 2 ended, row 3 was withdrawn unsent, and UE 1 has a new row.
     controller.decide(state([(1, 3e6, 10, 8e6), (1, 4.5e6, 49.1, 8e6)], time_s=1, load_bps=20e6))
     assert controller.background_bps("a") == 20e6 - 8 * (5e5 + 2e5)
+
+
+@pytest.mark.parametrize("deadlines_s", [(60, 90), (60, 60), (60, 60.3), (-60, -3)])
+def test_a_cancelled_row_is_not_taken_as_sent(state, deadlines_s):
+    controller = CellController("laxity")
+    rate_bps = controller.decide(state([(1, 5e6, due, 4e6) for due in deadlines_s], load_bps=20e6)).rate_bps
+    left = [(1, 5e6 - rate_bps[1] / 8, deadlines_s[1] - 1, 4e6)]
+    controller.decide(state(left, time_s=1, load_bps=20e6 + rate_bps.sum()))
+    assert controller.background_bps("a") == 20e6
+
+
+@pytest.mark.parametrize(
+    "rows", [[(n % 10, 5e6, 60, 4e6) for n in range(20)], [(1, 10, 86400, 0)]], ids=["twins", "dead link"]
+)
+def test_other_cells_in_a_batch_change_nothing(state, rows):
+    states = [state(rows, cell=n, load_bps=1e7) for n in range(7)] + [state([(1, 5e6, -1, 4e6)])]
+    for plan, s in zip(CellController().decide_many(states), states, strict=True):
+        assert same(plan, CellController().decide(s))
+
+
+def test_any_spelling_of_a_name_is_one_ue(state):
+    plan = CellController().decide(state([("a", 5e6, 5, 4e6), (np.str_("a"), 5e6, 5, 4e6)]))
+    assert plan.rate_bps.sum() == 4e6
+
+
+def test_neither_a_copy_nor_a_plan_can_change_a_state(state):
+    s = pickle.loads(pickle.dumps(state(ROWS)))
+    with pytest.raises(ValueError, match="read-only"):
+        s.remaining_bytes[0] = 0
+    CellController("laxity").decide(s).ue.reverse()
+    assert s.ue == list(range(6))
 
 
 def test_managed_traffic_is_subtracted_over_the_loads_own_window(state):
