@@ -46,7 +46,7 @@ def test_a_seed_decides_the_policy_and_held_out_blocks_do_not(tmp_path):
     )
     assert one.read_bytes() == other.read_bytes()
     assert info["verdict"] in printed.stdout
-    assert info["scores"]["policy"] <= min(info["scores"].values()) / 0.97
+    assert info["scores"]["policy"] <= min(info["scores"].values()) / 0.95
     assert (run / "curves.csv").read_text().splitlines()[0] == "round,cost_share,send_loss,hold_loss,mean_q"
 
     ebbline_trainer.export(run, other)
@@ -82,14 +82,14 @@ def test_no_network_is_scored_on_blocks_that_trained_it(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("trained", "own", "best"), [(102, 90, "trained"), (104, 90, "bundled"), (90, 104, "bundled")]
+    ("trained", "own", "best"), [(104, 90, "trained"), (106, 90, "bundled"), (90, 106, "bundled")]
 )
 def test_a_rival_needs_a_clear_lead_and_a_bad_final_run_counts(tmp_path, monkeypatch, trained, own, best):
     scores = {"trained": trained, "own": own, "bundled": 100, "tuned rule": 120}
     monkeypatch.setattr(validation, "_scores", lambda *_: scores)
     scenario = load_scenario(site(tmp_path / "site", 5.0))
     verdict = validation.cross_validate(scenario, {"trained": None}, lambda part: None, 8, 0)
-    assert (verdict.best, "within 3%" in verdict.text) == (best, best == "trained")
+    assert (verdict.best, "within 5%" in verdict.text) == (best, best == "trained")
 
 
 def test_an_exported_rule_plans_as_the_rule_does(tmp_path):

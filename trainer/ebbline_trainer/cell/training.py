@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from ebbline.files import BUNDLED
 from ebbline_sdk.cell.baselines import Tuned
-from ebbline_sdk.cell.episodes import Episodes, Part, trained_on
+from ebbline_sdk.cell.episodes import Episodes, Part, blocks, trained_on
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_trainer.cell import checkpoint, paper, validation
 from ebbline_trainer.cell.actor import Greedy
@@ -38,9 +38,8 @@ FROM_BUNDLED = Config()
 ROUND_SLOTS = 32 * 720
 """A round runs as many episodes as make about this many slots."""
 
-OWN_SHARE = 0.6
-"""A network trained on measurements keeps this share of how far its weights moved from the bundled ones. The
-whole way gains no more on weeks of fine data, and on a week of hourly data it overfits."""
+AMPLE_SLOTS = 1440
+"""On fewer measured slots a network overfits, so its weights are moved back, by up to half, to the bundled ones."""
 
 LEARNED = "dueling double DQN"
 
@@ -77,6 +76,7 @@ def _train(scenario: CellScenario, run: Path, seed: int, effort: float, progress
     rounds, folds = max(1, round(config.rounds * effort)), validation.has_folds(scenario)
     fold_rounds = -(-rounds // 2) * folds
     count = int(np.clip(ROUND_SLOTS // scenario.slots, 2, 128)) * (4 if scenario.family else 1)
+    share = _own_share(scenario)
     curves: list[dict[str, float]] = []
 
     def fit(part: Part, rounds: int, keep: bool = False) -> Greedy:
@@ -87,9 +87,9 @@ def _train(scenario: CellScenario, run: Path, seed: int, effort: float, progress
             if keep:
                 curves.append(metrics)
                 checkpoint.save(run, Checkpoint(network.state_dict(), info), curves)
-        if bundled and (scenario.measured is not None or scenario.uploads is not None):
+        if bundled and share < 1:
             network = _network(
-                {name: bundled[name].lerp(own, OWN_SHARE) for name, own in network.state_dict().items()}
+                {name: bundled[name].lerp(own, share) for name, own in network.state_dict().items()}
             )
         return Greedy(network)
 
@@ -117,6 +117,13 @@ def _train(scenario: CellScenario, run: Path, seed: int, effort: float, progress
         method = LEARNED if verdict.best == "trained" else f"the bundled {LEARNED}, unchanged"
         final = Checkpoint(networks[verdict.best].network.state_dict(), info | {"method": method})
     checkpoint.save(run, final, curves)
+
+
+def _own_share(scenario: CellScenario) -> float:
+    """How much of the way from the bundled weights to the trained ones to keep."""
+    if scenario.measured is None and scenario.uploads is None:
+        return 1.0
+    return float(np.clip(len(blocks(scenario, "train")) * scenario.slots / AMPLE_SLOTS, 0.5, 1.0))
 
 
 def _network(weights: Mapping[str, Tensor] | None) -> QNetwork:

@@ -12,7 +12,7 @@ from ebbline_sdk.cell.harness import simulate
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_trainer.cell.augment import varied
 
-LEAD = 0.03
+LEAD = 0.05
 """In a cross-validation, a rival has to cost this much less to be chosen. The networks that are judged there saw
 half the data, so the one that is exported does better than its score."""
 
