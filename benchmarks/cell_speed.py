@@ -63,23 +63,33 @@ def decide(peer, seed):
 
     for rows, target in ((20, 2), (200, 4), (2000, 6), (20_000, None), (100_000, None)):
         count = 800 if target else 20
-        arrays = slots(f"arrays {rows}", rows, count, seed)
+        arrays = slots("", rows, count, seed)
         lists = [
             {key: value.tolist() if isinstance(value, np.ndarray) else value for key, value in fields.items()}
-            for fields in slots(f"lists {rows}", rows, count, seed)
+            for fields in arrays
         ]
-        told = [fields | {"cell": f"told {rows}", "managed_bps": 3e5 * rows} for fields in arrays]
+        names = [f"ue-{ue}" for ue in arrays[0]["ue"]]
+        small = {"capacity_bps": 2e5 * rows, "target_bps": 1.6e5 * rows}
+        kinds = {
+            "arrays": arrays,
+            "arrays, with managed_bps": [fields | {"managed_bps": 3e5 * rows} for fields in arrays],
+            "lists": lists,
+            "lists, UEs as text": [fields | {"ue": names} for fields in lists],
+            "arrays, overloaded": [
+                fields | small | {"load_bps": fields["load_bps"] / 10} for fields in arrays
+            ],
+        }
         seen = [rng.uniform(-1, 1, (rows, 12)).astype(np.float32) for _ in arrays]
         theirs, *times = medians_s(
             (lambda x: peer.predict(x, deterministic=True), seen),
-            *((ours, inputs) for inputs in (arrays, told, lists)),
+            *((ours, [one | {"cell": f"{kind} {rows}"} for one in inputs]) for kind, inputs in kinds.items()),
             block=25 if target else 4,
         )
         print(
             f"decide, {rows:,} rows: DQN.predict {theirs * 1e6:,.0f} µs"
             + f"; target {target}×" * bool(target)
         )
-        for name, took in zip(("arrays", "arrays, with managed_bps", "lists"), times, strict=True):
+        for name, took in zip(kinds, times, strict=True):
             print(f"  {name:25}{took * 1e6:9,.0f} µs  {theirs / took:5.2f}×", flush=True)
 
 

@@ -201,12 +201,16 @@ def _ues(column: Any) -> tuple[Ues, Ints]:
     try:
         return list(column), np.frombuffer(struct.pack(f"{len(column)}q", *column), np.int64)
     except (struct.error, TypeError):
-        names = [checks.name("ue", value) for value in column]
-    return names, np.array([_ue_id(name) for name in names], np.int64)
+        pass
+    try:
+        return list(column), np.fromiter(map(_ue_id, column), np.int64, len(column))
+    except TypeError:  # the cache's, for a value that it cannot hash
+        raise StateError(f"ue is {checks.shown(column)}; each must be text or a 64-bit integer") from None
 
 
-@lru_cache(maxsize=2**14)
-def _ue_id(name: str | int) -> int:
+@lru_cache(maxsize=2**15, typed=True)
+def _ue_id(value: object) -> int:
+    name = checks.name("ue", value)
     if isinstance(name, int) and name < 2**63:
         return name
     return int.from_bytes(blake2b(ascii(name).encode(), digest_size=8).digest(), signed=True)

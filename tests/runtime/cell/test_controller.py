@@ -194,6 +194,7 @@ def test_a_failing_model_gives_way_to_the_rule(state, caplog):
         ({"link_bps": [1.0]}, "link_bps has 1 rows but ue has 2"),
         ({"link_bps": np.ones((2, 1))}, "link_bps has shape"),
         ({"ue": [1, 2.5]}, "ue is 2.5"),
+        ({"ue": ["a", [2]]}, "each must be text or a 64-bit integer"),
         ({"ue": "ab"}, "ue is 'ab'; it must be a list"),
         ({"ue": [0] * 100_001}, "ue has 100,001 rows; the limit is 100,000"),
     ],
