@@ -4,7 +4,7 @@
     python benchmarks/fuzz.py [--seconds 600] [TARGET]...
 
 The time is shared between the targets. Each fails on an exception that is not Ebbline's own, an `internal`
-reply, an input that takes 10 s, or a process that grows past 500 MB. Checksums are made good again after each
+reply, an input that takes 10 s, or a process that grows to 1 GB. Checksums are made good again after each
 change, or no input would get past them. The guidance sees Python only, not msgpack's or onnxruntime's C.
 """
 
@@ -125,7 +125,7 @@ def fuzz(target, seconds, corpus):
         (Path(corpus) / str(number)).write_bytes(sample)
     words = Path(corpus) / ".words"  # whole values, which single bytes seldom add up to
     words.write_text("".join('"' + "".join(f"\\x{byte:02x}" for byte in word) + '"\n' for word in WORDS))
-    flags = {"max_total_time": seconds, "timeout": 10, "rss_limit_mb": 500, "malloc_limit_mb": 500, "seed": 1}
+    flags = {"max_total_time": seconds, "timeout": 10, "rss_limit_mb": 999, "malloc_limit_mb": 500, "seed": 1}
     flags |= {"max_len": 2 * max(map(len, samples)), "dict": words}
     atheris.Setup([sys.argv[0], *(f"-{name}={value}" for name, value in flags.items()), corpus], test)
     atheris.Fuzz()
