@@ -30,7 +30,7 @@ with environment(None), without_api_server():
 
 # The first worker to decide anything dies. Each that follows notes the sockets of the processes around it.
 POLICY = """
-import json, os, signal
+import contextlib, json, os, signal
 import ebbline, ray  # before Ebbline starts it
 
 class Mortal:
@@ -45,7 +45,10 @@ class Mortal:
             import psutil
             driver = psutil.Process().parent().parent()
             family = [driver, *driver.children(recursive=True)]
-            alive = [p.as_dict(["cmdline", "net_connections"]) for p in family if p.is_running()]
+            alive = []
+            for process in family:
+                with contextlib.suppress(psutil.NoSuchProcess):  # Ray ends idle workers at any moment
+                    alive.append(process.as_dict(["cmdline", "net_connections"]))
             hosts = [end.ip for p in alive for c in p["net_connections"] or [] for end in c[3:5] if end]
             with open(f"{self.folder}/seen.json", "w") as file:
                 json.dump({"hosts": hosts, "commands": [p["cmdline"] for p in alive]}, file)
