@@ -10,7 +10,7 @@ from ebbline.cell import together, usage
 from ebbline.cell.batch import make_batch
 from ebbline.cell.core import CellPolicy, plan
 from ebbline.cell.groups import OneGroup
-from ebbline.cell.history import History, observe
+from ebbline.cell.history import NO_HISTORY, observe
 from ebbline.cell.memory import Memory, Remembered, Slot
 from ebbline.cell.policy import load_policy
 from ebbline.cell.rules import Laxity
@@ -27,7 +27,6 @@ _FEWEST_BATCHED = 3
 
 _COMPLAINT_GAP_S = 60.0
 _FALLBACK = Laxity()
-_NO_HISTORY = History()
 
 
 class CellController:
@@ -94,7 +93,7 @@ class CellController:
         batch = make_batch(OneGroup(len(state._ids)), *state._limits, state._ids, state._columns)
         sent_bits = usage.sent_in_one(batch, past) if past and usage.is_unsaid(state, past) else 0.0
         rates, ledger = usage.split(state, past, sent_bits)
-        history = observe(past.history if past else _NO_HISTORY, batch, *rates)
+        history = observe(past.history if past else NO_HISTORY, batch, *rates)
         source = "policy"
         try:
             qos, rate_bps, at_risk, granted_bps = plan(batch, history, policy)

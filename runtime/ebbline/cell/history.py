@@ -76,6 +76,10 @@ class History(NamedTuple):
         return cls._make([0.0 * batch.slot_s] * len(cls._fields))
 
 
+NO_HISTORY = History()
+"""That of one cell before its first slot."""
+
+
 def observe(
     past: History, batch: Batch, background_bps: PerGroup, granted_bps: PerGroup, sent_bps: PerGroup
 ) -> History:

@@ -9,14 +9,12 @@ from ebbline.cell import usage
 from ebbline.cell.batch import make_batch
 from ebbline.cell.core import CellPolicy, plan
 from ebbline.cell.groups import Groups
-from ebbline.cell.history import History, observe
+from ebbline.cell.history import NO_HISTORY, History, observe
 from ebbline.cell.memory import Slot
 from ebbline.cell.state import CellPlan, CellState, Floats
 
 _BATCH_ROWS = 16_000
 """A longer batch falls out of the processor's cache, and is slower for each row."""
-
-_NO_HISTORY = History()
 
 
 def batches(
@@ -52,7 +50,7 @@ def plan_together(
     ]
     sent_bits = usage.sent_in_many(batch, unsaid).tolist()
     rates, ledgers = zip(*map(usage.split, states, pasts, sent_bits), strict=True)
-    before = History(*_by_field([past.history if past else _NO_HISTORY for past in pasts]))
+    before = History(*_by_field([past.history if past else NO_HISTORY for past in pasts]))
     history = observe(before, batch, *_by_field(rates))
     qos, rate_bps, at_risk, granted_bps = plan(batch, history, policy)
 

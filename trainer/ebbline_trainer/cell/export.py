@@ -33,17 +33,15 @@ class Design(NamedTuple):
     build: Callable[[], nn.Module]
     inputs: dict[str, tuple[str, int]]
     """For each input, what its first axis counts and how many features it has. Zero marks an index of cells."""
-    outputs: list[str]
 
 
 MODELS = {
     "pricing": Design(
         QNetwork,
         {"cell": ("cells", len(CELL)), "row": ("rows", len(ROW)), "index": ("rows", 0)},
-        ["send", "hold"],
     ),
-    "headroom": Design(lambda: nn.Linear(3, 1), {"cell": ("cells", 3)}, ["room"]),
-    "paper": Design(PaperNetwork, {"row": ("rows", len(INPUTS))}, ["q"]),
+    "headroom": Design(lambda: nn.Linear(3, 1), {"cell": ("cells", 3)}),
+    "paper": Design(PaperNetwork, {"row": ("rows", len(INPUTS))}),
 }
 
 
@@ -59,7 +57,7 @@ def export(run: Path, output: Path) -> dict[str, Any]:
         "acts_per": interface.acts_per,
         "features": interface.features,
     }
-    data = seal(_graph(network, design), header | info)
+    data = seal(_graph(network, design, interface.outputs), header | info)
     prove(data, network, design)
     checked = dict(parse_policy(data, str(output)).info)
     write_atomically(output, data)
@@ -84,7 +82,7 @@ def prove(data: bytes, network: nn.Module, design: Design) -> None:
             expected = network(*inputs.values())
         found = model.run({name: x.numpy() for name, x in inputs.items()})
         for name, ours, theirs in zip(
-            design.outputs, found, expected if isinstance(expected, tuple) else [expected], strict=True
+            model.outputs, found, expected if isinstance(expected, tuple) else [expected], strict=True
         ):
             tolerance = 1e-4 * max(1.0, float(theirs.abs().max()))
             if ours.shape != theirs.shape or not np.allclose(ours, theirs.numpy(), rtol=0, atol=tolerance):
@@ -100,7 +98,7 @@ def weights_in(path: Path) -> dict[str, Tensor]:
         return {name: torch.tensor(stored[name]) for name in QNetwork().state_dict()}
 
 
-def _graph(network: nn.Module, design: Design) -> onnx.ModelProto:
+def _graph(network: nn.Module, design: Design, outputs: list[str]) -> onnx.ModelProto:
     axes = {axis: torch.export.Dim(axis) for axis, _ in design.inputs.values()}
     exporter = logging.getLogger("torch.onnx")
     level = exporter.level
@@ -111,7 +109,7 @@ def _graph(network: nn.Module, design: Design) -> onnx.ModelProto:
                 network,
                 tuple(_examples(design, 3, 5).values()),
                 input_names=list(design.inputs),
-                output_names=design.outputs,
+                output_names=outputs,
                 dynamic_shapes=[{0: axes[axis]} for axis, _ in design.inputs.values()],
                 opset_version=OPSET,
                 external_data=False,
