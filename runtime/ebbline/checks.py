@@ -2,7 +2,9 @@
 
 import math
 import reprlib
+from collections.abc import Iterable
 from numbers import Integral, Real
+from typing import Any
 
 from ebbline.errors import StateError
 from ebbline.limits import MAX_NAME_CHARS
@@ -13,6 +15,13 @@ def shown(value: object) -> str:
     if isinstance(value, int) and value.bit_length() > 128:
         return f"an integer of {value.bit_length()} bits"
     return reprlib.repr(value)
+
+
+def many(states: object) -> list[Any]:
+    """What `decide_many` was given, as a list."""
+    if not isinstance(states, Iterable):
+        raise StateError(f"states is {shown(states)}; it must be a list. `decide` takes one state")
+    return list(states)
 
 
 def number(field: str, value: object, least: float = 0.0) -> float:

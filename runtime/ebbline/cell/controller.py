@@ -15,7 +15,7 @@ from ebbline.cell.memory import Memory, Remembered, Slot
 from ebbline.cell.policy import load_policy
 from ebbline.cell.rules import Laxity
 from ebbline.cell.state import CellPlan, CellState
-from ebbline.checks import name, shown
+from ebbline.checks import many, name, shown
 from ebbline.errors import StateError
 from ebbline.files import StrPath
 
@@ -66,9 +66,7 @@ class CellController:
 
     def decide_many(self, states: Iterable[CellState]) -> list[CellPlan]:
         """The same plans as `decide` on each state in turn, in one pass."""
-        if not isinstance(states, Iterable):
-            raise StateError(f"states is {shown(states)}; it must be a list. `decide` takes one state")
-        states = list(states)
+        states = many(states)
         policies = [self._policy_of(state) for state in states]
         plans: dict[int, CellPlan] = {}
         with self._lock:

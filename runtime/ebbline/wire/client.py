@@ -80,9 +80,7 @@ class Client:
     def decide_many(self, states: Iterable[HandsetState]) -> list[HandsetChoice]: ...
     def decide_many(self, states: Iterable[State]) -> Sequence[Decision]:
         """As `decide` on each in turn, with many in flight. The timeout runs from one reply to the next."""
-        if not isinstance(states, Iterable):
-            raise StateError(f"states is {checks.shown(states)}; it must be a list. `decide` takes one state")
-        return self._decide(list(states), self.timeout_s)
+        return self._decide(checks.many(states), self.timeout_s)
 
     def load(self, state: CellState) -> CellPlan:
         """As `Coordinator.load`, on the server. It raises as `request` does."""

@@ -105,6 +105,12 @@ def holds_back(scenario: CellScenario) -> bool:
     return scenario.measured is None or _span(scenario)[1] >= 4
 
 
+def cut_slots(scenario: CellScenario) -> int:
+    """How many slots of the scenario's trace pass the capacity by more than rounding. Episodes cut them to it."""
+    measured = scenario.measured
+    return 0 if measured is None else int(np.sum(measured.rate_bps > 1.001 * scenario.capacity_bps))
+
+
 def trained_on(scenario: CellScenario) -> dict[str, Any] | None:
     """What a policy file keeps to know its training slots again.
 

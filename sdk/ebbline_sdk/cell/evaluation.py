@@ -16,7 +16,7 @@ from ebbline.cell.state import Floats
 from ebbline.units import format_duration, format_rate, format_size
 from ebbline_sdk.cell.baselines import baselines
 from ebbline_sdk.cell.bound import Hindsight
-from ebbline_sdk.cell.episodes import Episodes, blocks, episodes, holds_back, judged_on_seen
+from ebbline_sdk.cell.episodes import Episodes, blocks, cut_slots, episodes, holds_back, judged_on_seen
 from ebbline_sdk.cell.figures import Outcome
 from ebbline_sdk.cell.harness import simulate, unguarded
 from ebbline_sdk.cell.planning import Lowest, Planner, planning_table
@@ -188,7 +188,7 @@ def _notes(scenario: CellScenario, trials: Episodes) -> list[str]:
         notes.append(
             "The trace is too short to hold a block back, so the tuned rule was tuned on these same ones."
         )
-    if cut := int(np.sum(scenario.measured.rate_bps > 1.001 * trials.capacity_bps)):
+    if cut := cut_slots(scenario):
         notes.append(f"The trace passes the capacity in {_counted(cut, 'slot')}, and is cut to it there.")
     if gaps := sum(episode.gaps for episode in first_draw):
         notes.append(

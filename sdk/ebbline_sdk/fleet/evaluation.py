@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ebbline.files import StrPath
-from ebbline_sdk.cell.episodes import holds_back
+from ebbline_sdk.cell.episodes import cut_slots, holds_back
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_sdk.evaluation import evaluate
 from ebbline_sdk.fleet.cells import fingerprint, split
@@ -68,7 +68,7 @@ def _judge(cell: CellScenario, policies: dict[str, Packed], options: dict[str, A
     return {
         "target_bps": cell.target_bps,
         "mean_load_bps": cell.trace.mean_bps,
-        "over_capacity": bool(cell.measured.rate_bps.max() > 1.001 * cell.capacity_bps),
+        "over_capacity": cut_slots(cell) > 0,
         "episode_s": cell.slots * cell.slot_s,
         "held_out": holds_back(cell),
         "uncontrolled": comparison.uncontrolled,
