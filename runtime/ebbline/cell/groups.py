@@ -108,7 +108,7 @@ class Groups(Runs):
 class OneGroup(Groups):
     """A single group, whose values are plain floats."""
 
-    least = staticmethod(lambda a, b: a if a < b else b)  # a third of the time that min takes
+    least = staticmethod(lambda a, b: a if a < b else b)  # quicker than min
     most = staticmethod(lambda a, b: a if a > b else b)
     any = bool
     count = 1

@@ -121,7 +121,7 @@ class CellState:
             "_ids": ids,
             "_columns": columns if plain else _bounded(columns),
         }
-        object.__setattr__(self, "__dict__", fields)  # a fifth of the time that a frozen dataclass takes
+        object.__setattr__(self, "__dict__", fields)  # quicker than a frozen dataclass's way, field by field
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is made as any other state, so that its columns cannot be written to either."""
