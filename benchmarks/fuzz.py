@@ -29,9 +29,9 @@ with atheris.instrument_imports(include=["ebbline"], enable_loader_override=Fals
     from ebbline.files import BUNDLED
     from ebbline.handset import policy as handset_policies
     from ebbline.log import default_logger
-    from ebbline.wire.deciders import Deciders
-    from ebbline.wire.record import parse_entries
-    from ebbline.wire.service import Service
+    from ebbline.record.files import parse_entries
+    from ebbline.server.deciders import Deciders
+    from ebbline.server.service import Service
 
 SHARES = {"message": 0.5, "cell-policy": 0.22, "handset-policy": 0.22, "record": 0.06}
 HANDSET = {"remaining_bytes": [5e7, 1e3], "deadline_s": [600.0, 9.0], "cellular_bps": 6e6, "wifi_bps": None}

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import ebbline
-from ebbline.wire.replay import replay
+from ebbline.record.replay import replay
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

@@ -11,14 +11,14 @@ from ebbline.errors import EbblineError, PolicyError, StateError
 if TYPE_CHECKING:
     from ebbline.cell.controller import CellController
     from ebbline.cell.state import CellPlan, CellState
+    from ebbline.client.client import Client
     from ebbline.coordination.coordinator import Coordinator
     from ebbline.coordination.grants import Grant
     from ebbline.handset.agent import HandsetAgent
     from ebbline.handset.state import HandsetChoice, HandsetState
-    from ebbline.site.pacing import PacedReader
-    from ebbline.wire.client import Client
+    from ebbline.server.server import Server
+    from ebbline.uploading.pacing import PacedReader
     from ebbline.wire.errors import NoReplyError, RefusedError
-    from ebbline.wire.server import Server
 
 __version__ = "0.1.0"
 
@@ -45,16 +45,16 @@ _HOMES = {
     "CellController": "cell.controller",
     "CellPlan": "cell.state",
     "CellState": "cell.state",
-    "Client": "wire.client",
+    "Client": "client.client",
     "Coordinator": "coordination.coordinator",
     "Grant": "coordination.grants",
     "HandsetAgent": "handset.agent",
     "HandsetChoice": "handset.state",
     "HandsetState": "handset.state",
     "NoReplyError": "wire.errors",
-    "PacedReader": "site.pacing",
+    "PacedReader": "uploading.pacing",
     "RefusedError": "wire.errors",
-    "Server": "wire.server",
+    "Server": "server.server",
 }
 
 

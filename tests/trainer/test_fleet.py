@@ -6,7 +6,7 @@ import pickle
 import pytest
 
 from ebbline.cell.policy import load_policy
-from ebbline.wire.folder import policy_file_name
+from ebbline.server.folder import policy_file_name
 from ebbline_sdk.fleet import tasks
 from ebbline_sdk.fleet.cells import FleetError
 from ebbline_trainer import fleet

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ebbline.files import BUNDLED, StrPath, read_policy, write_atomically
-from ebbline.wire.folder import policy_file_name
+from ebbline.server.folder import policy_file_name
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_sdk.fleet.cells import FleetError, fingerprint, split
 from ebbline_sdk.fleet.journal import Journal

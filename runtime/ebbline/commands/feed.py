@@ -14,7 +14,7 @@ from ebbline.commands.quantities import DURATION, RATE
 from ebbline.units import bps_in, format_duration, format_rate
 
 if TYPE_CHECKING:
-    from ebbline.site.feeds.reading import Source
+    from ebbline.feeds.reading import Source
 
 MIN_SLOT_S = 0.01
 
@@ -59,7 +59,7 @@ def _feeding(open_source: Callable[..., "Source"]) -> Callable[..., None]:
     ) -> None:
         logger = json_logger()
         from ebbline import Client, checks
-        from ebbline.site.feeds import loop
+        from ebbline.feeds import loop
 
         if not MIN_SLOT_S <= slot <= 86400:
             raise click.BadParameter("a slot lasts from 10 ms to a day", param_hint="--slot")
@@ -94,7 +94,7 @@ def prometheus(url: str, query: str, unit: str) -> "Source":
         'rate(node_network_receive_bytes_total{device="ogstun"}[30s])' \\
         --cell yard --capacity 40Mbps --target 32Mbps --slot 5s
     """
-    from ebbline.site.feeds.prometheus import Prometheus
+    from ebbline.feeds.prometheus import Prometheus
 
     if (unit_bps := bps_in(unit)) is None:
         raise click.BadParameter(f"expected a rate's unit, such as B/s, not {unit!r}", param_hint="--unit")
@@ -118,7 +118,7 @@ def interface(name: str, direction: str) -> "Source":
     Example:
       ebbline feed interface ogstun --cell yard --capacity 40Mbps --target 32Mbps
     """
-    from ebbline.site.feeds.interface import Interface
+    from ebbline.feeds.interface import Interface
 
     return Interface(name, direction)
 
@@ -136,7 +136,7 @@ def srsran(address: str, pci: int | None, period: float) -> "Source":
       ebbline feed srsran udp://127.0.0.1:55555 --cell yard --capacity 40Mbps --target 32Mbps
       ebbline feed srsran ws://127.0.0.1:8001 --pci 1 --cell yard --capacity 40Mbps --target 32Mbps
     """
-    from ebbline.site.feeds.srsran import Srsran
+    from ebbline.feeds.srsran import Srsran
 
     return Srsran(address, period, pci)
 
@@ -151,6 +151,6 @@ def edgeric(address: str) -> "Source":
     Example:
       ebbline feed edgeric ipc:///tmp/metrics_data --cell yard --capacity 40Mbps --target 32Mbps
     """
-    from ebbline.site.feeds.edgeric import EdgeRic
+    from ebbline.feeds.edgeric import EdgeRic
 
     return EdgeRic(address)

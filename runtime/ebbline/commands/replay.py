@@ -31,8 +31,8 @@ def replay(record: Path, policies: tuple[Path, ...], as_json: bool) -> None:
     import dataclasses
     import json
 
-    from ebbline.wire import replay as replaying
-    from ebbline.wire.record import record_bytes
+    from ebbline.record import replay as replaying
+    from ebbline.record.files import record_bytes
 
     with click.progressbar(
         length=record_bytes(record), file=sys.stderr, hidden=not sys.stderr.isatty(), update_min_steps=2**18

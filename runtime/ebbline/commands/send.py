@@ -48,7 +48,7 @@ def send(
     started_s = time.monotonic()
     logger = json_logger()
     from ebbline import Client, PacedReader
-    from ebbline.site import sending
+    from ebbline.uploading import sending
 
     if not file.is_file():
         raise EbblineError(f"{file} is not a regular file, so its size is not known")

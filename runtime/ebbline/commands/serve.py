@@ -18,7 +18,7 @@ def _setting(flag: str, metavar: str | None, text: str, **more: Any) -> Callable
 
 def _read_config(ctx: click.Context, _: click.Parameter, path: str | None) -> None:
     if path is not None:
-        from ebbline.wire.settings import read_settings
+        from ebbline.server.settings import read_settings
 
         ctx.default_map = read_settings(Path(path))
 
@@ -61,7 +61,7 @@ def serve(log_level: str, record_limit: float, **settings: Any) -> None:
 
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core, all idle
     logger = json_logger(log_level)
-    from ebbline.wire.server import Server
+    from ebbline.server.server import Server
 
     _allow_many_connections()
     with Server(record_limit_bytes=record_limit, logger=logger, **settings) as server:

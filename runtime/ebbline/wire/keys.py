@@ -18,10 +18,10 @@ import zmq
 
 from ebbline.files import StrPath, write_atomically
 from ebbline.log import Logger
+from ebbline.server.watch import Stamp, stamp
 from ebbline.throttle import Throttle
 from ebbline.wire.endpoints import Socket
 from ebbline.wire.errors import SetupError
-from ebbline.wire.watch import Stamp, stamp
 
 _DOMAIN = "ebbline"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from ebbline.cell.policy import parse_policy
 from ebbline.cell.rules import RULES
 from ebbline.files import BUNDLED, read_policy
-from ebbline.wire.folder import policy_file_name
+from ebbline.server.folder import policy_file_name
 from ebbline_sdk.deciders import IMPORTABLE, imported
 from ebbline_sdk.fleet.cells import FleetError
 

@@ -29,7 +29,7 @@ _REFUSED = {
 
 def open_table(path: Path) -> Table:
     """The table in a file, whose content and not its name says what it is."""
-    from ebbline.wire.record import is_record
+    from ebbline.record.files import is_record
 
     try:
         status = path.stat()
@@ -147,7 +147,7 @@ def _prometheus(data: bytes) -> Table:
 
 
 def _record(path: Path) -> Table:
-    from ebbline.wire.record import read_backgrounds
+    from ebbline.record.files import read_backgrounds
 
     schema = {"time_s": pl.Float64, "background_bps": pl.Float64}
     cells = [

@@ -108,7 +108,7 @@ def test_a_listener_stops_hearing_when_its_key_goes(serve, peer, keys, curve, ev
 
 
 def test_a_refused_client_gets_in_once_it_is_listed(serve, keys, state, eventually, monkeypatch):
-    monkeypatch.setattr("ebbline.wire.client._REDIAL_S", 0.1)
+    monkeypatch.setattr("ebbline.client.client._REDIAL_S", 0.1)
     (keys / "clients/bob.key").rename(keys / "bob.key")
     endpoint = serve(keys=keys, cell_policy="mdop").endpoint
     with Client(

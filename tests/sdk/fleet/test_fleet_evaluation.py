@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from ebbline import EbblineError
 from ebbline.cli import main
 from ebbline.files import BUNDLED
-from ebbline.wire.folder import policy_file_name
+from ebbline.server.folder import policy_file_name
 from ebbline_sdk.evaluation import evaluate
 from ebbline_sdk.fleet import evaluation, tasks
 from ebbline_sdk.fleet.cells import split

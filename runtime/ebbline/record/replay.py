@@ -1,0 +1,109 @@
+"""Makes a record's decisions again, to check that they come out the same."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ebbline.cell import policy as cell_policies
+from ebbline.cell.rules import RULES
+from ebbline.cell.state import CellPlan, CellState
+from ebbline.errors import EbblineError
+from ebbline.files import BUNDLED, StrPath, read_policy
+from ebbline.handset import policy as handset_policies
+from ebbline.record import snapshots
+from ebbline.record.files import RecordError, read_entries
+from ebbline.wire import messages
+from ebbline.wire.codec import Message
+from ebbline.wire.messages import Decision, State
+
+
+@dataclass
+class Replay:
+    """How a record's entries came out.
+
+    Attributes:
+        same: Decisions that were made again, bit for bit.
+        different: Those that were not.
+        first_difference: The cell or device, and the time, of the first of those.
+        missing_policies: For each policy that was not given, its SHA-256 and its number of decisions.
+        without_history: Decisions whose past the record no longer holds.
+        torn: Stretches of the file that a kill or damage made unreadable.
+    """
+
+    same: int = 0
+    different: int = 0
+    first_difference: dict[str, Any] | None = None
+    missing_policies: dict[str, int] = field(default_factory=dict)
+    without_history: int = 0
+    torn: int = 0
+
+
+def replay(
+    path: StrPath, policies: Iterable[StrPath] = (), advance: Callable[[int], object] = lambda size: None
+) -> Replay:
+    """Decide each recorded state under the policy that decided it: a rule, a bundled one, or in `policies`.
+
+    `policies` are files and folders. `advance` is told the size of each entry that is done.
+    """
+    result, sources = Replay(), _sources(policies)
+    deciders: dict[tuple[str, snapshots.Name], Any] = {}
+
+    @lru_cache(maxsize=1024)
+    def load(kind: str, digest: str) -> Any:
+        return (cell_policies if kind == "cell" else handset_policies).load_policy(sources[digest])
+
+    for entry, size in read_entries(path):
+        advance(size)
+        if entry is None:
+            result.torn += 1
+            deciders.clear()  # there is no telling whose entry it was
+            continue
+        state, recorded, digest = _read(entry, path)
+        kind, name = subject = snapshots.subject(state)
+        if digest not in sources:
+            result.missing_policies[digest] = result.missing_policies.get(digest, 0) + 1
+            continue
+        if "memory" in entry:
+            try:
+                memory = snapshots.thaw(entry["memory"])
+                deciders[subject] = snapshots.decider_with(load(kind, digest), {name: memory})
+            except (KeyError, TypeError, AttributeError, ValueError):
+                deciders.pop(subject, None)
+        if subject not in deciders:
+            result.without_history += 1
+        elif _same(deciders[subject].decide(state), recorded):
+            result.same += 1
+        else:
+            result.different += 1
+            where = {"cell" if isinstance(state, CellState) else "device": name, "time_s": state.time_s}
+            result.first_difference = result.first_difference or where
+    return result
+
+
+def _sources(policies: Iterable[StrPath]) -> dict[str, StrPath]:
+    """Where the policy with each SHA-256 can be loaded from."""
+    files = [BUNDLED / "cell.onnx", BUNDLED / "handset.msgpack"]
+    for given in map(Path, policies):
+        files += [*given.glob("*.onnx"), *given.glob("*.msgpack")] if given.is_dir() else [given]
+    sources: dict[str, StrPath] = {rule().sha256: name for name, rule in RULES.items()}
+    return sources | {sha256(read_policy(file)).hexdigest(): file for file in files}
+
+
+def _read(entry: Message, path: StrPath) -> tuple[State, Decision, str]:
+    try:
+        state = messages.cell_state(entry) if entry["type"] == "cell" else messages.handset_state(entry)
+        return state, messages.decision_in(entry, state), str(entry["policy"])
+    except (EbblineError, KeyError, TypeError, ValueError):
+        raise RecordError(f"{path} holds an entry that no server wrote") from None
+
+
+def _same(made: Decision, recorded: Decision) -> bool:
+    if not (isinstance(made, CellPlan) and isinstance(recorded, CellPlan)):
+        return made == recorded
+    columns = ("qos", "rate_bps", "at_risk", "source")
+    return all(np.array_equal(getattr(made, column), getattr(recorded, column)) for column in columns)

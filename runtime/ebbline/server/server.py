@@ -1,0 +1,200 @@
+"""The server: sockets and a file watcher around the service."""
+
+import math
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Self
+
+import zmq
+
+from ebbline.cell.policy import CellPolicy
+from ebbline.checks import shown
+from ebbline.files import StrPath
+from ebbline.log import Logger, default_logger
+from ebbline.record.files import DEFAULT_LIMIT_BYTES, RecordWriter
+from ebbline.record.recorder import Recorder
+from ebbline.server.deciders import Deciders
+from ebbline.server.router import MAX_BATCH, Router, listener
+from ebbline.server.service import Service
+from ebbline.server.shadow import Shadow
+from ebbline.server.stream import Stream
+from ebbline.throttle import Throttle
+from ebbline.wire import DEFAULT_ENDPOINT, endpoints
+from ebbline.wire.errors import SetupError
+from ebbline.wire.keys import Gate
+
+WATCH_S = 0.4
+"""How often policy files and the list of clients are looked at."""
+
+_WAKE_S = 0.1  # how long `run` may take to notice `stop`
+
+
+class Server:
+    """Answers the wire protocol. It listens once it is made, and answers in `run` or `step`.
+
+    One thread at a time may use it, but any may call `stop`. It keeps a thread of its own that follows the
+    policy files and the list of clients.
+
+    Args:
+        bind: `tcp://HOST:PORT` or `ipc://PATH`. A port of `*` takes a free one.
+        cell_policy: An ONNX file, a folder with one for each cell, or a rule's name. By default, the bundled.
+        handset_policy: A msgpack file. By default, the bundled one.
+        keys: A folder from `ebbline keys`. An endpoint that other machines can reach needs one.
+        subscribe: Where to bind a SUB socket that takes a stream of states.
+        publish: Where to bind the PUB socket that gives their decisions.
+        shadow: A candidate policy's file or a rule's name, to compare with the live one.
+        record: A file for every state and decision.
+        record_limit_bytes: The most that the record takes, in that file and one older.
+        metrics_port: Serve Prometheus metrics to this machine on this port. 0 takes a free one.
+        logger: A structlog logger. By default, the standard `ebbline` logger.
+
+    Attributes:
+        endpoint: Where it listens, with any free port filled in. So are `subscribe`, `publish` and
+            `metrics_port`, which are None when not in use.
+    """
+
+    def __init__(
+        self,
+        bind: str = DEFAULT_ENDPOINT,
+        *,
+        cell_policy: StrPath | CellPolicy | None = None,
+        handset_policy: StrPath | None = None,
+        keys: StrPath | None = None,
+        subscribe: str | None = None,
+        publish: str | None = None,
+        shadow: StrPath | None = None,
+        record: StrPath | None = None,
+        record_limit_bytes: float = DEFAULT_LIMIT_BYTES,
+        metrics_port: int | None = None,
+        logger: Logger | None = None,
+    ) -> None:
+        logger = logger or default_logger()
+        _check_endpoints(bind, subscribe, publish, keys)
+        paths = {"keys": keys, "record": record, "shadow": shadow, "handset_policy": handset_policy}
+        for name, path in paths.items():
+            if not isinstance(path, str | os.PathLike | None):
+                raise SetupError(f"{name} is {shown(path)}; it must be a path")
+        gate = None if keys is None else Gate(keys, logger)
+        deciders = Deciders(cell_policy, handset_policy, logger)
+        candidate = None if shadow is None else Shadow(shadow, deciders, logger)
+        self._observers = deciders.observers
+        self._service = Service(deciders, logger, candidate)
+        self._stream: Stream | None = None
+        self._poller = zmq.Poller()
+        self._stopping = self._closed = False
+        self.subscribe = self.publish = self.metrics_port = None
+
+        with ExitStack() as cleanup:
+            context: zmq.Context[endpoints.Socket] = zmq.Context()
+            cleanup.callback(context.term)
+            if gate:
+                gate.start(context, cleanup)
+            self._router = Router(cleanup.enter_context(listener(context, zmq.ROUTER, gate)), gate, logger)
+            self.endpoint = endpoints.bind(self._router.socket, bind, cleanup)
+            if subscribe is not None and publish is not None:
+                self._stream = stream = Stream(context, subscribe, publish, gate, cleanup, logger)
+                self.subscribe, self.publish = stream.subscribe, stream.publish
+                self._poller.register(self._router.socket, zmq.POLLIN)
+                self._poller.register(stream.socket, zmq.POLLIN)
+            if record is not None:
+                writer = RecordWriter(record, record_limit_bytes)
+                cleanup.callback(writer.close)
+                self._observers.append(Recorder(writer, deciders, logger))
+            if metrics_port is not None:
+                from ebbline.server.metrics import Metrics  # it needs the `site` extra
+
+                metrics = Metrics(deciders, candidate, self._stream)
+                self.metrics_port = metrics.start(metrics_port, cleanup)
+                self._observers.append(metrics)
+            if candidate:
+                self._observers.append(candidate)
+                cleanup.callback(candidate.report)
+            _watch([part.refresh for part in (gate, deciders, candidate) if part], cleanup, logger)
+            places = {
+                name: getattr(self, name) for name in ("endpoint", "subscribe", "publish", "metrics_port")
+            }
+            logger.info("serving", **places, curve=bool(gate), policies=deciders.digests())
+            self._cleanup = cleanup.pop_all()
+
+    def step(self, timeout_s: float = 0.0) -> int:
+        """Answer one batch of what is queued, waiting up to `timeout_s` for it. Returns how many requests."""
+        if self._closed:
+            raise SetupError("the server is closed")
+        timeout_ms = math.ceil(min(timeout_s, 1e6) * 1e3) if timeout_s > 0 else 0
+        if not self._stream:
+            return self._answer_requests(timeout_ms)
+        self._poller.poll(timeout_ms)
+        return self._answer_requests(0) + self._answer_stream(self._stream)
+
+    def run(self) -> None:
+        """Answer until `stop` is called."""
+        while not self._stopping:
+            self.step(_WAKE_S)
+
+    def stop(self) -> None:
+        """Make `run` return. Any thread or a signal handler may call this."""
+        self._stopping = True
+
+    def close(self) -> None:
+        """Let go of every socket, file and thread. `run` must have returned."""
+        self._closed = True
+        self._cleanup.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _answer_requests(self, timeout_ms: int) -> int:
+        router, service = self._router, self._service
+        envelopes, frames = router.receive(timeout_ms, MAX_BATCH)
+        started_s = time.perf_counter()
+        for envelope, reply in zip(envelopes, service.answer(frames), strict=True):
+            router.send(envelope, reply)
+        return self._settle(len(frames), started_s)
+
+    def _answer_stream(self, stream: Stream) -> int:
+        frames = stream.receive()
+        started_s = time.perf_counter()
+        for first in range(0, len(frames) or 1, MAX_BATCH):  # in parts, or a listener's queue would overflow
+            stream.send(self._service.answer(frames[first : first + MAX_BATCH]))
+        return self._settle(len(frames), started_s)
+
+    def _settle(self, requests: int, started_s: float) -> int:
+        if requests and self._observers:
+            took_s = time.perf_counter() - started_s
+            for observer in self._observers:
+                observer.settle(requests, took_s)
+        return requests
+
+
+def _check_endpoints(bind: str, subscribe: str | None, publish: str | None, keys: StrPath | None) -> None:
+    if (subscribe is None) != (publish is None):
+        raise SetupError("streaming needs both endpoints: subscribe for states, and publish for decisions")
+    for endpoint in (bind, subscribe, publish):
+        if endpoint is not None and not endpoints.is_local(endpoint) and keys is None:
+            raise SetupError(
+                f"other machines could reach {endpoint}, so it needs CURVE keys and a list of allowed "
+                "clients. Make them with `ebbline keys keys/ CLIENT_NAME`, then serve with `--keys keys/`"
+            )
+
+
+def _watch(refreshers: list[Callable[[], None]], cleanup: ExitStack, logger: Logger) -> None:
+    closing, throttle = threading.Event(), Throttle(logger)
+
+    def watch() -> None:
+        while not closing.wait(WATCH_S):
+            for refresh in refreshers:
+                try:
+                    refresh()
+                except Exception as error:  # if this thread ended, a removed key would stay admitted
+                    throttle.warning("refresh_failed", exc_info=error)
+
+    thread = threading.Thread(target=watch, name="ebbline-watch", daemon=True)
+    thread.start()
+    cleanup.callback(thread.join, 0.25)  # it may be in the middle of a large file
+    cleanup.callback(closing.set)

@@ -1,0 +1,1 @@
+"""Senders that follow a grant."""

@@ -1,0 +1,238 @@
+import json
+import socket
+import threading
+import time
+from contextlib import closing, contextmanager, suppress
+
+import pytest
+import zmq
+from click.testing import CliRunner
+from structlog.testing import CapturingLogger
+
+from ebbline import Client
+from ebbline.cli import main
+from ebbline.feeds import interface, loop
+from ebbline.feeds.edgeric import EdgeRic
+from ebbline.feeds.reading import FeedError, NoReading, Reading
+from ebbline.feeds.srsran import Srsran
+
+
+@contextmanager
+def repeating(act, every_s=0.01):
+    done = threading.Event()
+
+    def repeat():
+        while not done.wait(every_s):
+            act()
+
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+@pytest.fixture
+def tunnel(tmp_path, monkeypatch, clock):
+    """Sets the files of an interface `tun0`, and returns its feed."""
+    (tmp_path / "tun0/statistics").mkdir(parents=True)
+    clock.monotonic = clock
+    monkeypatch.setattr(interface, "time", clock)
+
+    def set_files(rx_bytes, operstate="unknown", ifindex=7):
+        for name, value in {
+            "statistics/rx_bytes": rx_bytes,
+            "operstate": operstate,
+            "ifindex": ifindex,
+        }.items():
+            (tmp_path / "tun0" / name).write_text(f"{value}\n")
+        return source
+
+    source = interface.Interface("tun0", "rx", tmp_path)
+    assert set_files(1000).read(1.0).load_bps == 0
+    return set_files
+
+
+def test_an_interface_gives_its_counters_growth(tunnel):
+    assert tunnel(501_000).read(2.0) == pytest.approx((2e6, 2.0, 0.0), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [((10,), "reset"), ((9000, "up", 8), "reset"), ((1000, "down"), "down"), (("",), "read")],
+)
+def test_an_interface_that_resets_or_is_down_is_missing_data(tunnel, files, cause):
+    with pytest.raises(NoReading, match=cause):
+        tunnel(*files).read(1.0)
+    with suppress(NoReading):
+        tunnel(20_000).read(1.0)
+    assert tunnel(21_000).read(1.0).load_bps == pytest.approx(8000, rel=1e-5)
+
+
+def test_an_unknown_interface_lists_the_known(tunnel, tmp_path):
+    with pytest.raises(FeedError, match="this host has tun0"):
+        interface.Interface("../tun0", "rx", tmp_path)
+
+
+def datagram(pci, *rates):
+    ues = [{"ue_container": {"pci": pci, "rnti": 17921, "dl_brate": 8e4, "ul_brate": rate}} for rate in rates]
+    return json.dumps({"timestamp": 1798000000.25, "cell_metrics": {}, "ue_list": ues}).encode()
+
+
+@pytest.fixture
+def hear(free_port):
+    """What a feed makes of some datagrams."""
+
+    def read(*datagrams, pci=None, period_s=1.0):
+        port = free_port(socket.SOCK_DGRAM)
+        source = Srsran(f"udp://127.0.0.1:{port}", period_s, pci)
+        with closing(source), socket.socket(type=socket.SOCK_DGRAM) as gnb:
+            for data in datagrams:
+                gnb.sendto(data, ("127.0.0.1", port))
+            return source.read(0.2)
+
+    return read
+
+
+def test_srsran_sums_its_ues_and_averages_its_reports(hear):
+    others = b'{"rlc_metrics": []}', b"\xff", b"[]", b"7", b"[" * 5000
+    assert hear(datagram(1, 4e6, 1e6), *others, datagram(1, 3e6))[:2] == (4e6, 2.0)
+
+
+def test_srsran_tells_cells_apart(hear):
+    assert hear(datagram(1, 4e6), datagram(2, 1e6), datagram(3), pci=2).load_bps == 1e6
+    assert hear(datagram(1, 4e6), datagram(3)).load_bps == 4e6
+    assert hear(datagram(3)).load_bps == 0
+    with pytest.raises(FeedError, match="PCI 1 and PCI 2"):
+        hear(datagram(1, 4e6), datagram(2, 1e6))
+
+
+@pytest.mark.parametrize("datagrams", [[], [datagram(1, None)], [datagram(1, -1)], [datagram(1, 1e6)]])
+def test_srsran_that_is_silent_unmeasured_or_stalled_is_missing_data(hear, datagrams):
+    with pytest.raises(NoReading):
+        hear(*datagrams, period_s=0.001)
+
+
+def test_srsran_subscribes_on_every_connection():
+    from websockets.sync.server import serve
+
+    rates = [4e6, 2e6]
+
+    def gnb(connection):
+        assert json.loads(connection.recv()) == {"cmd": "metrics_subscribe"}
+        connection.send('{"cmd": "metrics_subscribe"}')
+        busy = {"cell_metrics": {"pci": 1}, "ue_list": [{"pci": 1, "ul_brate": rates[0]}]}
+        connection.send(json.dumps({"cells": [{"cell_metrics": {"pci": 2}}, busy]}))
+        hang_up.wait(20)
+        hang_up.clear()
+
+    hang_up = threading.Event()
+    with serve(gnb, "127.0.0.1", 0) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        with closing(Srsran(f"ws://127.0.0.1:{server.socket.getsockname()[1]}", 60.0, 1)) as source:
+            assert loop.first_reading(source, 0.1, 100).load_bps == 4e6
+            rates.pop(0)
+            hang_up.set()
+            with pytest.raises(NoReading, match="no connection"):
+                source.read(20)
+            assert source.read(1.0).load_bps == 2e6
+        hang_up.set()
+
+
+def varint(value):
+    return bytes([value & 127 | 128]) + varint(value >> 7) if value > 127 else bytes([value])
+
+
+UE = bytes.fromhex("1a2008818c011213080c150000a44120b81730dc0b7014b801f80a320520c096b102")
+"""A UE that was granted 1,500 bytes, of which 1,400 were decoded, among fields that the feed must skip."""
+
+
+@pytest.fixture
+def edgeric(short_path):
+    with zmq.Context() as context, context.socket(zmq.XPUB) as gnb:
+        gnb.linger, gnb.rcvtimeo = 0, 20_000
+        gnb.bind(f"ipc://{short_path}/metrics")
+        with closing(EdgeRic(f"ipc://{short_path}/metrics")) as source:
+            gnb.recv()
+
+            def read(*ttis):
+                gnb.send(b"\xff\xff")
+                for tti in ttis:
+                    stamp = varint(1_798_000_000_000_000 + 500 * tti)
+                    gnb.send(b"\x08" + varint(tti % 2**32) + b"\x10" + stamp + UE + UE)
+                return source.read(0.3)
+
+            yield read
+
+
+@pytest.mark.parametrize("first", [1, 2**32 - 100])
+def test_edgeric_is_not_misled_by_dropped_messages_or_a_wrap(edgeric, first):
+    reading = edgeric(*range(first, first + 401, 4))
+    assert reading[:2] == pytest.approx((2 * 1400 * 8 / 0.0005, 0.2))
+
+
+def test_edgeric_that_is_silent_or_restarts_is_missing_data(edgeric):
+    with pytest.raises(NoReading, match="no metrics"):
+        edgeric()
+    with pytest.raises(NoReading, match="restarted"):
+        edgeric(5000, 5001, 1, 2)
+
+
+def test_the_loop_sends_only_sound_figures_and_logs_only_changes(server):
+    script = [Reading(5e6, 15.0, 2.0), NoReading("stalled"), NoReading("stalled"), Reading(6e6, 15.0, 3.0)]
+    script += [Reading(7e6, 15.0, 4.0), FeedError("the end")]
+    sent, log = [], CapturingLogger()
+
+    class Scripted:
+        def read(self, wait_s):
+            time.sleep(wait_s)
+            if isinstance(figure := script.pop(0), Exception):
+                raise figure
+            return figure
+
+    class Noting(Client):
+        def request(self, message):
+            reply = super().request(message)
+            sent.append(message | {"reply": reply["type"]})
+            return reply
+
+    with Noting(server.endpoint, timeout_s=20) as client, pytest.raises(FeedError):
+        loop.run(
+            Scripted(), client, {"cell": "c", "slot_s": 0.02, "capacity_bps": 4e7, "target_bps": 3e7}, log
+        )
+    fields = [[load[key] for key in ("load_bps", "load_window_s", "load_age_s", "reply")] for load in sent]
+    assert fields == [[5e6, 15, 2, "plan"], [6e6, 15, 3, "plan"], [7e6, 15, 4, "plan"]]
+    assert sent[1]["time_s"] - sent[0]["time_s"] > 0.059
+    assert [call.args[0] for call in log.calls] == ["feeding", "no_load", "feeding"]
+
+
+def check(*arguments):
+    cell = ["--cell", "c", "--capacity", "40Mbps", "--target", "32Mbps", "--slot", "200ms", "--check"]
+    return CliRunner().invoke(main, ["feed", arguments[0], *cell, *arguments[1:]])
+
+
+def test_the_command_checks_a_source(free_port):
+    port = free_port(socket.SOCK_DGRAM)
+    with socket.socket(type=socket.SOCK_DGRAM) as gnb:
+        with repeating(lambda: gnb.sendto(datagram(1, 4e6), ("127.0.0.1", port))):
+            assert check("srsran", f"udp://127.0.0.1:{port}").output.startswith("4 Mbit/s over")
+        assert "has not reported" in check("srsran", f"udp://127.0.0.1:{port}").output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["interface", "no such"], "no interface"),
+        (["interface", "no such", "--slot", "0s"], "a slot lasts"),
+        (["srsran", "nowhere"], "expected udp://"),
+        (["edgeric", "nowhere"], "cannot connect"),
+        (["prometheus", "nowhere", "up", "--unit", "B/s"], "must begin with http"),
+        (["prometheus", "nowhere", "up", "--unit", "B"], "a rate's unit"),
+    ],
+)
+def test_mistakes_are_named(arguments, cause):
+    result = check(*arguments)
+    assert result.exit_code
+    assert cause in result.output
