@@ -1,26 +1,33 @@
-"""The client: asks a server within a deadline, and decides by itself while the server is away."""
+"""The client: asks a server within a deadline, and decides by itself while the server is away.
+
+A device that only reports uploads has no numpy, so states and plans are imported by the calls that use them.
+"""
+
+from __future__ import annotations
 
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Self, TypeVar, overload
+from typing import TYPE_CHECKING, Self, TypeVar, overload
 
 import zmq
 
 from ebbline import checks
-from ebbline.cell.state import CellPlan, CellState
 from ebbline.client.dealer import Dealer
 from ebbline.client.local import LocalRule
-from ebbline.coordination.grants import Grant
+from ebbline.coordination.grants import Grant, grant_in
 from ebbline.errors import StateError
 from ebbline.files import StrPath
-from ebbline.handset.state import HandsetChoice, HandsetState
 from ebbline.log import Logger, default_logger
-from ebbline.wire import DEFAULT_ENDPOINT, endpoints, keys, messages
+from ebbline.wire import DEFAULT_ENDPOINT, endpoints, keys
 from ebbline.wire.codec import VERSION, Message
 from ebbline.wire.errors import NoReplyError, RefusedError, SetupError
-from ebbline.wire.messages import Decision, State
+
+if TYPE_CHECKING:
+    from ebbline.cell.state import CellPlan, CellState
+    from ebbline.handset.state import HandsetChoice, HandsetState
+    from ebbline.wire.messages import Decision, State
 
 T = TypeVar("T")
 
@@ -84,6 +91,9 @@ class Client:
 
     def load(self, state: CellState) -> CellPlan:
         """As `Coordinator.load`, on the server. It raises as `request` does."""
+        from ebbline.cell.state import CellState
+        from ebbline.wire import messages
+
         if not isinstance(state, CellState):
             raise StateError(f"state is {checks.shown(state)}; it must be a CellState")
         return messages.plan_in(self.request(messages.request_for(state) | {"type": "load"}))
@@ -101,7 +111,7 @@ class Client:
         """As `Coordinator.upload`, on the server. It raises as `request` does."""
         names = {"type": "upload", "cell": cell, "ue": ue, "content": content}
         figures = {"remaining_bytes": remaining_bytes, "deadline_s": deadline_s, "link_bps": link_bps}
-        return messages.grant_in(self.request(names | figures))
+        return grant_in(self.request(names | figures))
 
     def request(self, message: Message) -> Message:
         """Send any message, and return its reply. `v` may be left out. There is no local rule for this.
@@ -153,6 +163,8 @@ class Client:
             self._open()
 
     def _decide(self, states: Sequence[State], left_s: float) -> list[Decision]:
+        from ebbline.wire import messages
+
         local = self._local
         replies = self._exchange([messages.request_for(state) for state in states], left_s, patient=not local)
         decisions = []

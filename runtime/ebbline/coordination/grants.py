@@ -1,6 +1,9 @@
 """What one upload is told, and the pace that it keeps when there is no plan to follow."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from ebbline.checks import number
+from ebbline.wire.errors import RefusedError
 
 OVERDUE_S = 0.1
 """An overdue upload is paced as if it had this long, which for all but the smallest is no limit."""
@@ -20,6 +23,15 @@ class Grant(NamedTuple):
     rate_bps: float
     at_risk: bool
     valid_s: float
+
+
+def grant_in(reply: dict[str, Any]) -> Grant:
+    """The grant in a server's reply to an `upload`."""
+    try:
+        qos, rate_bps, valid_s = (number(key, reply[key]) for key in ("qos", "rate_bps", "valid_s"))
+        return Grant(int(qos), rate_bps, bool(reply["at_risk"]), valid_s)
+    except (KeyError, ValueError):
+        raise RefusedError("internal", "the reply holds no grant; is that an Ebbline server?") from None
 
 
 def even_pace(remaining_bytes: float, deadline_s: float) -> float:

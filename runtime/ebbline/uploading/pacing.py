@@ -11,7 +11,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, BinaryIO
 
 from ebbline import checks
-from ebbline.cell.allocator import FORCED
 from ebbline.coordination.grants import Grant, even_pace
 from ebbline.errors import EbblineError
 from ebbline.log import Logger, default_logger
@@ -19,6 +18,9 @@ from ebbline.log import Logger, default_logger
 if TYPE_CHECKING:
     from ebbline.client.client import Client
     from ebbline.coordination.coordinator import Coordinator
+
+FORCED = 0
+"""The QoS of an upload that its deadline drives."""
 
 MAX_READ_BYTES = 2**20 - 1
 """Uploaders stream in blocks of 8 to 256 KiB. One that asks for more is hashing or buffering."""

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any
 
 import msgpack
-import numpy as np
 
 from ebbline.checks import shown
 from ebbline.limits import MAX_MESSAGE_BYTES, MAX_ROWS
@@ -73,7 +72,7 @@ def salvage(frame: bytes) -> Message:
 
 
 def _plain(value: object) -> object:
-    if isinstance(value, np.ndarray | np.generic):
+    if hasattr(value, "tolist"):  # NumPy's arrays and scalars, where a device may have no NumPy
         return value.tolist()
     raise TypeError(f"it holds {shown(value)}")
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ebbline.cell.state import CellPlan, CellState, Ues
-from ebbline.checks import number, shown
+from ebbline.checks import shown
 from ebbline.coordination.grants import Grant
 from ebbline.errors import StateError
 from ebbline.handset.state import HandsetChoice, HandsetState
@@ -174,14 +174,6 @@ def plan_in(reply: Message) -> CellPlan:
         return _plan(reply, np.frombuffer(ue, _INT).tolist() if type(ue) is bytes else ue)
     except _UNREADABLE:
         raise _no_answer("plan") from None
-
-
-def grant_in(reply: Message) -> Grant:
-    try:
-        qos, rate_bps, valid_s = (number(key, reply[key]) for key in ("qos", "rate_bps", "valid_s"))
-        return Grant(int(qos), rate_bps, bool(reply["at_risk"]), valid_s)
-    except _UNREADABLE:
-        raise _no_answer("grant") from None
 
 
 def _plan(reply: Message, ue: Ues) -> CellPlan:
