@@ -1,0 +1,25 @@
+"""Text for a terminal, where names that devices chose must stay text."""
+
+from collections.abc import Iterator, Sequence
+
+MAX_SHOWN_CHARS = 40
+
+
+def plain(name: object, most_chars: int = MAX_SHOWN_CHARS) -> str:
+    """`name` on one line, with anything that could move the cursor or reorder text spelled out."""
+    text = str(name)
+    if not text.isprintable():
+        text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    if len(text) <= most_chars:
+        return text
+    return f"{text[: most_chars // 2 - 1]}…{text[-(most_chars // 2) :]}"  # files' names often differ at the end
+
+
+def table(heads: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[str] = ()) -> Iterator[str]:
+    """The lines of a table. The columns whose heads are in `right` hold figures, and align to the right."""
+    widths = [max(map(len, column)) for column in zip(heads, *rows, strict=True)]
+    for row in (heads, *rows):
+        cells = zip(heads, row, widths, strict=True)
+        yield "  ".join(
+            text.rjust(width) if head in right else text.ljust(width) for head, text, width in cells
+        ).rstrip()
