@@ -12,7 +12,9 @@ def plain(name: object, most_chars: int = MAX_SHOWN_CHARS) -> str:
         text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
     if len(text) <= most_chars:
         return text
-    return f"{text[: most_chars // 2 - 1]}…{text[-(most_chars // 2) :]}"  # files' names often differ at the end
+    return (
+        f"{text[: most_chars // 2 - 1]}…{text[-(most_chars // 2) :]}"  # files' names often differ at the end
+    )
 
 
 def table(heads: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[str] = ()) -> Iterator[str]:
