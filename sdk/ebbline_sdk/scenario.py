@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from pydantic import ValidationError
 
 from ebbline.checks import shown
+from ebbline.faults import fault_lines
 from ebbline.files import StrPath
 from ebbline_sdk.schema import ScenarioError
 
@@ -38,7 +39,7 @@ def load_scenario(source: "StrPath | Scenario") -> Scenario:
         model = _model(path, content.get("kind"))
         return model.model_validate({"name": path.stem, **content}, context={"folder": path.parent})
     except ValidationError as error:
-        raise ScenarioError("\n".join(_faults(path, error))) from None
+        raise ScenarioError("\n".join(fault_lines(path, error))) from None
 
 
 def _find(path: Path) -> Path:
@@ -61,16 +62,3 @@ def _model(path: Path, kind: object) -> "type[CellScenario] | type[HandsetScenar
         return HandsetScenario
     found = "" if kind is None else f", not {shown(kind)}"
     raise ScenarioError(f'{path}: kind: expected "cell" or "handset"{found}')
-
-
-def _faults(path: Path, error: ValidationError) -> list[str]:
-    faults = []
-    for fault in error.errors():
-        key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
-        message = {
-            "missing": "this key is needed",
-            "extra_forbidden": "no such key",
-            "value_error": fault["msg"].removeprefix("Value error, "),
-        }.get(fault["type"], f"{fault['msg']}, not {shown(fault['input'])}")
-        faults.append(": ".join(filter(None, (str(path), key.lstrip("."), message))))
-    return faults

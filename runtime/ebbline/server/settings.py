@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from ebbline.cell.rules import RULES
+from ebbline.faults import fault_lines
 from ebbline.units import parse_size
 from ebbline.wire.errors import SetupError
 
@@ -37,12 +38,7 @@ def read_settings(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise SetupError(f"cannot read {path}: {error.strerror}") from None
     except ValidationError as error:
-        fault = error.errors()[0]
-        reason = {
-            "extra_forbidden": f"no such setting; there are {', '.join(_Settings.model_fields)}",
-            "value_error": fault["msg"].removeprefix("Value error, "),
-        }.get(fault["type"], f"{fault['msg']}, not {fault['input']!r}")
-        raise SetupError(f"{path}: {fault['loc'][0]}: {reason}") from None
+        raise SetupError("\n".join(fault_lines(path, error))) from None
     except ValueError as error:
         raise SetupError(f"{path} is not TOML in UTF-8: {error}") from None
     given = settings.model_dump(exclude_none=True)

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ebbline.errors import EbblineError
+from ebbline.faults import fault_lines
 from ebbline.files import StrPath, write_atomically
 from ebbline_sdk.cell.episodes import Episode, Episodes
 from ebbline_sdk.cell.figures import Outcome
@@ -120,5 +121,4 @@ def _read(path: StrPath) -> _Receipts:
     try:
         return _Receipts.model_validate(content)
     except ValidationError as error:
-        fault = error.errors()[0]
-        raise ExchangeError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+        raise ExchangeError(fault_lines(path, error)[0]) from None

@@ -56,9 +56,10 @@ def trace_source(file: str, where: tuple[str, ...], **keys: Any) -> "TraceSource
 
 def option_fault(error: "ValidationError") -> click.UsageError:
     """A fault in a scenario's key, put as one in the option that gave it."""
-    fault = error.errors()[0]
-    option = "".join(f"--{str(key).replace('_', '-')}: " for key in fault["loc"][:1])
-    return click.UsageError(option + fault["msg"].removeprefix("Value error, "))
+    from ebbline.faults import faults
+
+    key, reason = faults(error)[0]
+    return click.UsageError(f"--{key.replace('_', '-')}: {reason}" if key else reason)
 
 
 @click.command()

@@ -108,7 +108,7 @@ def test_options_win_over_the_environment_and_that_over_the_file(tmp_path, monke
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("bnid = 'x'", "bnid: no such setting"),
+        ("bnid = 'x'", "bnid: no such key"),
         ("metrics_port = 'many'", "metrics_port: Input should be a valid integer, not 'many'"),
         ("record_limit = 5", "record_limit"),
         ("record_limit = '5'", "record_limit: expected a size with its unit"),
