@@ -2,10 +2,12 @@
 
 from collections import OrderedDict
 from threading import Lock
+from typing import Any
 
 from ebbline.checks import shown
 from ebbline.errors import StateError
 from ebbline.files import StrPath
+from ebbline.handset import snapshots
 from ebbline.handset.core import choose
 from ebbline.handset.learning import Learner
 from ebbline.handset.memory import Memory
@@ -69,14 +71,36 @@ class HandsetAgent:
                 self._policy = self._learner.see(state, cellular, wifi, memory, choice.recheck_s)
             return choice
 
+    def snapshot(self, device: str | int | None) -> Any:
+        """All that is remembered of a device, as plain values that msgpack packs, or None if nothing is."""
+        with self._lock:
+            memory = None if device is None else self._memories.get(device)
+            return None if memory is None else snapshots.take(memory)
+
+    def restore(self, device: str | int | None, snapshot: Any) -> None:
+        """Remember a device as in `snapshot`, or forget it if that is None.
+
+        Raises `StateError`, which is a `ValueError`, if the snapshot cannot be read.
+        """
+        if device is None:
+            return
+        memory = None if snapshot is None else snapshots.read(snapshot)
+        with self._lock:
+            self._memories.pop(device, None)
+            if memory is not None:
+                self._remember(device, memory)
+
+    def _remember(self, device: str | int, memory: Memory) -> None:
+        self._memories[device] = memory
+        if len(self._memories) > MAX_REMEMBERED:
+            self._memories.popitem(last=False)
+
     def _recall(self, device: str | int, now_s: float) -> Memory | None:
         """The device's memory, or None for a state that is older than the last."""
         memories = self._memories
         memory = memories.get(device)
         if memory is None or memory.lapsed(now_s):
-            memory = memories[device] = Memory(now_s)
-            if len(memories) > MAX_REMEMBERED:
-                memories.popitem(last=False)
+            self._remember(device, memory := Memory(now_s))
         elif now_s < memory.time_s:
             memory.behind_s = now_s
             return None

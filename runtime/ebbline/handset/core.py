@@ -35,7 +35,7 @@ def choose(
 ) -> HandsetChoice:
     """The choice for `state`, given the cellular (`paid`) and Wi-Fi (`free`) rates that are believed."""
     margins = policy.margins
-    sizes, deadlines, budget = state._sizes, state._deadlines, state.cellular_budget_bytes
+    sizes, deadlines, budget = state.sizes_bytes, state.deadlines_s, state.cellular_budget_bytes
     paid_link, reported_bps = "cellular", state.cellular_bps
     paid_bps = margins.cellular_bps if paid is None else paid
     free_bps = margins.wifi_bps if free is None else free

@@ -92,8 +92,8 @@ class Learner:
     ) -> HandsetPolicy:
         """Take in a state and its believed rates, do a little of any sweep, and return the policy to use."""
         clock_s = state.time_s
-        if clock_s is None and state._deadlines:  # a deadline that draws nearer is a clock too
-            clock_s = -min(state._deadlines)
+        if clock_s is None and state.deadlines_s:  # a deadline that draws nearer is a clock too
+            clock_s = -min(state.deadlines_s)
         if clock_s is not None:
             self._record(state, clock_s, cellular, wifi, memory, recheck_s)
         if not next(self._sweep, False):

@@ -124,7 +124,7 @@ class Memory:
     def note(self, state: HandsetState, choice: HandsetChoice) -> None:
         """Keep the choice, and enough of one transfer to know it again."""
         self._choice = (choice.action, choice.transfer, choice.recheck_s)
-        row, sizes, deadlines = choice.transfer or 0, state._sizes, state._deadlines
+        row, sizes, deadlines = choice.transfer or 0, state.sizes_bytes, state.deadlines_s
         if count := len(sizes):
             siblings = deadlines.count(deadlines[row]) if count > 1 else 1
             self._transfer = (row, sizes[row], deadlines[row], count, siblings)
@@ -143,7 +143,7 @@ class Memory:
         sibling of one that ended, and it shows nothing.
         """
         row, size, deadline_s, transfers, siblings = transfer
-        sizes, deadlines = state._sizes, state._deadlines
+        sizes, deadlines = state.sizes_bytes, state.deadlines_s
         soonest_s, latest_s = deadline_s - 1.5 * elapsed_s, deadline_s - 0.5 * elapsed_s
         if not (row < len(sizes) and sizes[row] <= size and soonest_s < deadlines[row] < latest_s):
             row = -1

@@ -12,6 +12,8 @@ from ebbline.limits import MAX_NAME_CHARS, MAX_ROWS
 LARGEST = 1e18
 """Any size, deadline or rate above this counts as this, so that no sum or product of them overflows."""
 
+MAX_PRIORITY = 2**31
+
 
 @dataclass(slots=True, kw_only=True)
 class HandsetState:
@@ -23,10 +25,16 @@ class HandsetState:
         cellular_bps: The rate last seen. 0 is no link, and None a link that is up but not measured.
         wifi_bps: The same for Wi-Fi.
         device: With `time_s`, lets the agent remember this device's links and progress.
-        time_s: Now, on any clock that keeps running.
+        time_s: Now, on any clock that keeps running. With seconds since 1970, the agent also learns at what
+            times of the day and week the device has Wi-Fi.
         cellular_budget_bytes: Metered bytes that may still be spent. It wins over a deadline.
         wifi_metered: Wi-Fi costs as cellular does, and counts against the budget.
         low_power: Send only what deadlines force.
+        budget_renews_s: How long the budget has to last, from now.
+        priority: An integer for each transfer. When not all can be served, higher numbers are given up first.
+        cellular_metered: False if cellular costs as Wi-Fi does, and does not count against the budget.
+        cell_room_bps: What the cell could carry for this device now without passing its target.
+        sizes_bytes, deadlines_s, priorities: The transfers as three lists, however they were given.
     """
 
     remaining_bytes: float | Sequence[float]
@@ -38,22 +46,31 @@ class HandsetState:
     cellular_budget_bytes: float | None = None
     wifi_metered: bool = False
     low_power: bool = False
-    _sizes: list[float] = field(init=False, repr=False, compare=False)
-    _deadlines: list[float] = field(init=False, repr=False, compare=False)
+    budget_renews_s: float | None = None
+    priority: int | Sequence[int] | None = None
+    cellular_metered: bool = True
+    cell_room_bps: float | None = None
+    sizes_bytes: list[float] = field(init=False, repr=False, compare=False)
+    deadlines_s: list[float] = field(init=False, repr=False, compare=False)
+    priorities: list[int] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         # A float in range, which is nearly every value, is let through without a call.
         size, due, cellular, wifi = self.remaining_bytes, self.deadline_s, self.cellular_bps, self.wifi_bps
         if type(size) is float and type(due) is float and 0.0 <= size < LARGEST and -LARGEST < due < LARGEST:
-            self._sizes, self._deadlines = [size], [due]
+            self.sizes_bytes, self.deadlines_s = [size], [due]
         else:
-            self.remaining_bytes, self._sizes = _column("remaining_bytes", size, 0.0)
-            self.deadline_s, self._deadlines = _column("deadline_s", due, -inf)
-            if len(self._sizes) != len(self._deadlines):
-                raise StateError(
-                    f"deadline_s has {len(self._deadlines):,} values but remaining_bytes has "
-                    f"{len(self._sizes):,}; there must be one of each for every transfer"
-                )
+            self.remaining_bytes, self.sizes_bytes = _column("remaining_bytes", size, 0.0)
+            self.deadline_s, self.deadlines_s = _column("deadline_s", due, -inf)
+            _one_each("deadline_s", self.deadlines_s, self.sizes_bytes)
+        if self.priority is None:
+            self.priorities = [0] * len(self.sizes_bytes)
+        elif _is_column("priority", self.priority):
+            self.priority = self.priorities = _priorities(self.priority)
+            _one_each("priority", self.priorities, self.sizes_bytes)
+        else:
+            self.priority = _integer("priority", self.priority)
+            self.priorities = [self.priority] * len(self.sizes_bytes)
         if not (type(cellular) is float and 0.0 <= cellular < LARGEST) and cellular is not None:
             self.cellular_bps = _bounded("cellular_bps", cellular)
         if not (type(wifi) is float and 0.0 <= wifi < LARGEST) and wifi is not None:
@@ -69,6 +86,13 @@ class HandsetState:
             self.wifi_metered = _flag("wifi_metered", self.wifi_metered)
         if self.low_power is not False:
             self.low_power = _flag("low_power", self.low_power)
+        if self.budget_renews_s is not None:
+            self.budget_renews_s = _bounded("budget_renews_s", self.budget_renews_s)
+        if self.cellular_metered is not True:
+            unsaid = self.cellular_metered is None
+            self.cellular_metered = unsaid or _flag("cellular_metered", self.cellular_metered)
+        if self.cell_room_bps is not None:
+            self.cell_room_bps = _bounded("cell_room_bps", self.cell_room_bps)
 
 
 @dataclass(slots=True)
@@ -90,17 +114,43 @@ class HandsetChoice:
     recheck_s: float
 
 
-def _column(name: str, values: Any, least: float) -> tuple[float | list[float], list[float]]:
-    """One value or several as floats: in the form that was given, and as a list."""
+def _is_column(name: str, values: Any) -> bool:
+    """Whether `values` has a value for each transfer, or is a single value."""
     if type(values) is not list and (
         not hasattr(values, "__len__")
         or getattr(values, "ndim", 1) != 1
         or isinstance(values, str | bytes | bytearray | Mapping | Set)
     ):
-        value = _bounded(name, values, least)
-        return value, [value]
+        return False
     if len(values) > MAX_ROWS:
         raise LimitError(f"{name} has {len(values):,} transfers; the limit is {MAX_ROWS:,}")
+    return True
+
+
+def _one_each(name: str, values: Sequence[object], sizes: list[float]) -> None:
+    if len(values) != len(sizes):
+        raise StateError(
+            f"{name} has {len(values):,} values but remaining_bytes has {len(sizes):,}; "
+            "there must be one of each for every transfer"
+        )
+
+
+def _priorities(values: Any) -> list[int]:
+    return [_integer(f"priority[{row}]", value) for row, value in enumerate(values)]
+
+
+def _integer(name: str, value: object) -> int:
+    number = checks.number(name, value, -inf)
+    if not number.is_integer() or abs(number) > MAX_PRIORITY:
+        raise StateError(f"{name} is {checks.shown(value)}; it must be a 32-bit integer")
+    return int(number)
+
+
+def _column(name: str, values: Any, least: float) -> tuple[float | list[float], list[float]]:
+    """One value or several as floats: in the form that was given, and as a list."""
+    if not _is_column(name, values):
+        value = _bounded(name, values, least)
+        return value, [value]
     column: list[float] = []
     for value in values:
         plain = (type(value) is float or type(value) is int) and 0.0 <= value < LARGEST

@@ -69,6 +69,10 @@ def handset_state(message: Message) -> HandsetState:
             cellular_budget_bytes=get("cellular_budget_bytes"),
             wifi_metered=get("wifi_metered", False),
             low_power=get("low_power", False),
+            budget_renews_s=get("budget_renews_s"),
+            priority=_transfers("priority", get("priority"), _INT),
+            cellular_metered=get("cellular_metered", True),
+            cell_room_bps=get("cell_room_bps"),
         )
     except KeyError:
         raise _missing(message, HANDSET_REQUIRED) from None
@@ -191,8 +195,8 @@ def _no_answer(wanted: str) -> RefusedError:
     return RefusedError("internal", f"the reply holds no {wanted}; is that an Ebbline server?")
 
 
-def _transfers(key: str, value: Any) -> Any:
-    return _column(key, value, _FLOAT).tolist() if type(value) is bytes else value
+def _transfers(key: str, value: Any, dtype: np.dtype[Any] = _FLOAT) -> Any:
+    return _column(key, value, dtype).tolist() if type(value) is bytes else value
 
 
 def _column(key: str, value: Any, dtype: np.dtype[Any]) -> Any:

@@ -44,7 +44,7 @@ class Rule:
     usual_bps: tuple[float, float]
 
     def decide(self, state: HandsetState) -> HandsetChoice:
-        sizes, deadlines = state._sizes, state._deadlines
+        sizes, deadlines = state.sizes_bytes, state.deadlines_s
         row, demand = 0, (sizes[0], deadlines[0])
         if len(sizes) > 1:
             order = sorted(range(len(sizes)), key=deadlines.__getitem__)
@@ -105,7 +105,7 @@ def baselines(scenario: HandsetScenario, training: Links) -> dict[str, Callable[
 
         def act(view: View) -> str:
             device, now_s, spend = view.state.device, view.state.time_s or 0.0, False
-            for deadline_s in view.state._deadlines:
+            for deadline_s in view.state.deadlines_s:
                 window_s = windows_s.setdefault((device, round((now_s + deadline_s) / slot_s)), deadline_s)
                 spend |= deadline_s <= window_s / 2
             return thrifty(view, spend)

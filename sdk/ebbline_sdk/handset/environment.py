@@ -32,11 +32,11 @@ def observation(state: HandsetState) -> Observation:
     needed, on cellular and on Wi-Fi. Then, for each of the two links, 1 if it is up but unmeasured.
     """
     needed_bps = total_bytes = 0.0
-    for deadline_s, size_bytes in sorted(zip(state._deadlines, state._sizes, strict=True)):
+    for deadline_s, size_bytes in sorted(zip(state.deadlines_s, state.sizes_bytes, strict=True)):
         total_bytes += size_bytes
         needed_bps = max(needed_bps, 8 * total_bytes / max(deadline_s, 1e-3))
     rates = (state.cellular_bps, state.wifi_bps)
-    first_s = max(min(state._deadlines, default=0.0), 0.0)
+    first_s = max(min(state.deadlines_s, default=0.0), 0.0)
     levels = np.log10(
         1 + np.array([total_bytes, first_s, needed_bps, *(rate or 0.0 for rate in rates)]) / _SCALES
     )

@@ -28,6 +28,12 @@ GOOD = HandsetState(remaining_bytes=5e7, deadline_s=600.0, cellular_bps=6e6, wif
         ("cellular_budget_bytes", -1, "at least 0"),
         ("wifi_metered", "no", "true or false"),
         ("low_power", 2, "true or false"),
+        ("budget_renews_s", -1, "at least 0"),
+        ("priority", [0, 1], "priority has 2 values but remaining_bytes has 1"),
+        ("priority", [0.5], r"priority\[0\] is 0.5; it must be a 32-bit integer"),
+        ("priority", "high", "must be a number"),
+        ("cellular_metered", "no", "true or false"),
+        ("cell_room_bps", float("nan"), "cell_room_bps is nan"),
     ],
 )
 def test_a_bad_value_is_refused_by_name(field, value, words):
