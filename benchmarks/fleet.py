@@ -3,7 +3,7 @@
     python benchmarks/fleet.py SHARED [--cells N] [--trained N] [--effort X] [--workers 1 2] [-o DIR]
 
 SHARED holds traces/itu/CLdata.csv, from the ITU AI/ML in 5G Challenge 2023. The scenario is the one that
-`ebbline init` writes for it. Each time is that of a whole command, with Ray's start.
+`ebbline init` writes for it. Each time is that of a whole command, with its workers' start.
 """
 
 import argparse
@@ -24,7 +24,7 @@ EACH = [word for key in KEYS for word in ("--each", key)]
 
 def ebbline(*arguments: object, workers: int = 2) -> tuple[str, float]:
     """A command's output, and its wall time."""
-    environment = os.environ | {"RAY_OVERRIDE_RESOURCES": json.dumps({"CPU": workers})}
+    environment = os.environ | {"LOKY_MAX_CPU_COUNT": str(workers)}
     start = time.perf_counter()
     command = [sys.executable, "-m", "ebbline", *map(str, arguments)]
     output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout

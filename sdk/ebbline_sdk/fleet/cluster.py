@@ -1,28 +1,50 @@
-"""Ray, kept private: a local one listens on loopback alone, and asks nothing of any other host."""
+"""Tasks on a user's Ray cluster. Ray places them, and runs one again if its worker dies.
+
+Ebbline joins a cluster and never starts one: no option keeps a head from probing clouds' metadata services.
+"""
 
 import logging
 import os
-import secrets
 import signal
 import socket
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from ipaddress import ip_address
+from itertools import islice
+from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from ebbline.checks import shown
 from ebbline_sdk.fleet.cells import FleetError
-
-NO_ACCELERATORS = {"TPU": 0}
-"""Ray asks a cloud's metadata service about any TPU that it finds, unless it is told that there is none."""
+from ebbline_sdk.fleet.workers import Task
 
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
-_CLUSTERS = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # despite its name, 0 keeps Ray on loopback on any system
-_OBJECT_STORE_BYTES = 256 * 2**20  # a few cells' traces at a time; the default reserves a third of memory
+_ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, this holds on any system
 _CONNECT_TIMEOUT_S = 5.0
+_TASKS_PER_CPU = 4  # queued at once: enough that no worker waits, few enough that memory stays flat
+
+
+def run_on_cluster(tasks: Iterator[tuple[str, Task]], address: str) -> Generator[tuple[str, Any], None, None]:
+    """Each task's name with its result or its exception, in the order of finishing."""
+    with session(address):
+        import ray
+
+        remote: Any = ray.remote(lambda task: task())
+        running: dict[Any, str] = {}
+        while True:
+            room = _TASKS_PER_CPU * max(1, int(ray.cluster_resources().get("CPU", 0))) - len(running)
+            running |= {remote.remote(task): name for name, task in islice(tasks, max(room, 0))}
+            if not running:
+                return
+            (finished,), _ = ray.wait(list(running))
+            try:
+                result = ray.get(finished)
+            except ray.exceptions.RayError as error:
+                result = getattr(error, "cause", error)
+            yield running.pop(finished), result
 
 
 @contextmanager
@@ -32,20 +54,13 @@ def environment(address: str | None) -> Iterator[None]:
     Left to itself, Ray listens on the address that leads to a public DNS server.
     """
     is_local = address is None or ip_address(_reachable(address)).is_loopback
-    with patch.dict(os.environ, _QUIET | {_CLUSTERS: "0"} if is_local else _QUIET):
+    with patch.dict(os.environ, _QUIET | _ON_LOOPBACK if is_local else _QUIET):
         yield
 
 
-def without_api_server() -> AbstractContextManager[object]:
-    """Ray starts its API server even with no dashboard, and it probes three clouds' metadata services even
-    with usage statistics off. No option stops either, so this is the one place that reaches into Ray.
-    """
-    return patch("ray._private.node.Node.start_api_server")
-
-
 @contextmanager
-def session(address: str | None) -> Iterator[None]:
-    """Ray for as long as the block runs: the cluster at `address`, or else a new one on this machine."""
+def session(address: str) -> Iterator[None]:
+    """The cluster at `address`, for as long as the block runs."""
     # Ray prints on standard output that a worker died.
     with environment(address), redirect_stdout(sys.stderr), ExitStack() as stack:
         import ray
@@ -56,35 +71,10 @@ def session(address: str | None) -> Iterator[None]:
             stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
         stack.callback(ray.shutdown)
         try:
-            if address is None:
-                _start()
-            else:
-                ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except (AttributeError, OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-            doing = "start Ray" if address is None else f"join Ray at {address}"
-            raise FleetError(f"cannot {doing}: {str(error).strip()[:300]}") from None
+            raise FleetError(f"cannot join Ray at {address}: {str(error).strip()[:300]}") from None
         yield
-
-
-def _start() -> None:
-    import ray
-
-    if not ip_address(ray.util.get_node_ip_address()).is_loopback:  # type: ignore[no-untyped-call]
-        raise FleetError(
-            f"Ray was imported already, and would listen beyond loopback; set {_CLUSTERS}=0 first"
-        )
-    # Whoever reaches Ray's ports can run code, and this machine may have other users.
-    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
-    with without_api_server():
-        ray.init(
-            "local",
-            num_gpus=0,
-            resources=dict(NO_ACCELERATORS),
-            object_store_memory=_OBJECT_STORE_BYTES,
-            include_dashboard=False,
-            logging_level=logging.ERROR,
-            log_to_driver=False,
-        )
 
 
 def _reachable(address: str) -> str:

@@ -32,7 +32,7 @@ def evaluate_fleet(
 ) -> Ranking:
     """`ebbline_sdk.evaluate` with `options` for each cell. An interrupted call leaves its work to the next."""
     fleet = split(scenario, each)
-    with environment(ray_address):  # a user's policy may import Ray, and packing one does
+    with environment(ray_address):  # a user's policy may import Ray
         choices = {label: Choice(policy) for label, policy in (policies or {"bundled": None}).items()}
 
     def arguments(name: str) -> tuple[CellScenario, dict[str, Packed], dict[str, Any]]:

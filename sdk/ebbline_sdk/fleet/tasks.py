@@ -1,17 +1,17 @@
-"""One Ray task for each cell. Ray places them, and runs one again if its worker dies."""
+"""One task for each cell, on this machine's `workers` or on a Ray `cluster`."""
 
 from collections.abc import Callable, Generator, Mapping
-from itertools import islice
+from contextlib import closing
+from functools import partial
 from typing import Any, TypeVar
 
 from tqdm import tqdm
 
 from ebbline.errors import EbblineError
-from ebbline_sdk.fleet.cluster import session
+from ebbline_sdk.fleet.cluster import run_on_cluster
+from ebbline_sdk.fleet.workers import run_here
 
 _Result = TypeVar("_Result")
-
-_TASKS_PER_CPU = 4  # queued at once: enough that no worker waits, few enough that memory stays flat
 
 
 def run_each(
@@ -25,31 +25,20 @@ def run_each(
     """Each cell's name with `work(*arguments[name]())`, or with why that failed, in the order of finishing.
 
     Args:
+        address: A Ray cluster's head, or None for this machine.
         done: How many cells an earlier run finished, for the progress bar.
     """
     if not arguments:
         return
+    tasks = ((name, partial(attempt, work, make())) for name, make in arguments.items())
     with (
-        session(address),
+        closing(run_here(tasks) if address is None else run_on_cluster(tasks, address)) as results,
         tqdm(total=done + len(arguments), initial=done, unit="cell", disable=not progress) as bar,
     ):
-        import ray
-
-        task = ray.remote(attempt)
-        waiting = iter(arguments.items())
-        running: dict[Any, str] = {}
-        while True:
-            room = _TASKS_PER_CPU * max(1, int(ray.cluster_resources().get("CPU", 0))) - len(running)
-            running |= {task.remote(work, make()): name for name, make in islice(waiting, max(room, 0))}
-            if not running:
-                return
-            (finished,), _ = ray.wait(list(running))
-            try:
-                result = ray.get(finished)
-            except ray.exceptions.RayError as error:
-                cause = getattr(error, "cause", error)
-                result = f"its task failed: {type(cause).__name__}: {str(cause).strip()[:200]}"
-            yield running.pop(finished), result
+        for name, result in results:
+            if isinstance(result, BaseException):
+                result = f"its task failed: {type(result).__name__}: {str(result).strip()[:200]}"
+            yield name, result
             bar.update()
 
 

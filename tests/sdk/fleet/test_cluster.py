@@ -1,4 +1,4 @@
-"""Real Ray, in processes of its own and on loopback."""
+"""Real workers, and a real Ray in processes of its own and on loopback."""
 
 import json
 import os
@@ -12,15 +12,19 @@ from contextlib import ExitStack
 import pytest
 
 from ebbline_sdk.fleet.cells import FleetError
-from ebbline_sdk.fleet.cluster import NO_ACCELERATORS, session
+from ebbline_sdk.fleet.cluster import session
+from ebbline_sdk.fleet.workers import run_here
 
 pytest.importorskip("ray")
 
-# `ray start`, kept from reaching other hosts as a local run is. A second node needs clusters switched on,
-# and Ray then takes 127.0.0.1 to mean its outward address, so it is given loopback as that.
+# `ray start`, kept from reaching other hosts. Its API server would probe clouds' metadata services, and so would
+# its search for a TPU. A second node needs clusters switched on, and Ray then takes 127.0.0.1 to mean its outward
+# address, so it is given loopback as that.
+NO_ACCELERATORS = {"TPU": 0}
 RAY = """
-from ebbline_sdk.fleet.cluster import environment, without_api_server
-with environment(None), without_api_server():
+from unittest.mock import patch
+from ebbline_sdk.fleet.cluster import environment
+with environment(None), patch("ray._private.node.Node.start_api_server"):
     from ray._private import ray_constants, services
     from ray.scripts.scripts import main
     ray_constants.ENABLE_RAY_CLUSTER = True
@@ -28,10 +32,10 @@ with environment(None), without_api_server():
     main()
 """
 
-# The first worker to decide anything dies. Each that follows notes the sockets of the processes around it.
+# The first worker to decide anything dies. Each that follows prints, which must not spoil the JSON.
 POLICY = """
-import contextlib, json, os, signal
-import ebbline, ray  # before Ebbline starts it
+import os, signal
+import ebbline, ray  # before Ebbline joins a cluster
 
 class Mortal:
     def __init__(self):
@@ -42,16 +46,7 @@ class Mortal:
             open(f"{self.folder}/died", "w").close()
             os.kill(os.getpid(), signal.SIGKILL)
         if self.rule is None:
-            import psutil
-            driver = psutil.Process().parent().parent()
-            family = [driver, *driver.children(recursive=True)]
-            alive = []
-            for process in family:
-                with contextlib.suppress(psutil.NoSuchProcess):  # Ray ends idle workers at any moment
-                    alive.append(process.as_dict(["cmdline", "net_connections"]))
-            hosts = [end.ip for p in alive for c in p["net_connections"] or [] for end in c[3:5] if end]
-            with open(f"{self.folder}/seen.json", "w") as file:
-                json.dump({"hosts": hosts, "commands": [p["cmdline"] for p in alive]}, file)
+            print("hello", flush=True)
             self.rule = ebbline.CellController("laxity")
         return self.rule.decide(state)
 """
@@ -109,11 +104,8 @@ def test_one_local_worker_and_a_cluster_of_two_agree_though_a_worker_is_killed(s
     with ExitStack() as stack:
         monkeypatch.setenv("RAY_TMPDIR", stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
         address = f"127.0.0.1:{unused_port()}"
-        local = evaluate(["-m", "ebbline"], RAY_OVERRIDE_RESOURCES='{"CPU": 1}', RAY_ADDRESS=address)
-        seen = json.loads((site / "seen.json").read_text())
+        local = evaluate(["-m", "ebbline"], LOKY_MAX_CPU_COUNT="1")
         assert (site / "died").exists() and len(local["cells"]) == 3
-        assert seen["hosts"] and set(seen["hosts"]) <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
-        assert "gcs_server" in str(seen["commands"]) and "dashboard.py" not in str(seen["commands"])
 
         monkeypatch.setenv("RAY_AUTH_MODE", "token")
         monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(16))
@@ -124,11 +116,14 @@ def test_one_local_worker_and_a_cluster_of_two_agree_though_a_worker_is_killed(s
         assert evaluate(["-c", UNSHARED], "--ray", address) == local
 
 
-def test_a_ray_that_would_leave_loopback_is_not_started(monkeypatch):
-    monkeypatch.setattr("ray.util.get_node_ip_address", lambda: "192.0.2.1")
-    monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("it was started"))
-    with pytest.raises(FleetError, match="beyond loopback"), session(None):
-        pass
+def test_a_task_that_always_kills_its_worker_fails_alone():
+    tasks = {"poison": lambda: os.kill(os.getpid(), 9), "faulty": lambda: 1 / 0, "sound": lambda: 7}
+    results = dict(run_here(iter(tasks.items())))
+    assert [type(results[name]).__name__ for name in tasks] == [
+        "TerminatedWorkerError",
+        "ZeroDivisionError",
+        "int",
+    ]
 
 
 @pytest.mark.parametrize(
