@@ -38,10 +38,18 @@ def loaded_bytes(file_bytes: int) -> int:
 
 
 @lru_cache(maxsize=2**14)
-def _file_names(cell: str | int) -> tuple[str, ...]:
+def policy_file_names(cell: str | int) -> tuple[str, ...]:
     """Where a cell's policy may be. A person would call it `enb-1.onnx`, so that is found too."""
     by_hand = (f"{cell}.onnx",) if _PLAIN.fullmatch(str(cell)) else ()
     return (*by_hand, policy_file_name(cell))
+
+
+def policy_files(folder: StrPath) -> frozenset[str]:
+    try:
+        with os.scandir(folder) as entries:
+            return frozenset(entry.name for entry in entries if entry.name.endswith(".onnx"))
+    except OSError as error:
+        raise PolicyError(f"cannot read {folder}: {error.strerror}") from None
 
 
 class PolicyFolder:
@@ -56,17 +64,14 @@ class PolicyFolder:
         self._loaded: OrderedDict[str, tuple[WatchedPolicy[CellPolicy], int]] = OrderedDict()
         self._loaded_bytes = 0
         self._refused: dict[str, Stamp] = {}
-        try:
-            self._names = self._listing()
-        except OSError as error:
-            raise PolicyError(f"cannot read {path}: {error.strerror}") from None
+        self._names = policy_files(path)
 
     def __len__(self) -> int:
         return len(self._names)
 
     def policy_for(self, cell: str | int) -> CellPolicy | None:
         """The cell's own policy, or None if it has no good one."""
-        for name in _file_names(cell):
+        for name in policy_file_names(cell):
             if name in self._names and name not in self._refused:
                 if name not in self._loaded and not self._load(name):
                     continue
@@ -76,8 +81,8 @@ class PolicyFolder:
 
     def refresh(self) -> None:
         try:
-            self._names = self._listing()
-        except OSError:
+            self._names = policy_files(self._path)
+        except PolicyError:
             return  # a folder that is being swapped for another is away for a moment
         for name, (watched, _) in list(dict.items(self._loaded)):  # one step, to other threads
             if name in self._names:
@@ -85,10 +90,6 @@ class PolicyFolder:
         for name, refused in self._refused.copy().items():
             if stamp(self._path / name) != refused:
                 del self._refused[name]
-
-    def _listing(self) -> frozenset[str]:
-        with os.scandir(self._path) as entries:
-            return frozenset(entry.name for entry in entries if entry.name.endswith(".onnx"))
 
     def _load(self, name: str) -> bool:
         found = stamp(self._path / name)

@@ -9,10 +9,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
+import cloudpickle
+
 from ebbline.cell.policy import parse_policy
 from ebbline.cell.rules import RULES
 from ebbline.files import BUNDLED, read_policy
-from ebbline.server.folder import policy_file_name
+from ebbline.server.folder import policy_file_names, policy_files
 from ebbline_sdk.deciders import IMPORTABLE, imported
 from ebbline_sdk.fleet.cells import FleetError
 
@@ -44,11 +46,13 @@ class Choice:
     def __init__(self, policy: Any) -> None:
         is_path = isinstance(policy, str | PathLike) and policy not in RULES
         self._folder = Path(policy) if is_path and Path(policy).is_dir() else None
+        self._names = policy_files(self._folder) if self._folder else frozenset()
         self._usual = _packed(None if self._folder else policy)
 
     def of(self, cell: str) -> Packed:
-        if self._folder and (own := self._folder / policy_file_name(cell)).exists():
-            return Packed("file", read_policy(own), str(own))
+        for name in policy_file_names(cell):
+            if self._folder and name in self._names:
+                return Packed("file", read_policy(self._folder / name), str(self._folder / name))
         return self._usual
 
 
@@ -67,15 +71,13 @@ def _packed(policy: Any) -> Packed:
 
 def _pickled(policy: Any, name: str) -> Packed:
     """The object with its module's code, which the workers may not have."""
-    from ray import cloudpickle
-
     if not callable(getattr(policy, "decide", None)):
         raise FleetError(f"{name} has no decide(state)")
     module = sys.modules[type(policy).__module__]
-    cloudpickle.register_pickle_by_value(module)  # type: ignore[no-untyped-call]
+    cloudpickle.register_pickle_by_value(module)
     try:
-        return Packed("object", cloudpickle.dumps(policy), name)  # type: ignore[no-untyped-call]
+        return Packed("object", cloudpickle.dumps(policy), name)
     except Exception as error:  # a user's object may raise anything
         raise FleetError(f"{name} cannot be sent to a worker: {error}") from None
     finally:
-        cloudpickle.unregister_pickle_by_value(module)  # type: ignore[no-untyped-call]
+        cloudpickle.unregister_pickle_by_value(module)

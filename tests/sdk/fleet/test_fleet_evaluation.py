@@ -1,4 +1,4 @@
-"""The fleet's own logic, with the tasks run in this process. `test_cluster` has the real Ray."""
+"""The fleet's own logic, with the tasks run in this process. `test_cluster` has the real workers."""
 
 import json
 import pickle
@@ -128,6 +128,12 @@ def test_a_folder_gives_a_cell_its_own_policy_or_the_bundled_one(tmp_path):
     shutil.copy(BUNDLED / "cell.onnx", own := tmp_path / policy_file_name("a/b"))
     choice = Choice(str(tmp_path))
     assert (choice.of("a/b").unpack().name, choice.of("other").unpack().name) == (str(own), "bundled")
+
+
+def test_a_file_named_by_hand_is_judged_as_it_would_be_served(tmp_path):
+    for name in ("enb-1.onnx", policy_file_name("enb-1")):
+        shutil.copy(BUNDLED / "cell.onnx", tmp_path / name)
+    assert Choice(tmp_path).of("enb-1").name == str(tmp_path / "enb-1.onnx")
 
 
 def test_names_that_join_alike_are_not_mistaken_for_each_other(site):
