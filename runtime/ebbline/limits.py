@@ -3,6 +3,9 @@
 MAX_ROWS = 100_000
 """Rows in one state, or uploads in one cell: a plan this large still takes well under a second."""
 
+MAX_OWNED_UPLOADS = 1_000
+"""Uploads under one device key, over all cells: about 2 MB of a server's memory."""
+
 MAX_MESSAGE_BYTES = 8 * 2**20
 """One message. It holds `MAX_ROWS` rows in either column form."""
 

@@ -42,6 +42,7 @@ class EndedUpload(NamedTuple):
         due_s: Its deadline.
         end_s: When it finished or, if it was abandoned, was last heard of.
         late_bytes: What was not sent by the deadline. For an abandoned upload, that includes all it had left.
+        link_bps: The link that its device reported or was seen to reach, if either is known.
     """
 
     cell: Name
@@ -53,3 +54,4 @@ class EndedUpload(NamedTuple):
     end_s: float
     late_bytes: float
     outcome: Outcome
+    link_bps: float | None = None

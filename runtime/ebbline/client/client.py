@@ -107,11 +107,13 @@ class Client:
         remaining_bytes: float,
         deadline_s: float,
         link_bps: float | None = None,
+        time_s: float | None = None,
+        abandoned: bool = False,
     ) -> Grant:
         """As `Coordinator.upload`, on the server. It raises as `request` does."""
         names = {"type": "upload", "cell": cell, "ue": ue, "content": content}
         figures = {"remaining_bytes": remaining_bytes, "deadline_s": deadline_s, "link_bps": link_bps}
-        return grant_in(self.request(names | figures))
+        return grant_in(self.request(names | figures | {"time_s": time_s, "abandoned": abandoned}))
 
     def request(self, message: Message) -> Message:
         """Send any message, and return its reply. `v` may be left out. There is no local rule for this.

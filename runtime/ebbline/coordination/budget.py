@@ -1,91 +1,163 @@
-"""One slot's plan, handed out to devices as they ask. The plan's total holds whoever asks first."""
+"""A plan, handed out to devices as they ask. Its total holds whoever asks first."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ebbline.cell.allocator import FORCED, HOLD
 from ebbline.cell.state import LARGEST, CellPlan, CellState
 from ebbline.coordination.grants import even_pace
-from ebbline.coordination.uploads import Key, Name, Upload
+from ebbline.coordination.uploads import Device, Upload
 
 JOINERS_SHARE = 0.5
 """The share of a plan's unused room that mid-slot joiners may have. The policy has not seen them."""
 
-CROWDED_SHARE = 0.7
-"""Once the uploads' paces add up to this share of the free capacity, a plan soon has them take turns, slot by
-slot. A device that is slow to ask would miss its turns, so it is paced evenly from then on."""
+TIGHT_SHARE = 0.7
+"""A link or a cell is tight once its uploads' paces add up to this share of it. Below that, any of them can
+be held until the next plan, and all can still be in time."""
+
+NEAR_SLOTS = 4
+"""A joiner that is due within this many slots starts at an even pace: more may be about to join."""
+
+
+@dataclass(slots=True)
+class Share:
+    """One upload's part of a budget.
+
+    Attributes:
+        open_ended: It may want more than `rate_bps`: it joined since the plan, or was meant to finish.
+        pace_bps: The steady rate that it would need if it were held until the next plan.
+        taken_bps: What it is sending now.
+    """
+
+    due_s: float
+    qos: int = HOLD
+    rate_bps: float = 0.0
+    at_risk: bool = False
+    open_ended: bool = True
+    pace_bps: float = 0.0
+    taken_bps: float = 0.0
 
 
 class Budget:
-    """Gives each of `uploads` its row of the `plan` that was made from `state` at `start_s`."""
+    """Gives each of `uploads` its row of the `plan` that was made from `state` at `start_s`.
+
+    Attributes:
+        total_bps: What may be sent by choice, that is, with no deadline forcing it.
+    """
 
     def __init__(
-        self, state: CellState, plan: CellPlan, uploads: Mapping[Key, Upload], start_s: float
+        self, state: CellState, plan: CellPlan, uploads: Sequence[Upload], start_s: float, free_bps: float
     ) -> None:
-        self._state = state
-        self._ue_bps: defaultdict[Name, float] = defaultdict(float)
-        self._ue_pace_bps: defaultdict[Name, float] = defaultdict(float)
-        self._free_bps = total_bps = float(plan.rate_bps.sum())
-        target_bps = min(state.target_bps, LARGEST)
-        rows = zip(
-            uploads.items(), plan.qos.tolist(), plan.rate_bps.tolist(), plan.at_risk.tolist(), strict=True
-        )
-        for ((ue, _), upload), qos, rate_bps, at_risk in rows:
-            upload.qos, upload.planned_bps, upload.at_risk = qos, rate_bps, at_risk
-            upload.finishing = rate_bps * state.slot_s / 8 >= upload.left_bytes - 1
-            # A device that will be slow to ask goes on at its old rate, whatever the plan says.
-            deaf = upload.slow(state.slot_s) and upload.until_s > start_s + state.slot_s / 2
-            upload.charged_bps = (
-                upload.link.uptake * upload.granted_bps if deaf and upload.left_bytes else 0.0
-            )
-            self._free_bps -= upload.charged_bps
-            self._ue_bps[ue] += rate_bps
-            upload.counted_bps = upload.pace_bps(upload.link_bps(target_bps), state.slot_s)
-            self._ue_pace_bps[ue] += upload.counted_bps
+        self._slot_s, self._target_bps = state.slot_s, min(state.target_bps, LARGEST)
+        self._capacity_bps, self._free_bps = state.capacity_bps, free_bps
+        self._shares: dict[Upload, Share] = {}
+        self._lenders: dict[Device, Upload] = {}  # each device's longest silent upload that was given a rate
+        self._device_bps: defaultdict[Device, float] = defaultdict(float)
+        self._device_pace_bps: defaultdict[Device, float] = defaultdict(float)
+        self._pace_bps = 0.0
+        self._untaken_bps = planned_bps = float(plan.rate_bps.sum())
+        columns = plan.qos, plan.rate_bps, plan.at_risk, state.remaining_bytes, state.deadline_s
+        for upload, qos, rate_bps, at_risk, left_bytes, deadline_s in zip(
+            uploads, *(column.tolist() for column in columns), strict=True
+        ):
+            finishing = rate_bps * state.slot_s / 8 >= left_bytes - 1
+            share = self._shares[upload] = Share(upload.due_s, qos, rate_bps, at_risk, finishing)
+            self._device_bps[upload.key.device] += rate_bps
+            self._count(upload, share, left_bytes, deadline_s - max(state.slot_s, upload.hold_s))
+            if rate_bps:
+                self._lenders.setdefault(upload.key.device, upload)
+            if upload.slow(state.slot_s) and upload.until_s > start_s + state.slot_s / 2 and left_bytes:
+                self._take(share, upload.link.uptake * upload.grant.rate_bps)  # it goes on at its old rate
         holds_some = any(
-            not self._ue_bps[ue] and not upload.finishing and upload.report.link_bps != 0
-            for (ue, _), upload in uploads.items()
+            not self._device_bps[upload.key.device] and not share.open_ended and upload.report.link_bps != 0
+            for upload, share in self._shares.items()
         )
         background_bps = max(0.0, state.load_bps - (state.managed_bps or 0.0))
-        self._crowded = sum(self._ue_pace_bps.values()) > CROWDED_SHARE * (
-            state.capacity_bps - background_bps
-        )
-        room_bps = min(target_bps, state.capacity_bps) - background_bps
-        self._spare_bps = 0.0 if holds_some else JOINERS_SHARE * max(0.0, room_bps - total_bps)
+        room_bps = min(self._target_bps, state.capacity_bps) - background_bps
+        self._spare_bps = 0.0 if holds_some else JOINERS_SHARE * max(0.0, room_bps - planned_bps)
+        self.total_bps = min(planned_bps, max(0.0, room_bps)) + self._spare_bps
 
-    def share(self, ue: Name, upload: Upload, hold_s: float) -> tuple[int, float]:
-        """The QoS level and rate for an upload that has just reported, and will keep to them for `hold_s`."""
-        link_bps = upload.link_bps(min(self._state.target_bps, LARGEST))
-        qos, rate_bps = upload.qos, upload.planned_bps
-        if rate_bps is None:
-            rate_bps = self._top_up(ue, upload, upload.charged_bps, link_bps)
-        elif upload.finishing:
-            rate_bps = upload.planned_bps = self._top_up(ue, upload, rate_bps, link_bps)
-        self.release(upload)
-        if qos != FORCED and rate_bps > self._free_bps + 1:
-            rate_bps = max(0.0, self._free_bps)
-        needed_bps = upload.needed_bps(hold_s, self._ue_pace_bps.get(ue, 0.0) - upload.counted_bps)
-        if self._crowded and upload.slow(self._state.slot_s) and upload.counted_bps:
-            needed_bps = max(needed_bps, even_pace(upload.report.remaining_bytes, upload.report.deadline_s))
-            rate_bps = 0.0 if qos == FORCED else rate_bps  # a turn would last until it next asks
-        needed_bps = min(needed_bps, link_bps, self._state.capacity_bps)
+    def covers(self, upload: Upload) -> bool:
+        """Take note of a report. False if it is news that the plan leaves too little time for."""
+        share = self._shares.get(upload)
+        if share and abs(upload.due_s - share.due_s) < max(1.0, self._slot_s / 4):
+            return True
+        share = self._shares.setdefault(upload, Share(upload.due_s))
+        share.due_s = upload.due_s
+        self._count(upload, share, upload.report.remaining_bytes, upload.report.deadline_s - upload.hold_s)
+        return not (share.at_risk or self._tight(upload))
+
+    def give(self, upload: Upload, *, first: bool) -> tuple[int, float, bool]:
+        """The QoS level, rate and risk for an upload that has just reported, maybe for the `first` time."""
+        share, device = self._shares[upload], upload.key.device
+        remaining_bytes, deadline_s, reported_bps = upload.report
+        link_bps = upload.link_bps(self._target_bps)
+        if share.open_ended:
+            wanted_bps = 8 * remaining_bytes / self._slot_s - share.rate_bps
+            self._top_up(device, share, min(wanted_bps, link_bps - self._device_bps[device]))
+        self._take(share, 0.0)
+        qos, rate_bps = share.qos, share.rate_bps
+        if qos != FORCED and rate_bps > self._untaken_bps + 1:
+            rate_bps = max(0.0, self._untaken_bps)
+
+        needed_bps = upload.needed_bps(self._device_pace_bps[device] - share.pace_bps)
+        if share.at_risk and reported_bps is not None:  # the plan decides among those that will be late
+            needed_bps = rate_bps + self._loan_bps(upload)
+        elif first and deadline_s > 0 and (deadline_s < NEAR_SLOTS * self._slot_s or self._tight(upload)):
+            needed_bps = max(needed_bps, even_pace(remaining_bytes, deadline_s))
+        elif upload.slow(self._slot_s) and share.pace_bps and self._tight(upload):
+            needed_bps = max(needed_bps, even_pace(remaining_bytes, deadline_s))
+            rate_bps = 0.0 if qos == FORCED else rate_bps  # it would miss its turns, or outstay them
+        needed_bps = min(needed_bps, link_bps, self._capacity_bps)
         if needed_bps > rate_bps + 1e-3:
             qos, rate_bps = FORCED, needed_bps
-        if upload.report.link_bps is not None:
-            rate_bps = min(rate_bps, link_bps)
-        upload.charged_bps = rate_bps
-        self._free_bps -= rate_bps
-        return (min(qos, HOLD - 1) if rate_bps else HOLD), rate_bps
+        if reported_bps is not None:
+            rate_bps = min(rate_bps, reported_bps)
+        self._take(share, rate_bps)
+        return (min(qos, HOLD - 1) if rate_bps else HOLD), rate_bps, share.at_risk
+
+    def at_risk(self, upload: Upload) -> bool:
+        return upload in self._shares and self._shares[upload].at_risk
 
     def release(self, upload: Upload) -> None:
-        self._free_bps += upload.charged_bps
+        """Take back what an upload that has gone was given."""
+        if share := self._shares.pop(upload, None):
+            self._take(share, 0.0)
+            self._count(upload, share, 0.0, 0.0)
+            self._device_bps[upload.key.device] -= share.rate_bps
 
-    def _top_up(self, ue: Name, upload: Upload, rate_bps: float, link_bps: float) -> float:
-        """Find room for bytes that the plan did not know of: the upload is new, or is behind."""
-        wanted_bps = 8 * upload.report.remaining_bytes / self._state.slot_s - rate_bps
-        extra_bps = max(0.0, min(wanted_bps, link_bps - self._ue_bps.get(ue, 0.0), self._spare_bps))
-        if extra_bps:
-            self._spare_bps -= extra_bps
-            self._free_bps += extra_bps
-            self._ue_bps[ue] += extra_bps
-        return rate_bps + extra_bps
+    def _take(self, share: Share, rate_bps: float) -> None:
+        self._untaken_bps += share.taken_bps - rate_bps
+        share.taken_bps = rate_bps
+
+    def _count(self, upload: Upload, share: Share, left_bytes: float, within_s: float) -> None:
+        pace_bps = 0.0
+        if not share.at_risk:
+            pace_bps = min(upload.link_bps(self._target_bps), 8 * left_bytes / max(within_s, 1e-6))
+        self._device_pace_bps[upload.key.device] += pace_bps - share.pace_bps
+        self._pace_bps += pace_bps - share.pace_bps
+        share.pace_bps = pace_bps
+
+    def _tight(self, upload: Upload) -> bool:
+        link_bps = upload.report.link_bps
+        if link_bps is not None and self._device_pace_bps[upload.key.device] > TIGHT_SHARE * link_bps:
+            return True
+        return self._pace_bps > TIGHT_SHARE * self._free_bps
+
+    def _top_up(self, device: Device, share: Share, wanted_bps: float) -> None:
+        extra_bps = max(0.0, min(wanted_bps, self._spare_bps))
+        share.rate_bps += extra_bps
+        self._spare_bps -= extra_bps
+        self._untaken_bps += extra_bps
+        self._device_bps[device] += extra_bps
+
+    def _loan_bps(self, upload: Upload) -> float:
+        """The rate of an upload of the same device that has been silent since before this one began.
+
+        That is how a sender looks that was killed and has started again under a new name.
+        """
+        lender = self._lenders.get(upload.key.device)
+        if lender in self._shares and lender.at_s < upload.start_s - self._slot_s / 100:
+            return self._shares[lender].rate_bps
+        return 0.0

@@ -8,21 +8,24 @@ from collections.abc import Callable
 from typing import Protocol
 
 from ebbline import checks
-from ebbline.cell.allocator import HOLD
 from ebbline.cell.state import LARGEST, CellPlan, CellState
 from ebbline.coordination.grants import Grant
-from ebbline.coordination.roster import UNPLANNED_VALID_S, Roster
-from ebbline.coordination.uploads import Key, Name, Report
+from ebbline.coordination.roster import Roster
+from ebbline.coordination.uploads import NO_GRANT, SILENT_S, Device, Key, Report, Upload
 from ebbline.errors import EbblineError, LimitError, StateError
-from ebbline.limits import MAX_REMEMBERED, MAX_ROWS
-from ebbline.log import Logger, default_logger
+from ebbline.limits import MAX_OWNED_UPLOADS, MAX_REMEMBERED, MAX_ROWS
+from ebbline.log import Logger
+from ebbline.progress import EndedUpload, Name, Outcome, WaitingUpload
 from ebbline.throttle import Throttle
 
 REPORTS_PER_S = 2000
 """Grants last longer as uploads grow in number, so that their reports come no faster than this."""
 
 IDLE_CELL_S = 600.0
-"""A cell that nothing has been heard of for this long, in real time, is forgotten with its uploads."""
+"""A cell with no uploads is forgotten once its plan is stale by this long."""
+
+SWEEP_S = 10.0
+"""How often, in real time, all cells are searched for what can be forgotten."""
 
 
 class _Controller(Protocol):
@@ -39,6 +42,7 @@ class Coordinator:
         logger: A structlog logger, which is told of a cell that has uploads and no load. By default, the
             standard `ebbline` logger.
         clock: Real time, in seconds.
+        on_ended: Is given each upload that ends, on the thread of the call that found it so.
     """
 
     def __init__(
@@ -47,16 +51,19 @@ class Coordinator:
         *,
         logger: Logger | None = None,
         clock: Callable[[], float] = time.monotonic,
+        on_ended: Callable[[EndedUpload], object] | None = None,
     ) -> None:
         if not hasattr(controller, "decide"):
             raise EbblineError(f"controller is {checks.shown(controller)}; it must be a CellController")
-        self._throttle = Throttle(logger or default_logger())
-        self._controller = controller
-        self._clock = clock
+        self._throttle = Throttle(logger)
+        self._controller, self._clock, self._on_ended = controller, clock, on_ended
         self._lock = threading.Lock()
         self._rosters: OrderedDict[Name, Roster] = OrderedDict()  # the longest silent first
         self._homes: dict[Key, Roster] = {}  # where each upload last reported
+        self._owned: dict[str, dict[Upload, Roster]] = {}  # by owner, the longest silent first
         self._uploads = 0
+        self._ended: list[EndedUpload] = []  # not yet given to `on_ended`
+        self._real_s = self._swept_s = clock()
 
     def load(self, state: CellState) -> CellPlan:
         """Plan the slot that `state` begins. Its rows are the uploads, in the order of their reports."""
@@ -65,11 +72,12 @@ class Coordinator:
         if len(state.ue):
             raise StateError(f"ue has {len(state.ue):,} rows; a load has none, since devices report them")
         with self._lock:
-            real_s = self._clock()
-            roster = self._roster(state.cell, real_s)
-            current = roster.advance(state, real_s)
-            self._forget(roster, roster.silent(real_s, thorough=True))
-            return roster.plan(state, self._controller.decide, keep=current)
+            self._tick()
+            roster = self._roster(state.cell)
+            plan = roster.plan(state, self._controller.decide, self._real_s)
+            self._drop_lapsed(roster)
+        self._announce()
+        return plan
 
     def upload(
         self,
@@ -80,6 +88,9 @@ class Coordinator:
         remaining_bytes: float,
         deadline_s: float,
         link_bps: float | None = None,
+        time_s: float | None = None,
+        abandoned: bool = False,
+        owner: str | None = None,
     ) -> Grant:
         """Report one upload, and learn how fast it may go. Report 0 bytes when it is done.
 
@@ -90,66 +101,191 @@ class Coordinator:
             remaining_bytes: What is left to send.
             deadline_s: When it is due, from now. Zero or less is overdue.
             link_bps: What the device could send. None: estimate it from the upload's progress.
+            time_s: When the report was made, on the clock of the cell's loads. By default, now.
+            abandoned: The device has given the upload up.
+            owner: Who vouches for the report, such as a device's key. It touches only that owner's uploads.
         """
         cell = checks.name("cell", cell)
-        key = checks.name("ue", ue), checks.name("content", content)
+        key = Key(Device(owner, checks.name("ue", ue)), checks.name("content", content))
         report = Report(
             min(checks.number("remaining_bytes", remaining_bytes), LARGEST),
             max(-LARGEST, min(checks.number("deadline_s", deadline_s, -math.inf), LARGEST)),
             None if link_bps is None else min(checks.number("link_bps", link_bps), LARGEST),
         )
+        time_s = None if time_s is None else checks.number("time_s", time_s)
+        if not isinstance(abandoned, bool):
+            raise StateError(f"abandoned is {checks.shown(abandoned)}; it must be true or false")
         with self._lock:
-            real_s = self._clock()
-            roster = self._roster(cell, real_s)
-            self._forget(roster, roster.silent(real_s, thorough=False))
-            if key not in roster.uploads:
-                if report.remaining_bytes and len(roster.uploads) >= MAX_ROWS:
-                    raise LimitError(
-                        f"cell {checks.shown(cell)} has {MAX_ROWS:,} uploads, which is the limit"
+            self._tick()
+            if report.remaining_bytes and not abandoned:
+                grant = self._report(cell, key, report, time_s)
+            else:
+                grant = NO_GRANT
+                self._finish(cell, key, report, time_s, abandoned)
+        self._announce()
+        return grant
+
+    def waiting(self) -> list[WaitingUpload]:
+        """The uploads of every cell, but for those that have fallen silent."""
+        listed = []
+        with self._lock:
+            for cell, roster in self._rosters.items():
+                now_s = roster.clock.now(self._clock())
+                listed += [
+                    WaitingUpload(
+                        cell=cell,
+                        device=upload.key.device.ue,
+                        content=upload.key.content,
+                        size_bytes=upload.size_bytes,
+                        remaining_bytes=upload.report.remaining_bytes,
+                        deadline_s=upload.due_s - max(now_s, upload.at_s),
+                        qos=upload.grant.qos,
+                        rate_bps=upload.grant.rate_bps,
+                        at_risk=roster.at_risk(upload),
                     )
-                self._hand_over(key, report)
-                self._uploads += 1
-            self._homes[key] = roster
-            upload = roster.report(key, report, real_s)
-            if not report.remaining_bytes:
-                self._forget(roster, [key])
-                return Grant(HOLD, 0.0, False, UNPLANNED_VALID_S)
-            if roster.stale(upload.at_s):  # its feed has stopped, or spells the cell's name otherwise
-                self._throttle.warning("cell_unfed", cell=cell, effect="its uploads are paced evenly")
-            return roster.grant(key[0], upload, self._uploads / REPORTS_PER_S)
+                    for upload in roster.present(now_s)
+                ]
+        return listed
 
-    def _roster(self, cell: Name, real_s: float) -> Roster:
+    def expire(self) -> None:
+        """Give up the uploads that have been silent for too long. `load` and `upload` do so too."""
+        with self._lock:
+            self._tick()
+        self._announce()
+
+    def _report(self, cell: Name, key: Key, report: Report, time_s: float | None) -> Grant:
+        roster, owner = self._rosters.get(cell), key.device.owner
+        new = roster is None or key not in roster.uploads
+        moved = self._left_behind(key, report) if new else None
+        if new:
+            self._make_room(cell, None if moved else owner)
+        roster = self._roster(cell, evict=owner is None)
+        self._uploads += new
+        if time_s is not None and owner is None:
+            roster.clock.set_once(time_s, self._real_s)
+        upload = roster.report(key, report, time_s, self._real_s)
+        if moved and key in self._homes:
+            self._remove(self._homes[key], moved)
+            upload.size_bytes, upload.late_bytes = moved.size_bytes, moved.late_bytes
+            upload.start_s = upload.due_s - (moved.due_s - moved.start_s)
+        self._homes[key] = roster
+        if owner is not None:
+            owned = self._owned.setdefault(owner, {})
+            owned[upload] = owned.pop(upload, roster)
+        if roster.clock.stale(upload.at_s):  # its feed has stopped, or spells the cell's name otherwise
+            self._throttle.warning("cell_unfed", cell=cell, effect="its uploads are paced evenly")
+        return roster.grant(upload, self._uploads / REPORTS_PER_S)
+
+    def _finish(self, cell: Name, key: Key, report: Report, time_s: float | None, abandoned: bool) -> None:
         roster = self._rosters.get(cell)
-        if roster is None:
-            roster = self._rosters[cell] = Roster(real_s)
-        self._rosters.move_to_end(cell)
-        roster.heard_s = real_s
-        while True:
-            oldest = next(iter(self._rosters.values()))
-            idle = real_s - oldest.heard_s > max(IDLE_CELL_S, oldest.silence_s())
-            if not idle and len(self._rosters) <= MAX_REMEMBERED:
-                return roster
-            self._forget(oldest, list(oldest.uploads))
-            self._rosters.popitem(last=False)
+        if roster is None or key not in roster.uploads:
+            if not self._left_behind(key, report):
+                return
+            roster, time_s = self._homes[key], None
+        upload = roster.uploads[key]
+        end_s = max(upload.at_s, roster.clock.reading(time_s, self._real_s))
+        if abandoned:
+            self._abandon(roster, upload, end_s)
+            return
+        roster.book(upload, 0.0, end_s)
+        late_bytes = round(upload.left_when_due(0.0, end_s))
+        self._end(roster, upload, end_s, late_bytes, "late" if late_bytes else "in_time")
 
-    def _forget(self, roster: Roster, keys: list[Key]) -> None:
-        for key in keys:
-            roster.remove(key)
-            self._uploads -= 1
-            if self._homes.get(key) is roster:
-                del self._homes[key]
+    def _left_behind(self, key: Key, report: Report) -> Upload | None:
+        """The upload in another cell that `report` carries on from.
 
-    def _hand_over(self, key: Key, report: Report) -> None:
-        """Take an upload from the cell that it has left.
-
-        Two cells may each have a "camera-1", so besides the name, the report must carry on from the last.
+        Two cells may each have a "camera-1", so besides the name, its bytes and its deadline must follow on.
         """
         if (home := self._homes.get(key)) is None:
-            return
+            return None
         last = home.uploads[key]
         countdown_s = last.report.deadline_s - report.deadline_s
-        carries_on = (
-            report.remaining_bytes <= last.report.remaining_bytes and 0 <= countdown_s <= home.silence_s()
-        )
-        if carries_on and (report != last.report or last.planned_bps is not None):
-            self._forget(home, [key])
+        most_s = home.clock.now(self._real_s) - last.heard_s + max(SILENT_S, 3 * home.clock.slot_s)
+        follows = report.remaining_bytes <= last.report.remaining_bytes and 0 <= countdown_s <= most_s
+        twin = report == last.report and last.heard_s >= home.clock.start_s
+        return last if follows and not twin else None
+
+    def _make_room(self, cell: Name, owner: str | None) -> None:
+        """Refuse a new upload that would pass a limit, unless a silent one can be given up for it."""
+        owned = {} if owner is None else self._owned.get(owner, {})
+        if len(owned) >= MAX_OWNED_UPLOADS:
+            upload, home = next(iter(owned.items()))
+            self._give_way(home, upload, f"this key has {MAX_OWNED_UPLOADS:,} uploads")
+        roster = self._rosters.get(cell)
+        if roster and len(roster.uploads) >= MAX_ROWS:
+            upload = next(iter(roster.uploads.values()))
+            self._give_way(roster, upload, f"cell {checks.shown(cell)} has {MAX_ROWS:,} uploads")
+
+    def _give_way(self, roster: Roster, upload: Upload, full: str) -> None:
+        if not upload.silent(roster.clock.now(self._real_s), roster.clock.slot_s):
+            raise LimitError(f"{full}, which is the limit")
+        self._abandon(roster, upload, upload.at_s)
+
+    def _roster(self, cell: Name, *, evict: bool = True) -> Roster:
+        if cell not in self._rosters:
+            if len(self._rosters) >= MAX_REMEMBERED:
+                if not evict:
+                    raise LimitError(f"the server has {MAX_REMEMBERED:,} cells, which is the limit")
+                oldest = next(iter(self._rosters.values()))
+                for upload in list(oldest.uploads.values()):
+                    self._abandon(oldest, upload, upload.at_s)
+                self._rosters.pop(oldest.cell, None)
+            self._rosters[cell] = Roster(cell, self._real_s)
+        self._rosters.move_to_end(cell)
+        return self._rosters[cell]
+
+    def _tick(self) -> None:
+        self._real_s = self._clock()
+        if self._real_s - self._swept_s >= SWEEP_S:
+            self._swept_s = self._real_s
+            for roster in list(self._rosters.values()):
+                self._drop_lapsed(roster)
+                if not roster.uploads and roster.clock.stale(roster.clock.now(self._real_s) - IDLE_CELL_S):
+                    self._rosters.pop(roster.cell, None)
+
+    def _drop_lapsed(self, roster: Roster) -> None:
+        now_s, slot_s = roster.clock.now(self._real_s), roster.clock.slot_s
+        for upload in [upload for upload in roster.uploads.values() if upload.lapsed(now_s, slot_s)]:
+            self._abandon(roster, upload, upload.at_s)
+
+    def _abandon(self, roster: Roster, upload: Upload, end_s: float) -> None:
+        self._end(roster, upload, end_s, max(upload.late_bytes, upload.report.remaining_bytes), "abandoned")
+
+    def _end(self, roster: Roster, upload: Upload, end_s: float, late_bytes: float, outcome: Outcome) -> None:
+        self._remove(roster, upload)
+        if self._on_ended:
+            time_s, real_s = roster.clock.time_s, self._real_s
+            self._ended.append(
+                EndedUpload(
+                    cell=roster.cell,
+                    device=upload.key.device.ue,
+                    content=upload.key.content,
+                    start_s=time_s(upload.start_s, real_s),
+                    size_bytes=upload.size_bytes,
+                    due_s=time_s(upload.due_s, real_s),
+                    end_s=time_s(end_s, real_s),
+                    late_bytes=late_bytes,
+                    outcome=outcome,
+                    link_bps=upload.report.link_bps or upload.link.proven_bps or None,
+                )
+            )
+
+    def _remove(self, roster: Roster, upload: Upload) -> None:
+        roster.remove(upload)
+        self._uploads -= 1
+        if self._homes.get(upload.key) is roster:
+            del self._homes[upload.key]
+        if (owner := upload.key.device.owner) is not None:
+            del self._owned[owner][upload]
+            if not self._owned[owner]:
+                del self._owned[owner]
+        if not roster.uploads and not roster.clock.fed:
+            del self._rosters[roster.cell]
+
+    def _announce(self) -> None:
+        """Call `on_ended` with the lock released, so that it may call back."""
+        if self._ended and self._on_ended:
+            with self._lock:
+                ended, self._ended = self._ended, []
+            for upload in ended:
+                self._on_ended(upload)

@@ -1,229 +1,142 @@
-"""One cell's uploads, and the clock that ages them. There are no sockets here, and real time is passed in.
+"""One cell's uploads, from their reports to their grants. Times are readings of the cell's clock."""
 
-A `load` says what time it is and an `upload` does not. So the cell's clock is set by each load's `time_s`,
-and runs on real time in between. Deadlines, silence and freshness are all measured on it.
-
-Under a simulator, `time_s` outruns real time, and a report could come from anywhere in the slot. Two things
-then place it. A known upload's `deadline_s` counts down, and so is a clock of its own. And its progress shows
-whether the simulator reports as a slot ends and then applies the plan, or reports as a slot begins and
-applies the grant.
-"""
-
-import math
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 
-import numpy as np
-
 from ebbline.cell.allocator import FORCED, HOLD
-from ebbline.cell.memory import MAX_STALE_STATES
-from ebbline.cell.state import LARGEST, CellPlan, CellState, Floats
-from ebbline.coordination.bookings import Bookings
+from ebbline.cell.controller import CellController
+from ebbline.cell.state import LARGEST, MIN_SLOT_S, CellPlan, CellState
 from ebbline.coordination.budget import Budget
+from ebbline.coordination.clock import CellClock
 from ebbline.coordination.grants import Grant, even_pace
-from ebbline.coordination.uploads import Key, Name, Report, Upload
+from ebbline.coordination.rows import with_rows
+from ebbline.coordination.traffic import Traffic
+from ebbline.coordination.uploads import NO_GRANT, Key, Report, Upload
+from ebbline.progress import Name
 
-FRESH_SLOTS = 3
-"""A plan is followed for this many slots, so that one or two lost loads change nothing."""
+RECHECK_SLOTS, RECHECK_S = 0.1, 1.0
+"""Devices ask this often within a long slot, so that they can make way for an urgent joiner."""
 
-SILENT_S, SILENT_REPORTS = 15.0, 3
-"""An upload is forgotten after this long, or this many missed reports, whichever is longer."""
-
-LAPSED_S = 120.0
-"""An upload that is back within this long was not gone, but reports seldom, and is planned for accordingly."""
-
-UNPLANNED_VALID_S = 1.0
-"""How soon a device asks again while there is no plan."""
+ROWS_PER_REPORT = 20
+"""Each report pays for amending this many rows, so a flood of joiners costs time in proportion."""
 
 
 class Roster:
-    def __init__(self, real_s: float) -> None:
+    def __init__(self, cell: Name, real_s: float) -> None:
+        self.cell = cell
+        self.clock = CellClock(real_s)
         self.uploads: OrderedDict[Key, Upload] = OrderedDict()  # the longest silent first
-        self.heard_s = real_s
-        self._time_s: float | None = None  # when the running slot began: by its load,
-        self._start_s = 0.0  # on the cell's clock, which never goes back,
-        self._real_start_s = real_s  # and in real time
-        self._slot_s = UNPLANNED_VALID_S
-        self._stragglers: list[float] = []  # the times of the last loads, if they ran forward in the past
-        self._lapsed: OrderedDict[Key, float] = OrderedDict()  # when each silent upload last reported
-        self._simulated = True  # until two loads show that `time_s` keeps to real time
-        self._reports_first = True  # a simulator reports as the slot ends, and then applies the plan
-        self._bookings = Bookings()
+        self._traffic = Traffic()
         self._budget: Budget | None = None
+        self._rest: CellState | None = None  # what the cell has for uploads in this slot, as a load
+        self._usual_bps = LARGEST  # the background's moving mean
+        self._amend_s: float | None = None  # when the plan is next to be amended, if it has to be
+        self._reports = 0  # since it last was
 
-    def silence_s(self, period_s: float = 0.0) -> float:
-        return max(SILENT_S, SILENT_REPORTS * max(self._slot_s, period_s))
+    def present(self, now_s: float) -> list[Upload]:
+        """The uploads to plan for: not the silent, nor those that missed a report while their device spoke."""
+        spoke_s = {key.device: upload.at_s for key, upload in self.uploads.items()}
+        return [
+            upload
+            for key, upload in self.uploads.items()
+            if not upload.silent(now_s, self.clock.slot_s) and not upload.missed(spoke_s[key.device])
+        ]
 
-    def stale(self, time_s: float) -> bool:
-        """Whether `FRESH_SLOTS` have passed by `time_s` with no load."""
-        return time_s - self._start_s > FRESH_SLOTS * self._slot_s
+    def at_risk(self, upload: Upload) -> bool:
+        return upload.grant.at_risk or bool(self._budget and self._budget.at_risk(upload))
 
-    def silent(self, real_s: float, *, thorough: bool) -> list[Key]:
-        """The uploads that are to be forgotten. Unless `thorough`, it stops at the first that is not."""
-        now_s, keys = self._now(real_s), []
-        for key, upload in self.uploads.items():
-            if now_s - upload.at_s > self.silence_s(max(upload.period_s, upload.valid_s)):
-                keys.append(key)
-                self._lapsed[key] = upload.at_s
-            elif not thorough or now_s - upload.at_s <= SILENT_S:
-                break
-        while self._lapsed and now_s - next(iter(self._lapsed.values())) > LAPSED_S:
-            self._lapsed.popitem(last=False)
-        return keys
+    def plan(self, load: CellState, decide: Callable[[CellState], CellPlan], real_s: float) -> CellPlan:
+        """End the running slot, and plan the one that `load` begins."""
+        current = self.clock.begin_slot(load.time_s, load.slot_s, real_s)
+        start_s = self.clock.start_s
+        for upload in self.uploads.values():  # its next report corrects this
+            sent_bytes = upload.sent_bytes(start_s)
+            self._traffic.running_bytes += sent_bytes - upload.booked_bytes
+            upload.booked_bytes = sent_bytes
+        self._traffic.end_slot(load, start_s)
+        if load.managed_bps is None:
+            load = replace(load, managed_bps=self._traffic.managed_bps(load, start_s))
+        uploads = self.present(start_s)
+        state = with_rows(load, uploads, start_s)
+        plan = copy(decide(state))
+        plan.ue = [upload.key.device.ue for upload in uploads]
+        if current:
+            background_bps = max(0.0, load.load_bps - (load.managed_bps or 0.0))
+            usual_bps = self._usual_bps if self._budget else background_bps
+            self._usual_bps = usual_bps + 0.3 * (background_bps - usual_bps)
+            free_bps = max(0.0, load.capacity_bps - min(background_bps, self._usual_bps))
+            self._budget, self._amend_s = Budget(state, plan, uploads, start_s, free_bps), None
+            self._rest = replace(
+                load, capacity_bps=free_bps, target_bps=self._budget.total_bps, load_bps=0.0, managed_bps=0.0
+            )
+        return plan
 
-    def remove(self, key: Key) -> None:
-        upload = self.uploads.pop(key)
+    def report(self, key: Key, report: Report, time_s: float | None, real_s: float) -> Upload:
+        """Take in a device's report, and book what it shows was sent."""
+        now_s, at_s = self.clock.now(real_s), self.clock.reading(time_s, real_s)
+        upload = self.uploads.get(key)
+        if upload is None:
+            upload = self.uploads[key] = Upload(key, report, at_s, now_s, at_s, report.remaining_bytes)
+            upload.late_bytes = report.remaining_bytes if report.deadline_s <= 0 else 0.0
+            return upload
+        if time_s is None and self.clock.fed and upload.heard_s >= self.clock.start_s:
+            # A deadline counts down, so it too tells how much of the slot has passed.
+            at_s = max(at_s, min(upload.due_s - report.deadline_s, self.clock.end_s))
+        self.book(upload, report.remaining_bytes, at_s)
+        upload.update(report, at_s, self.clock.slot_s)
+        upload.heard_s = now_s
+        self.uploads.move_to_end(key)
+        return upload
+
+    def book(self, upload: Upload, remaining_bytes: float, at_s: float) -> None:
+        """Share what an upload has sent since its last report between the running slot and the one before."""
+        sent_bytes, start_s = upload.report.remaining_bytes - remaining_bytes, self.clock.start_s
+        if sent_bytes < 0:  # it has started over, so what was assumed stands
+            return
+        earlier = (start_s - upload.at_s) / (max(at_s, start_s) - upload.at_s) if upload.at_s < start_s else 0
+        self._traffic.running_bytes += (1 - earlier) * sent_bytes
+        self._traffic.last_bytes += earlier * sent_bytes - upload.booked_bytes
+
+    def remove(self, upload: Upload) -> None:
+        del self.uploads[upload.key]
         if self._budget:
             self._budget.release(upload)
 
-    def advance(self, load: CellState, real_s: float) -> bool:
-        """End the running slot, and set the clock by `load`. False for a straggler, which changes nothing."""
-        step_s = None if self._time_s is None else load.time_s - self._time_s
-        if step_s is not None and step_s < 0:
-            self._stragglers = [*(time_s for time_s in self._stragglers if time_s < load.time_s), load.time_s]
-            if len(self._stragglers) < MAX_STALE_STATES:
-                return False
-        if step_s != 0:
-            start_s, plan_applied = self._now(real_s), False
-            if step_s is not None and step_s > 0:
-                self._simulated = step_s - (real_s - self._real_start_s) > self._slot_s / 4
-                start_s, plan_applied = self._start_s + min(step_s, LARGEST), self._plan_applied
-            for upload in self.uploads.values():
-                self._assume_progress(upload, start_s, plan_applied)
-            if start_s > self._start_s:
-                reach_s = (load.load_window_s or load.slot_s) + (load.load_age_s or 0.0)
-                self._bookings.close(self._start_s, start_s, keep_s=2 * reach_s)
-            self._time_s, self._start_s, self._real_start_s = load.time_s, start_s, real_s
-        self._slot_s, self._stragglers = min(load.slot_s, LARGEST), []
-        return True
-
-    def plan(self, load: CellState, decide: Callable[[CellState], CellPlan], *, keep: bool) -> CellPlan:
-        """Plan for the uploads as they should stand at the start of the slot."""
-        uploads, managed_bps = self.uploads.values(), load.managed_bps
-        if managed_bps is None:
-            end_s = self._start_s - (load.load_age_s or 0.0)
-            managed_bps = min(
-                load.load_bps, self._bookings.mean_bps(end_s, load.load_window_s or load.slot_s)
-            )
-        state = replace(
-            load,
-            managed_bps=managed_bps,
-            ue=[ue for ue, _ in self.uploads],
-            remaining_bytes=np.array([upload.left_bytes for upload in uploads]),
-            deadline_s=np.array([upload.deadline_s(self._start_s, self._slot_s) for upload in uploads]),
-            link_bps=self._links_bps(min(load.target_bps, LARGEST)),
-        )
-        plan = decide(state)
-        if keep:
-            self._budget = Budget(state, plan, self.uploads, self._start_s)
-        return plan
-
-    def report(self, key: Key, report: Report, real_s: float) -> Upload:
-        """Take in a device's report, and book what it shows was sent."""
-        now_s = self._now(real_s)
-        upload = self.uploads.get(key)
-        if upload is None:
-            upload = self.uploads[key] = Upload(report, now_s)
-            if key in self._lapsed:
-                upload.period_s, upload.tardy = now_s - self._lapsed.pop(key), True
-            return upload
-        self.uploads.move_to_end(key)
-        sent_bytes = upload.report.remaining_bytes - report.remaining_bytes
-        if self._simulated and self._budget and report.remaining_bytes:
-            now_s = self._place(upload, sent_bytes, upload.report.deadline_s - report.deadline_s, now_s)
-        if sent_bytes >= 0:  # otherwise the device has started over
-            self._book(upload, sent_bytes, now_s)
-        if now_s - upload.at_s > self._slot_s / 4:
-            upload.period_s = now_s - upload.at_s
-            outstayed = (upload.period_s - upload.valid_s) / self._slot_s
-            upload.tardy = outstayed > 0.25 or (upload.tardy and abs(outstayed) > 0.02)
-        upload.report, upload.at_s = report, now_s
-        upload.slots, upload.planned_bytes, upload.booked_bytes = 0, 0.0, 0.0
-        return upload
-
-    def grant(self, ue: Name, upload: Upload, least_valid_s: float) -> Grant:
+    def grant(self, upload: Upload, least_valid_s: float) -> Grant:
         """What the upload that has just reported may do."""
-        remaining_bytes, deadline_s, link_bps = upload.report
-        if self._budget is None or self.stale(upload.at_s):
+        clock, at_s = self.clock, upload.at_s
+        if self._budget is None or clock.stale(at_s):
+            remaining_bytes, deadline_s, link_bps = upload.report
             rate_bps = min(even_pace(remaining_bytes, deadline_s), LARGEST if link_bps is None else link_bps)
-            valid_s = max(UNPLANNED_VALID_S, least_valid_s)
-            grant = Grant(FORCED if rate_bps else HOLD, rate_bps, upload.hopeless(), valid_s)
-        else:
-            # Have the device back just after the next load, or soon if that load is overdue.
-            left_s = self._start_s + self._slot_s - upload.at_s
-            valid_s = left_s if left_s > 0 else self._slot_s / 4
-            if not self._simulated:
-                valid_s = max(valid_s + self._slot_s / 20, least_valid_s)
-            # A simulator keeps to a grant for a whole slot, however much real time it took to ask.
-            hold_s = max(valid_s, self._simulated * self._slot_s, 1.5 * upload.tardy * upload.period_s)
-            qos, rate_bps = self._budget.share(ue, upload, hold_s)
-            grant = Grant(qos, rate_bps, upload.at_risk or upload.hopeless(), valid_s)
-        upload.granted_bps, upload.valid_s = rate_bps, valid_s
-        upload.until_s = upload.at_s + max(valid_s, upload.period_s)
-        return grant
+            valid_s = max(NO_GRANT.valid_s, least_valid_s)
+            upload.replan_s = at_s + valid_s
+            upload.grant = Grant(FORCED if rate_bps else HOLD, rate_bps, upload.hopeless(), valid_s)
+            return upload.grant
 
-    @property
-    def _plan_applied(self) -> bool:
-        return self._simulated and self._reports_first
+        # Have the device back just after the next load. While that is overdue, each wait is longer.
+        left_s = clock.end_s - at_s
+        valid_s = left_s if left_s > 0 else min(-left_s, clock.slot_s / 4)
+        valid_s = max(valid_s + min(clock.slot_s / 20, 1.0), least_valid_s)
+        upload.replan_s = at_s + valid_s
+        recheck_s = max(RECHECK_SLOTS * clock.slot_s, least_valid_s)
+        self._reports += 1
+        if not self._budget.covers(upload):
+            self._amend_s = at_s
+        if self._amend_s is None:
+            recheck_s = max(recheck_s, RECHECK_S)
+        elif at_s >= self._amend_s and self._reports * ROWS_PER_REPORT >= len(self.uploads):
+            self._budget = self._amended(upload, min(valid_s, clock.slot_s))
+            self._amend_s, self._reports = at_s + recheck_s / 2, 0
+        qos, rate_bps, at_risk = self._budget.give(upload, first=upload.grant is NO_GRANT)
+        valid_s = recheck_s if valid_s > 2 * recheck_s else valid_s
+        upload.grant = Grant(qos, rate_bps, at_risk or upload.hopeless(), valid_s)
+        return upload.grant
 
-    def _now(self, real_s: float) -> float:
-        return self._start_s + (real_s - self._real_start_s)
-
-    def _links_bps(self, target_bps: float) -> Floats:
-        """An estimate is of one upload's part of a link, so a UE's estimates add up."""
-        estimates: defaultdict[Name, float] = defaultdict(float)
-        for (ue, _), upload in self.uploads.items():
-            if upload.report.link_bps is None:
-                estimates[ue] += upload.link_bps(target_bps)
-        links_bps = ((ue, upload.report.link_bps) for (ue, _), upload in self.uploads.items())
-        return np.array([estimates[ue] if link_bps is None else link_bps for ue, link_bps in links_bps])
-
-    def _planned_bytes(self, upload: Upload, time_s: float) -> float:
-        """What plans have allowed an upload, from its report up to `time_s`."""
-        span_s = min(time_s, self._start_s + self._slot_s) - max(upload.at_s, self._start_s)
-        return upload.planned_bytes + (upload.planned_bps or 0.0) * max(0.0, span_s) / 8
-
-    def _assume_progress(self, upload: Upload, time_s: float, plan_applied: bool) -> None:
-        """Book what an upload should have sent by `time_s`, when a slot ends. Its next report corrects it."""
-        if plan_applied and upload.planned_bps is None:
-            upload.at_s = self._start_s + self._slot_s
-        upload.at_s = min(upload.at_s, time_s)
-        upload.slots += 1
-        upload.planned_bytes = self._planned_bytes(upload, time_s)
-        allowed_bytes = upload.planned_bytes if plan_applied else upload.granted_bytes(time_s)
-        sent_bytes = min(upload.link.uptake * allowed_bytes, upload.report.remaining_bytes)
-        self._bookings.book(sent_bytes - upload.booked_bytes)
-        upload.booked_bytes = sent_bytes
-
-    def _book(self, upload: Upload, sent_bytes: float, now_s: float) -> None:
-        elapsed_s = now_s - upload.at_s
-        if self._plan_applied and upload.slots:
-            self._bookings.book(sent_bytes - upload.booked_bytes)
-            allowed_bytes = self._planned_bytes(upload, now_s)
-        else:
-            share = (now_s - self._start_s) / elapsed_s if upload.slots and elapsed_s > 0 else 1.0
-            self._bookings.book(share * sent_bytes)
-            self._bookings.correct((1 - share) * sent_bytes - upload.booked_bytes)
-            allowed_bytes = upload.granted_bytes(now_s)
-        if elapsed_s > min(self._slot_s / 100, 1.0):  # less is a simulator asking twice at one moment
-            upload.link.learn(sent_bytes, min(allowed_bytes, upload.report.remaining_bytes), elapsed_s)
-
-    def _place(self, upload: Upload, sent_bytes: float, countdown_s: float, now_s: float) -> float:
-        """When, in simulated time, a known upload made its report."""
-        time_s = upload.at_s + countdown_s
-        if upload.slots and countdown_s < self._slot_s / 100:
-            self._reports_first = True  # it reported on both sides of a load, with no time between
-        elif upload.slots:
-            follows_plan, follows_grant = (
-                math.isclose(sent_bytes, min(allowed_bytes, upload.report.remaining_bytes), rel_tol=0.02)
-                for allowed_bytes in (
-                    self._planned_bytes(upload, time_s),
-                    upload.granted_bps * countdown_s / 8,
-                )
-            )
-            if follows_plan != follows_grant:
-                self._reports_first = follows_plan
-            if not self._reports_first and time_s <= now_s + self._slot_s:
-                upload.at_s, time_s = now_s - countdown_s, now_s
-        return max(now_s, time_s)
+    def _amended(self, asking: Upload, left_s: float) -> Budget:
+        """A plan for the rest of the slot, by the guard and the laxity rule, within the policy's own total."""
+        assert self._rest
+        uploads = self.present(asking.heard_s)
+        state = with_rows(replace(self._rest, slot_s=max(left_s, MIN_SLOT_S)), uploads, asking.at_s)
+        return Budget(state, CellController("laxity").decide(state), uploads, asking.at_s, state.capacity_bps)

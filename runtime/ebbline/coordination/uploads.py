@@ -1,22 +1,38 @@
-"""One upload as a coordinator knows it: its last report, its last grant, and its row of the plan."""
+"""One upload as a coordinator knows it: its last report, its last grant, and its habits."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ebbline.cell.allocator import HOLD
-from ebbline.coordination.grants import even_pace
+from ebbline.coordination.grants import Grant, even_pace
 from ebbline.coordination.links import LinkEstimate
-
-Name = str | int
-
-Key = tuple[Name, Name]
-"""An upload's UE and content."""
+from ebbline.progress import Name
 
 TRUSTED = 0.7
 """The share of an estimated link that a deadline may depend on."""
 
 PROBE = 2.0
 """An unmeasured device starts at this many times its even pace: only one that has beaten it can be held."""
+
+SILENT_S, SILENT_REPORTS = 15.0, 3
+"""An upload is left out of plans after this long, or this many missed reports, whichever is longer."""
+
+LAPSE_S = 120.0, 3600.0
+"""A silent upload may only be out of coverage. It is waited for until it is due, but within these bounds."""
+
+NO_GRANT = Grant(HOLD, 0.0, False, 1.0)
+
+
+class Device(NamedTuple):
+    """Those who share a link. One name under two owners is two devices."""
+
+    owner: str | None
+    ue: Name
+
+
+class Key(NamedTuple):
+    device: Device
+    content: Name
 
 
 class Report(NamedTuple):
@@ -27,73 +43,96 @@ class Report(NamedTuple):
     link_bps: float | None
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Upload:
-    """Times are on the cell's clock.
+    """Times are readings of the cell's clock.
 
     Attributes:
         at_s: When `report` was made.
-        period_s: How long the device takes between reports.
+        heard_s: When it came. Silence counts from this, which no device can choose.
+        start_s: When the first report was made.
+        late_bytes: What it had left at its deadline, once that has passed.
+        period_s: The time between its last two reports.
         tardy: It keeps to times of its own, and not to those of its grants.
-        granted_bps: What it was last told, for `valid_s`. It is taken to send that until `until_s`.
-        planned_bps: Its row of the newest plan, which it may not have asked for yet. None: it joined since.
-        finishing: That row covers all that it was thought to have left.
-        counted_bps: Its `pace_bps` when that plan was made.
-        charged_bps: Its part of the slot's budget.
-        slots: How many slots have begun since `report`.
-        planned_bytes: What the plans of the slots that have ended since `report` allowed.
-        booked_bytes: What it is assumed to have sent in those slots.
+        replan_s: When it should be back at the latest, to hear of the next plan.
+        booked_bytes: What it is assumed to have sent between `report` and the running slot.
     """
 
+    key: Key
     report: Report
     at_s: float
+    heard_s: float
+    start_s: float
+    size_bytes: float
+    late_bytes: float = 0.0
     link: LinkEstimate = field(default_factory=LinkEstimate)
     period_s: float = 0.0
     tardy: bool = False
-    granted_bps: float = 0.0
-    valid_s: float = 0.0
-    until_s: float = 0.0
-    planned_bps: float | None = None
-    qos: int = HOLD
-    at_risk: bool = False
-    finishing: bool = False
-    counted_bps: float = 0.0
-    charged_bps: float = 0.0
-    slots: int = 0
-    planned_bytes: float = 0.0
+    grant: Grant = NO_GRANT
+    replan_s: float = 0.0
     booked_bytes: float = 0.0
 
     @property
-    def left_bytes(self) -> float:
-        """What it is thought to have had left when this slot began."""
-        return self.report.remaining_bytes - self.booked_bytes
+    def due_s(self) -> float:
+        return self.at_s + self.report.deadline_s
+
+    @property
+    def until_s(self) -> float:
+        """It is taken to keep to its grant until then."""
+        return max(self.replan_s, self.at_s + self.period_s) if self.tardy else self.replan_s
+
+    @property
+    def hold_s(self) -> float:
+        """The longest that it may keep to its grant."""
+        return max(self.replan_s - self.at_s, 1.5 * self.period_s if self.tardy else 0.0)
+
+    def update(self, report: Report, at_s: float, slot_s: float) -> None:
+        """Take in its next report."""
+        elapsed_s, sent_bytes = at_s - self.at_s, self.report.remaining_bytes - report.remaining_bytes
+        if elapsed_s > 0 and sent_bytes >= 0:
+            self.link.learn(sent_bytes, self._allowed_bytes(at_s), elapsed_s)
+        if report.deadline_s > 0:
+            self.late_bytes = 0.0
+        elif self.report.deadline_s > 0 or report.remaining_bytes > self.late_bytes:
+            self.late_bytes = max(report.remaining_bytes, self.left_when_due(report.remaining_bytes, at_s))
+        self.period_s = max(0.0, min(elapsed_s, LAPSE_S[1]))
+        outstayed = (at_s - self.replan_s) / slot_s
+        self.tardy = outstayed > 0.25 or (self.tardy and not self._punctual(elapsed_s, slot_s))
+        self.report, self.at_s, self.booked_bytes = report, at_s, 0.0
+        self.size_bytes = max(self.size_bytes, report.remaining_bytes)
+
+    def left_when_due(self, remaining_bytes: float, at_s: float) -> float:
+        """What it had left at its deadline, given that it has `remaining_bytes` at `at_s`."""
+        had_bytes, deadline_s, _ = self.report
+        if deadline_s <= 0:
+            return self.late_bytes
+        if at_s <= self.due_s:
+            return remaining_bytes
+        mean_bps = 8 * (had_bytes - remaining_bytes) / (at_s - self.at_s)
+        granted_bps = self.grant.rate_bps if at_s <= self.until_s else 0.0  # it may have finished early
+        return max(remaining_bytes, had_bytes - max(mean_bps, granted_bps) * deadline_s / 8)
+
+    def sent_bytes(self, at_s: float) -> float:
+        """What it should have sent between its report and `at_s`."""
+        return min(self.link.uptake * self._granted_bytes(at_s), self.report.remaining_bytes)
 
     def slow(self, slot_s: float) -> bool:
         """Whether it will not hear of each plan: it keeps to times of its own, or its grants outlast a slot."""
-        return self.tardy or self.period_s > 1.5 * slot_s
+        return self.tardy or self.grant.valid_s > 1.5 * slot_s
 
-    def pace_bps(self, link_bps: float, slot_s: float) -> float:
-        """The steady rate that it would need if held until it next asks. 0 if it will be late anyway."""
-        remaining_bytes, deadline_s, _ = self.report
-        if self.at_risk or deadline_s <= 0:
-            return 0.0
-        held_s = 1.5 * self.period_s * self.slow(slot_s)
-        return min(link_bps, 8 * remaining_bytes / max(deadline_s - held_s, 1e-6))
+    def silent(self, now_s: float, slot_s: float) -> bool:
+        return now_s - self.heard_s > max(
+            SILENT_S, SILENT_REPORTS * max(slot_s, self.period_s, self.grant.valid_s)
+        )
 
-    def granted_bytes(self, time_s: float) -> float:
-        """What its grant has let it send between its report and `time_s`."""
-        return self.granted_bps * max(0.0, min(time_s, self.until_s) - self.at_s) / 8
+    def lapsed(self, now_s: float, slot_s: float) -> bool:
+        waited_s = max(LAPSE_S[0], min(self.report.deadline_s, LAPSE_S[1]))
+        return now_s - self.heard_s > waited_s and self.silent(now_s, slot_s)
 
-    def deadline_s(self, time_s: float, slot_s: float) -> float:
-        """The deadline to plan with at `time_s`: sooner, for a device that may be slow to hear of the plan.
-
-        That takes at most half of its slack, so that it never looks lost when it is not.
-        """
-        deadline_s = self.report.deadline_s - (time_s - self.at_s)
-        if self.period_s < 1.5 * slot_s or not (link_bps := self.report.link_bps or self.link.proven_bps):
-            return deadline_s
-        slack_s = deadline_s - 8 * self.left_bytes / link_bps
-        return deadline_s - max(0.0, min(self.period_s - slot_s, slack_s / 2))
+    def missed(self, at_s: float) -> bool:
+        """Whether it should have reported again well before `at_s`."""
+        gap_s = max(self.grant.valid_s, self.period_s or self.hold_s)
+        return at_s - self.at_s > 2 * gap_s
 
     def link_bps(self, target_bps: float) -> float:
         remaining_bytes, deadline_s, link_bps = self.report
@@ -102,16 +141,16 @@ class Upload:
         probe_bps = PROBE * even_pace(remaining_bytes, deadline_s) if deadline_s > 0 else 0.0
         return self.link.offer_bps(target_bps, probe_bps)
 
-    def needed_bps(self, hold_s: float, others_bps: float) -> float:
-        """The least that it can send for `hold_s` and still be in time.
+    def needed_bps(self, others_bps: float) -> float:
+        """The least that it can send for `hold_s` and still be in time, if it is not yet due.
 
         An estimated link errs low here, and leaves `others_bps` for the device's other uploads.
         """
         remaining_bytes, deadline_s, link_bps = self.report
-        if deadline_s <= 0 or (self.at_risk and link_bps is not None):
-            return 0.0  # the plan decides among those that will be late
+        hold_s = min(self.hold_s, deadline_s)
+        if hold_s <= 0:
+            return 0.0
         if link_bps is not None:
-            hold_s = min(hold_s, deadline_s)
             return (8 * remaining_bytes - link_bps * (deadline_s - hold_s)) / hold_s
         pace_bps, proven_bps = even_pace(remaining_bytes, deadline_s), self.link.proven_bps
         if not proven_bps:
@@ -126,4 +165,14 @@ class Upload:
         remaining_bytes, deadline_s, link_bps = self.report
         if link_bps is None and not self.link.limited:
             return deadline_s <= 0
-        return 8 * remaining_bytes > (self.link.proven_bps if link_bps is None else link_bps) * deadline_s
+        link_bps = self.link.proven_bps if link_bps is None else link_bps
+        return remaining_bytes - link_bps * deadline_s / 8 >= 1 or deadline_s <= 0
+
+    def _granted_bytes(self, at_s: float) -> float:
+        return self.grant.rate_bps * max(0.0, min(at_s, self.until_s) - self.at_s) / 8
+
+    def _allowed_bytes(self, at_s: float) -> float:
+        return min(self._granted_bytes(at_s), self.report.remaining_bytes)
+
+    def _punctual(self, elapsed_s: float, slot_s: float) -> bool:
+        return abs(elapsed_s - self.grant.valid_s) <= 0.02 * slot_s

@@ -17,6 +17,7 @@ from ebbline.wire.codec import (
     ECHOED,
     HANDSET_OPTIONAL,
     HANDSET_REQUIRED,
+    UPLOAD_OPTIONAL,
     UPLOAD_REQUIRED,
     VERSION,
     Message,
@@ -83,8 +84,7 @@ def upload_report(message: Message) -> dict[str, Any]:
         report = {key: message[key] for key in UPLOAD_REQUIRED}
     except KeyError:
         raise _missing(message, UPLOAD_REQUIRED) from None
-    report["link_bps"] = message.get("link_bps")
-    return report
+    return report | {key: value for key in UPLOAD_OPTIONAL if (value := message.get(key)) is not None}
 
 
 def reply_to(request: Message, kind: str) -> Message:

@@ -14,43 +14,6 @@ CELL = {"cell": "c", "slot_s": 1.0, "capacity_bps": 40e6, "target_bps": 20e6}
 CLIP = {"cell": "c", "content": "clip", "remaining_bytes": 100e6, "deadline_s": 1000.0, "link_bps": 8e6}
 
 
-class Site:
-    """A coordinator whose time passes really, or only in its loads. `states` is what its controller saw."""
-
-    def __init__(self, clock, real):
-        self.controller, self.states, self.time_s = CellController("laxity"), [], 5000.0
-        self.coordinator, self.clock, self.real = Coordinator(self, clock=clock), clock, real
-
-    def decide(self, state):
-        self.states.append(state)
-        return self.controller.decide(state)
-
-    def wait(self, time_s):
-        self.time_s += time_s
-        self.clock.now_s += time_s if self.real else 1e-5
-
-    def load(self, load_bps=0.0, **more):
-        return self.coordinator.load(CellState(**CELL | {"time_s": self.time_s, "load_bps": load_bps} | more))
-
-    def slots(self, count, load_bps=0.0):
-        return [self.wait(1.0) or self.load(load_bps) for _ in range(count)][-1]
-
-    def upload(self, ue=1, **more):
-        return self.coordinator.upload(ue=ue, **CLIP | more)
-
-
-@pytest.fixture(params=["real", "simulated"])
-def site(request, clock):
-    return Site(clock, request.param == "real")
-
-
-@pytest.fixture
-def live(clock):
-    site = Site(clock, real=True)
-    site.slots(2)
-    return site
-
-
 def test_with_no_load_an_upload_is_paced_evenly(site):
     assert site.upload(remaining_bytes=8.95e6, deadline_s=100) == (0, pytest.approx(800e3), False, 1.0)
     assert site.upload(deadline_s=10)[:3] == (0, 8e6, True)
@@ -122,7 +85,7 @@ def test_a_straggler_that_is_sent_again_is_no_clock_set_back(live):
     for _ in range(4):
         live.load(time_s=live.time_s - 60)
     assert list(live.slots(1, 30e6).ue) == [1]
-    assert live.states[-1].deadline_s[0] == pytest.approx(999)
+    assert live.states[-1].deadline_s[0] == pytest.approx(998.95)  # as of when its grant runs out
 
 
 def test_a_seldom_reporter_keeps_no_silent_upload_listed(live):
@@ -143,11 +106,11 @@ def test_setting_the_feeds_clock_back_moves_no_deadline(live):
 def test_joiners_share_half_of_the_spare_room_until_the_next_plan(live):
     live.slots(1, 2e6)
     live.wait(0.4)
-    grants = [live.upload(ue) for ue in range(50)]
-    assert [grant.rate_bps for grant in grants] == [8e6, 1e6] + [0] * 48
+    grants = [live.upload(ue) for ue in range(30)]
+    assert [grant.rate_bps for grant in grants] == [8e6, 1e6] + [0] * 28
     assert grants[0].valid_s == pytest.approx(0.65)
     assert live.upload(0).rate_bps == 8e6
-    assert live.upload("urgent", remaining_bytes=1e5, deadline_s=0.5)[:2] == (0, 1.6e6)
+    assert live.upload("urgent", remaining_bytes=1e5, deadline_s=0.5)[:2] == (0, 3.2e6)  # its even pace
 
 
 def test_a_ues_joiners_share_its_link(live):
@@ -235,8 +198,7 @@ def test_devices_that_keep_their_own_times_are_in_time_and_under_the_target(site
     devices = [Device(4e6, join_s + 100, rng.uniform(2e6, 8e6), join_s, every_s) for join_s in joins]
     loads_bps = run(site, devices, lambda _: 8e6, 115, knows_link, restart_s=30.0)
     assert all(device.done_s <= device.due_s for device in devices)
-    # Of 80 MB. In simulated time, nothing says where in a slot these devices report, so grants overlap.
-    assert sum(max(0.0, load_bps - 20e6) for load_bps in loads_bps) / 8 < (2e6 if site.real else 10e6)
+    assert sum(max(0.0, load_bps - 20e6) for load_bps in loads_bps) / 8 < 2e6  # of 80 MB
 
 
 @pytest.mark.parametrize("link_bps", [0.9e6, 2e6, 30e6])
@@ -282,8 +244,8 @@ def test_an_unknown_link_is_learnt_within_a_long_slot(live):
 
 
 @pytest.mark.parametrize("asks_again", [False, True])
-def test_a_simulator_gets_the_plans_of_the_whole_state(clock, asks_again):
-    site, whole, rng = Site(clock, real=False), CellController("laxity"), random.Random(1)
+def test_a_simulator_gets_the_plans_of_the_whole_state(simulated, asks_again):
+    site, whole, rng = simulated, CellController("laxity"), random.Random(1)
     rows, managed_bps = {}, 0.0
 
     def report():
@@ -316,8 +278,8 @@ def test_a_simulator_gets_the_plans_of_the_whole_state(clock, asks_again):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_any_order_of_any_values_gives_a_sound_grant(clock, seed):
-    site, rng = Site(clock, real=True), random.Random(seed)
+def test_any_order_of_any_values_gives_a_sound_grant(live, seed):
+    site, rng = live, random.Random(seed)
 
     def value(least=0.0):
         return max(
@@ -334,6 +296,7 @@ def test_any_order_of_any_values_gives_a_sound_grant(clock, seed):
             site.load(value(), cell=cell, **{odd: value(1e-6)})
             continue
         report = {"remaining_bytes": value(), "deadline_s": rng.choice([1, 1, -1]) * value()}
+        report |= {"time_s": rng.choice([None, None, value()]), "owner": rng.choice([None, "key"])}
         grant = site.upload(rng.randrange(4), cell=cell, link_bps=link_bps, **report)
         assert 0 <= grant.rate_bps <= (1e20 if link_bps is None else link_bps)
         assert (grant.qos == 4) == (grant.rate_bps == 0)
@@ -366,12 +329,12 @@ def test_grants_last_longer_as_uploads_grow_in_number(live):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_the_real_time_that_a_simulator_takes_makes_no_byte_late(clock, seed):
-    site, rng, left, rate_bps = Site(clock, real=False), random.Random(seed), 600e6, 0.0
+def test_the_real_time_that_a_simulator_takes_makes_no_byte_late(simulated, clock, seed):
+    site, rng, left, rate_bps = simulated, random.Random(seed), 600e6, 0.0
     for minute in range(30):
         site.load(25e6 + rate_bps, slot_s=60)
         clock.sleep(rng.uniform(0, 0.05))
-        rate_bps = site.upload(remaining_bytes=left, deadline_s=60 * (30 - minute)).rate_bps
+        rate_bps = site.upload(remaining_bytes=left, deadline_s=60 * (30 - minute), time_s=None).rate_bps
         left = max(0.0, left - rate_bps * 60 / 8)
         site.wait(60)
     assert left < 0.01
