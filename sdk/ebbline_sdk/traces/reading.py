@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from ebbline.limits import MAX_REMEMBERED
 from ebbline_sdk.traces.formats import open_table
 from ebbline_sdk.traces.numbers import Quantities, garbled_cell, parse_quantities, unit_column
+from ebbline_sdk.traces.options import TraceOptions
 from ebbline_sdk.traces.rates import make_trace
 from ebbline_sdk.traces.series import check_one_series
-from ebbline_sdk.traces.source import TraceSource
 from ebbline_sdk.traces.table import Table, Types, trimmed
 from ebbline_sdk.traces.times import Times, parse_times, time_columns
 from ebbline_sdk.traces.trace import Trace, TraceError, setting
@@ -31,12 +31,12 @@ _UNIT_REMEDY = (
 )
 
 
-def read_trace(source: TraceSource) -> Trace:
+def read_trace(source: TraceOptions) -> Trace:
     reading = _Reading(source, open_table(source.trace))
     return reading.trace(reading.values(reading.columns[0]))
 
 
-def read_each(source: TraceSource, each: Sequence[str]) -> dict[tuple[str, ...], Trace | TraceError]:
+def read_each(source: TraceOptions, each: Sequence[str]) -> dict[tuple[str, ...], Trace | TraceError]:
     """Each series by its name, or why it cannot be used."""
     table = open_table(source.trace)
     traces: dict[tuple[str, ...], Trace | TraceError] = {}
@@ -68,7 +68,7 @@ class _Reading:
     """A file's rows and their times. A fault in a row is raised for the series that has it."""
 
     def __init__(
-        self, source: TraceSource, table: Table, each: Sequence[str] = (), *, is_wide: bool = False
+        self, source: TraceOptions, table: Table, each: Sequence[str] = (), *, is_wide: bool = False
     ) -> None:
         self._source, self._table = source, table
         self._each = [table.find(column) for column in each]

@@ -11,7 +11,7 @@ from ebbline.checks import shown
 from ebbline_sdk.traces.dates import CLOCK, DAY_S, is_date, parse_clock, parse_dates
 from ebbline_sdk.traces.labels import parse_unit, unit_in_name
 from ebbline_sdk.traces.numbers import HAS_DIGITS, floats, parse_numbers
-from ebbline_sdk.traces.source import TableSource
+from ebbline_sdk.traces.options import TableOptions
 from ebbline_sdk.traces.table import PADDING, Table, trimmed
 from ebbline_sdk.traces.trace import Floats, TraceError, setting
 
@@ -67,7 +67,7 @@ def time_columns(table: Table, head: pl.DataFrame, wanted: str | int | None) -> 
     return [index]
 
 
-def parse_times(table: Table, rows: pl.DataFrame, columns: list[int], source: TableSource) -> Times:
+def parse_times(table: Table, rows: pl.DataFrame, columns: list[int], source: TableOptions) -> Times:
     """Each row's time: seconds since 1970 for dates and epochs, and otherwise the file's own seconds."""
     index, unit, decimal = columns[0], source.time_unit, source.decimal
     column = rows[str(index)]

@@ -2,7 +2,10 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +24,15 @@ _SLIVER = 1e-3  # of a slot: less than this is rounding in the stamps
 
 class TraceError(EbblineError):
     """A file of measurements cannot be read as asked."""
+
+
+@contextmanager
+def about(path: Path) -> Iterator[None]:
+    """Put the file's name before any complaint about it."""
+    try:
+        yield
+    except TraceError as error:
+        raise TraceError(f"{path}: {error}") from None
 
 
 def setting(key: str, example: str) -> str:

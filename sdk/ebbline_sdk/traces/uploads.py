@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from pydantic import model_validator
 
 from ebbline_sdk.schema import Duration, File
-from ebbline_sdk.traces.source import Column, TableSource, about, unit_of
-from ebbline_sdk.traces.trace import Floats, TraceError
+from ebbline_sdk.traces.options import Column, TableOptions, unit_of
+from ebbline_sdk.traces.trace import Floats, TraceError, about
 
 if TYPE_CHECKING:
     from ebbline_sdk.traces.table import Table
@@ -35,7 +35,7 @@ class Uploads:
     link_bps: Floats | None
 
 
-class UploadSource(TableSource):
+class UploadSource(TableOptions):
     """A log of uploads in a file. Columns named `time`, `device`, `bytes` and `tolerance` need no key."""
 
     log: File

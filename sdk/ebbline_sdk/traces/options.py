@@ -1,0 +1,49 @@
+"""How to read a file: the keys that scenarios and `ebbline trace` share."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt, model_validator
+
+from ebbline.checks import shown
+from ebbline_sdk.schema import Duration, File, Section
+from ebbline_sdk.traces.labels import parse_unit
+
+Column = str | StrictInt
+"""A column's name, or its position from 1."""
+
+
+def unit_of(*kinds: str, examples: str) -> AfterValidator:
+    """A check that text is a unit of one of these kinds."""
+
+    def check(text: str) -> str:
+        if not (unit := parse_unit(text)) or unit.kind not in kinds:
+            raise ValueError(f"expected a unit such as {examples}, not {shown(text)}")
+        return text
+
+    return AfterValidator(check)
+
+
+class TableOptions(Section):
+    """The keys that say which rows of a table are meant, and settle how it is spelt."""
+
+    time_column: Column | None = None
+    time_unit: Annotated[str, unit_of("time", examples="'s', 'ms' or 'd'")] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    decimal: Literal[".", ","] | None = None
+    where: dict[str, Annotated[str, BeforeValidator(str)]] = Field(default_factory=dict)
+
+
+class TraceOptions(TableOptions):
+    """The keys that say where a trace is, and what its values mean."""
+
+    trace: File
+    column: Column | None = None
+    step: Duration | None = None
+    unit: Annotated[str, unit_of("rate", "size", examples="'kbit/s', 'MB' or '50 Mbit/s'")] | None = None
+    counter: StrictBool | None = None
+
+    @model_validator(mode="after")
+    def _one_clock(self) -> Self:
+        if self.step is not None and self.time_column is not None:
+            raise ValueError("give the column of times or a step, not both")
+        return self
