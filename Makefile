@@ -42,7 +42,10 @@ else
 endif
 	touch $@
 
-$(VENV)/.train $(VENV)/.dev: $(VENV)/.%: pyproject.toml $(VENV)/.torch
+# The install compiles each module that has a .pxd beside it. A stale one would hide its changed source.
+TYPES := $(wildcard runtime/*/*/*.pxd sdk/*/*/*.pxd)
+
+$(VENV)/.train $(VENV)/.dev: $(VENV)/.%: pyproject.toml compile.py $(TYPES) $(TYPES:.pxd=.py) $(VENV)/.torch
 	$(PIP) "$(TORCH)" --editable ".[$*]"
 	touch $@
 

@@ -61,7 +61,7 @@ def decide(peer, seed):
     def ours(fields):
         return controller.decide(CellState(**fields))
 
-    for rows, target in ((20, 2), (200, 4), (2000, 6), (20_000, None), (100_000, None)):
+    for rows, target in ((20, 3), (200, 6), (2000, 10), (20_000, None), (100_000, None)):
         count = 800 if target else 20
         arrays = slots("", rows, count, seed)
         lists = [

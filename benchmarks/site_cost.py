@@ -15,8 +15,8 @@ import numpy as np
 from ebbline import CellController, Coordinator
 from ebbline_sdk.cell.episodes import episodes
 from ebbline_sdk.cell.harness import simulate
-from ebbline_sdk.cell.reports import states
-from ebbline_sdk.cell.simulator import Simulation
+from ebbline_sdk.cell.reports import state_of
+from ebbline_sdk.cell.simulator import Queue
 from ebbline_sdk.scenario import load_scenario
 
 
@@ -24,18 +24,20 @@ class Site:
     """One episode, in which every waiting content is a device's upload."""
 
     def __init__(self, episode, policy, knows_link=True):
-        self.simulation, self.knows_link = Simulation(episode), knows_link
+        self.simulation, self.knows_link = Queue(episode, episode.each[0]), knows_link
+        self.episode = episode
         self.real_s = 0.0
         self.coordinator = Coordinator(CellController(policy), clock=lambda: self.real_s)
         self.listed, self.rate_bps, self.due_s = {}, {}, {}
         self.rng = np.random.default_rng(0)
 
     def run(self, way):
-        while not self.simulation.done:
-            self.state = states(self.simulation, ["cell"])[0]
-            self.rows = self.simulation.rows.tolist()
-            rate_bps = np.array(way(self), float)
-            self.simulation.step(rate_bps, np.where(rate_bps > 0, 1, 4).astype(np.uint8))
+        for _ in range(self.episode.slots):
+            self.state = state_of(self.simulation, "cell", self.episode.site)
+            self.rows = [row.given for row in self.simulation.slot.rows]
+            for row, rate_bps in zip(self.simulation.slot.rows, way(self), strict=True):
+                row.rate_bps, row.qos = rate_bps, 1 if rate_bps else 4
+            self.simulation.step()
         return self.simulation.outcome()
 
     def load(self):

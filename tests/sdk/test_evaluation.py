@@ -108,9 +108,9 @@ def test_a_dead_server_is_an_error_even_for_a_client_that_would_fall_back():
 
 def test_a_server_that_dies_on_the_way_is_an_error():
     class Stopping(Laxity):
-        def room_bps(self, batch, history):
+        def room_bps(self, slot):
             server.stop()
-            return super().room_bps(batch, history)
+            return super().room_bps(slot)
 
     with (
         serving(cell_policy=Stopping()) as server,
@@ -122,7 +122,7 @@ def test_a_server_that_dies_on_the_way_is_an_error():
 
 def test_a_server_whose_model_fails_is_not_judged_by_its_fallback():
     class Failing(Laxity):
-        def room_bps(self, batch, history):
+        def room_bps(self, slot):
             raise RuntimeError
 
     with (

@@ -1,41 +1,77 @@
-"""Ways to share a cell's room among its rows. Rates are whole bits per second, and never add up to more."""
+"""Ways to share some room among rows, by their `wish_bps`. Grants are whole, and never add up to more."""
 
-import numpy as np
+from math import floor
 
-from ebbline.cell.groups import ONE, ZERO, Groups, PerGroup
-from ebbline.cell.state import Floats, Ints, Levels
+from ebbline.cell.slot import Row, sort
 
-FORCED, HOLD = 0, 4
+FORCED = 0
+HOLD = 4
 """The QoS levels at either end. Levels 1 to 3 are served in that order."""
 
-_LEVELS = np.array(3.0)
+
+def in_order(rows: list[Row], room_bps: float) -> float:
+    """Serve rows by `rank` until the room is used, and say how much was granted."""
+    turns = [row for row in rows if row.wish_bps > 0]
+    sort(turns)
+    ahead_bps = granted_bps = 0.0
+    for row in turns:
+        wish_bps = row.wish_bps
+        granted_bps += serve(row, ahead_bps, room_bps)
+        ahead_bps += wish_bps
+    return granted_bps
 
 
-def in_order(cells: Groups, order: Ints, wish_bps: Floats, room_bps: Floats) -> tuple[Floats, Levels]:
-    """Serve rows one after another, each for as long as the total stays within that row's `room_bps`.
-
-    `room_bps` is one value, or one for each row that does not rise along `order`. The QoS level says in which
-    third of its room a row's turn came.
-    """
-    ahead = wish_bps.copy()
-    ahead[order] = cells.before(wish_bps[order])
-    room_bps = np.floor(room_bps)
-    rate_bps = np.minimum(np.maximum(room_bps - ahead, ZERO), wish_bps)
-    level = np.minimum(ahead * _LEVELS / np.maximum(room_bps, ONE) + ONE, _LEVELS)
-    return rate_bps, level.astype(np.uint8)
+def serve(row: Row, ahead_bps: float, room_bps: float) -> float:
+    """Grant a row what those ahead of it leave of the room. Its level says in which third its turn came."""
+    room_bps = floor(room_bps)
+    extra_bps = min(max(room_bps - ahead_bps, 0.0), row.wish_bps)
+    row.grant(extra_bps)
+    row.qos = int(min(3.0 * ahead_bps / max(room_bps, 1.0) + 1.0, 3.0))
+    return extra_bps
 
 
-def equally(cells: Groups, wish_bps: Floats, room_bps: PerGroup) -> Floats:
+def equally(rows: list[Row], room_bps: float) -> float:
     """Max-min fair shares: every row gets its wish or one common rate, whichever is less."""
-    ascending = wish_bps[cells.order(wish_bps)]
-    sharing = cells.spread(cells.sizes) - cells.before(np.ones_like(wish_bps))
-    common = cells.largest((cells.spread(room_bps) - cells.before(ascending)) / sharing)
-    rate_bps: Floats = np.minimum(wish_bps, np.floor(cells.spread(common)))
-    return rate_bps
+    for row in rows:
+        row.rank = row.wish_bps
+    ascending = rows.copy()
+    sort(ascending)
+    common_bps = granted_bps = 0.0
+    sharing = len(rows)
+    for row in ascending:
+        common_bps = max(common_bps, room_bps / sharing)
+        room_bps -= row.wish_bps
+        sharing -= 1
+    for row in rows:
+        extra_bps = min(row.wish_bps, floor(common_bps))
+        row.grant(extra_bps)
+        granted_bps += extra_bps
+    return granted_bps
 
 
-def in_proportion(cells: Groups, wish_bps: Floats, room_bps: PerGroup) -> Floats:
-    """Every wish shrunk by the same factor, if they do not all fit."""
-    share = cells.least(room_bps / cells.most(cells.total(wish_bps), 1.0), 1.0)
-    rate_bps: Floats = np.floor(wish_bps * cells.spread(share))
-    return rate_bps
+def in_proportion(rows: list[Row], room_bps: float) -> float:
+    """Every wish, shrunk by the same factor if they do not all fit."""
+    share = min(max(room_bps, 0.0) / max(wished_bps(rows), 1.0), 1.0)
+    granted_bps = 0.0
+    for row in rows:
+        extra_bps = floor(row.wish_bps * share)
+        row.grant(extra_bps)
+        granted_bps += extra_bps
+    return granted_bps
+
+
+def wished_bps(rows: list[Row]) -> float:
+    total_bps = 0.0
+    for row in rows:
+        total_bps += row.wish_bps
+    return total_bps
+
+
+def within_links(rows: list[Row]) -> None:
+    """Cut the wishes of a slot's rows to what is left of each link, earliest deadline first."""
+    link, left_bps = None, 0.0
+    for row in rows:
+        if row.link is not link:
+            link, left_bps = row.link, row.link.left_bps
+        row.wish_bps = min(row.wish_bps, left_bps)
+        left_bps -= row.wish_bps

@@ -1,31 +1,32 @@
 """The cell controller: states in, plans out, with each cell's history kept in between."""
 
-import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from threading import Lock
 from typing import TYPE_CHECKING
 
-from ebbline.cell import together, usage
-from ebbline.cell.batch import make_batch
 from ebbline.cell.core import CellPolicy, plan
-from ebbline.cell.groups import OneGroup
-from ebbline.cell.history import NO_HISTORY, observe
-from ebbline.cell.memory import Memory, Remembered, Slot
+from ebbline.cell.ledger import Ledger
+from ebbline.cell.memory import Memory, Remembered
+from ebbline.cell.past import Past, past_of
 from ebbline.cell.policy import load_policy
+from ebbline.cell.rows import plan_of, slot_of
 from ebbline.cell.rules import Laxity
+from ebbline.cell.slot import Slot
+from ebbline.cell.snapshot import Snapshot, frozen, thawed
 from ebbline.cell.state import CellPlan, CellState
+from ebbline.cell.usage import follow
 from ebbline.checks import many, name, shown
+from ebbline.compiled import warn_if_uncompiled
 from ebbline.errors import StateError
 from ebbline.files import StrPath
+from ebbline.throttle import Throttle
 
 if TYPE_CHECKING:
     from ebbline.log import Logger
 
-_FEWEST_BATCHED = 3
-"""Fewer cells than this are quicker one by one."""
+_BATCH_ROWS = 2_000
+"""A longer batch falls out of the processor's cache, and is slower for each row."""
 
-_COMPLAINT_GAP_S = 60.0
 _FALLBACK = Laxity()
 
 
@@ -44,10 +45,10 @@ class CellController:
     def __init__(self, policy: StrPath | CellPolicy | None = None, *, logger: "Logger | None" = None) -> None:
         self._policy = load_policy(policy)
         self.policy_for: Callable[[str | int], CellPolicy | None] | None = None
-        self._logger = logger
-        self._complained_s = -_COMPLAINT_GAP_S
+        self._throttle = Throttle(logger, quiet_s=60.0)
         self._memory = Memory()
         self._lock = Lock()
+        warn_if_uncompiled(logger)
 
     @property
     def policy(self) -> CellPolicy:
@@ -60,68 +61,108 @@ class CellController:
 
     def decide(self, state: CellState) -> CellPlan:
         """The plan for the slot that `state` opens."""
-        policy = self._policy_of(state)
-        with self._lock:
-            return self._one(state, *self._memory.recall(state), policy)
+        return self.decide_many([state])[0]
 
     def decide_many(self, states: Iterable[CellState]) -> list[CellPlan]:
-        """The same plans as `decide` on each state in turn, in one pass."""
-        states = many(states)
-        policies = [self._policy_of(state) for state in states]
-        plans: dict[int, CellPlan] = {}
+        """The same plans as `decide` on each state in turn. A model is asked about many cells at once."""
+        jobs = []
+        for state in many(states):
+            if not isinstance(state, CellState):
+                raise StateError(f"state is {shown(state)}; it must be a CellState")
+            jobs.append(_job(state, (self.policy_for and self.policy_for(state.cell)) or self._policy))
         with self._lock:
-            for policy, places in together.batches(states, policies):
-                plans.update(
-                    zip(places, self._many([states[place] for place in places], policy), strict=True)
-                )
-        return [plans[place] for place in range(len(states))]
+            return _decide(jobs, self._memory, self._throttle)
 
     def background_bps(self, cell: str | int) -> float | None:
         """The newest estimate of the load that no plan asked for, or None for a cell that is not known."""
         with self._lock:
-            slot = self._memory.newest(name("cell", cell))
-        return None if slot is None else float(slot.history.last)
+            known = self._memory.get(name("cell", cell))
+        return None if known is None else float(known.newest.history.last)
 
-    def _policy_of(self, state: CellState) -> CellPolicy:
-        if not isinstance(state, CellState):
-            raise StateError(f"state is {shown(state)}; it must be a CellState")
-        return (self.policy_for and self.policy_for(state.cell)) or self._policy
+    def snapshot(self, cell: str | int) -> Snapshot | None:
+        """All that is remembered of a cell, as plain values that msgpack packs. None for one that is not known."""
+        with self._lock:
+            known = self._memory.get(name("cell", cell))
+            return None if known is None else frozen(known)
 
-    def _one(self, state: CellState, past: Slot | None, keep: bool, policy: CellPolicy) -> CellPlan:
-        batch = make_batch(OneGroup(len(state._ids)), *state._limits, state._ids, state._columns)
-        sent_bits = usage.sent_in_one(batch, past) if past and usage.is_unsaid(state, past) else 0.0
-        rates, ledger = usage.split(state, past, sent_bits)
-        history = observe(past.history if past else NO_HISTORY, batch, *rates)
-        source = "policy"
-        try:
-            qos, rate_bps, at_risk, granted_bps = plan(batch, history, policy)
-        except Exception as error:  # whatever a model does, the cell gets a plan
-            self._complain(policy, error)
-            (qos, rate_bps, at_risk, granted_bps), source = plan(batch, history, _FALLBACK), "fallback"
-        if keep:
-            rows = usage.kept_rows(batch, rate_bps)
-            slot = Slot(state.time_s, state.slot_s, batch.ue, rows, granted_bps, history, ledger)
-            self._memory.remember(state.cell, Remembered(slot, past))
-        return CellPlan(state.ue.copy(), qos, rate_bps, at_risk, source)
+    def restore(self, cell: str | int, snapshot: Snapshot | None) -> None:
+        """Remember a snapshot as all that is known of a cell. Raises `ValueError` for one that cannot be read."""
+        with self._lock:
+            if snapshot is None:
+                self._memory.forget(name("cell", cell))
+            else:
+                self._memory.remember(name("cell", cell), thawed(snapshot))
 
-    def _many(self, states: list[CellState], policy: CellPolicy) -> list[CellPlan]:
-        """Plan states of distinct cells."""
-        pasts, keeps = zip(*map(self._memory.recall, states), strict=True)
-        planned = []
-        if len(states) >= _FEWEST_BATCHED:
-            with suppress(Exception):  # one by one, only the cells that the model fails on fall back
-                planned = together.plan_together(states, pasts, policy)
-        if not planned:
-            return [self._one(*recalled, policy) for recalled in zip(states, pasts, keeps, strict=True)]
-        for state, past, keep, (_, slot) in zip(states, pasts, keeps, planned, strict=True):
-            if keep:
-                self._memory.remember(state.cell, Remembered(slot, past))
-        return [made for made, _ in planned]
 
-    def _complain(self, policy: CellPolicy, error: Exception) -> None:
-        if time.monotonic() - self._complained_s >= _COMPLAINT_GAP_S:
-            from ebbline.log import default_logger
+class _Job:
+    """One state, on its way to a plan."""
 
-            self._complained_s = time.monotonic()
-            logger = self._logger or default_logger()
-            logger.error("model failed; the laxity rule answers", policy=policy.name, error=str(error)[:200])
+    state: CellState
+    policy: CellPolicy
+    slot: Slot
+    past: Past | None
+    current: bool
+    """Whether the state is to be remembered."""
+    ledger: Ledger
+    source: str
+
+
+def _job(state: CellState, policy: CellPolicy) -> _Job:
+    job = _Job()
+    job.state, job.policy, job.source = state, policy, "policy"
+    return job
+
+
+def _decide(jobs: list[_Job], memory: Memory, throttle: Throttle) -> list[CellPlan]:
+    """Plan the jobs in batches. A cell that comes again starts a new one, for it follows on from its last plan."""
+    plans: list[CellPlan] = []
+    while len(plans) < len(jobs):
+        batch: dict[str | int, _Job] = {}
+        by_policy: dict[int, list[_Job]] = {}
+        rows = 0
+        for place in range(len(plans), len(jobs)):
+            job = jobs[place]
+            if job.state.cell in batch or rows >= _BATCH_ROWS:
+                break
+            _open(job, memory)
+            batch[job.state.cell] = job
+            by_policy.setdefault(id(job.policy), []).append(job)
+            rows += len(job.slot.rows) + 1
+        for alike in by_policy.values():
+            _plan(alike, throttle)
+        plans += [_close(job, memory) for job in batch.values()]
+    return plans
+
+
+def _open(job: _Job, memory: Memory) -> None:
+    job.slot = slot_of(job.state)
+    job.past, job.current = memory.recall(job.state.cell, job.slot)
+    job.ledger = follow(job.state, job.slot, job.past)
+
+
+def _plan(jobs: list[_Job], throttle: Throttle) -> None:
+    """Whatever a policy does, each cell gets a plan. Only those that it also fails on alone fall back."""
+    first = jobs[0]
+    try:
+        plan([job.slot for job in jobs], first.policy)
+    except Exception as error:
+        throttle.error(
+            "model failed; the laxity rule answers", policy=first.policy.name, error=str(error)[:200]
+        )
+        if len(jobs) == 1:
+            first.source = "fallback"
+            plan([first.slot], _FALLBACK)
+        else:
+            for job in jobs:
+                _plan([job], throttle)
+
+
+def _close(job: _Job, memory: Memory) -> CellPlan:
+    state, slot = job.state, job.slot
+    if job.current:
+        memory.remember(state.cell, Remembered(past_of(slot, job.ledger), job.past))
+    unsplit = job.past is None and len(slot.rows) > 0 and state.managed_bps is None
+    background_bps = slot.history.last if job.current and not unsplit else None
+    result = plan_of(state, slot, job.source, background_bps)
+    slot.rows = []  # so that a long call holds one batch's rows at a time
+    return result

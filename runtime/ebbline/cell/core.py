@@ -1,18 +1,13 @@
-"""The one step from a batch and its history to plans, which the controller, simulator and trainer all call."""
+"""The one step from slots to their plans, which the controller, the simulator and the trainer all take."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from math import ceil
+from typing import Any
 
-import numpy as np
-
-from ebbline.cell import guard
 from ebbline.cell.allocator import FORCED, HOLD
-from ebbline.cell.batch import Batch
-from ebbline.cell.groups import ZERO, PerGroup
-from ebbline.cell.guard import Duty
-from ebbline.cell.history import History
-from ebbline.cell.state import Flags, Floats, Levels
+from ebbline.cell.guard import guard
+from ebbline.cell.slot import Slot
 
 
 class CellPolicy(ABC):
@@ -25,34 +20,31 @@ class CellPolicy(ABC):
     """Only a simulation turns this off."""
 
     @abstractmethod
-    def propose(
-        self, batch: Batch, history: History, duty: Duty, most_bps: PerGroup
-    ) -> tuple[Floats, Levels]:
-        """What each row sends beyond `duty.must_bps`, and at which QoS level.
+    def propose(self, slots: list[Slot]) -> None:
+        """Grant rows whole rates on top of their floors, and set their levels.
 
-        Rates are whole numbers within `duty.spare_bps`, and add up to at most `most_bps` in each cell.
+        No row gets more than its `wish_bps`, and no slot more than its `free_bps` in all.
         """
 
 
-class Plans(NamedTuple):
-    """The plans of a batch, with rows in the order in which they were given."""
+def plan(slots: list[Slot], policy: CellPolicy) -> None:
+    """Leave each slot's plan in its rows. The slots are of different cells, so that a model can take them at once."""
+    guarded = policy.guarded
+    for slot in slots:
+        guard(slot, guarded)
+    policy.propose(slots)
+    for slot in slots:
+        _close(slot)
 
-    qos: Levels
-    rate_bps: Floats
-    at_risk: Flags
-    granted_bps: PerGroup
-    """What each cell's plan lets through, as a mean over the slot."""
 
-
-def plan(batch: Batch, history: History, policy: CellPolicy) -> Plans:
-    cells = batch.cells
-    if not len(batch.bits):
-        return Plans(np.empty(0, np.uint8), np.empty(0), np.empty(0, bool), 0.0 * batch.slot_s)
-    duty = guard.duty(batch, history, policy.guarded)
-    chosen_bps, qos = policy.propose(batch, history, duty, duty.free_bps - cells.total(duty.must_bps))
-    whole_bps = duty.must_bps + chosen_bps
-    qos[duty.must_bps > ZERO] = FORCED
-    qos[whole_bps == ZERO] = HOLD
-    granted_bps = cells.total(np.minimum(whole_bps, np.ceil(batch.bits / cells.spread(batch.slot_s))))
-    rate_bps = np.minimum(whole_bps, duty.finish_bps)
-    return Plans(batch.as_given(qos), batch.as_given(rate_bps), batch.as_given(duty.at_risk), granted_bps)
+def _close(slot: Slot) -> None:
+    slot.granted_bps = 0.0
+    for row in slot.rows:
+        if row.rate_bps == 0:
+            row.qos = HOLD
+            continue
+        if row.floor_bps > 0:
+            row.qos = FORCED
+        slot.granted_bps += min(row.rate_bps, ceil(row.bits / slot.slot_s))
+        row.rate_bps = min(row.rate_bps, row.finish_bps)
+        row.floor_bps = min(row.floor_bps, row.finish_bps)

@@ -4,17 +4,14 @@ Each UE's rows are laid out on its link as late as their deadlines allow. Whatev
 this slot is forced. If the schedules together ask more of the cell than it has, `overload` takes over.
 """
 
-from dataclasses import dataclass
-
-import numpy as np
+from math import ceil, floor
 
 from ebbline.cell import overload
-from ebbline.cell.batch import Batch
-from ebbline.cell.groups import ZERO, PerGroup
-from ebbline.cell.history import History
-from ebbline.cell.state import LARGEST, Flags, Floats
+from ebbline.cell.allocator import HOLD, within_links
+from ebbline.cell.slot import Row, Slot
 
-CELL_SHARE, LEAST_CELL_SHARE = 0.9, 0.6
+CELL_SHARE = 0.9
+LEAST_CELL_SHARE = 0.6
 """The guard counts on the first share of the cell's free capacity less the background's swing, and at least on
 the second: swings cancel out over a few slots."""
 
@@ -25,98 +22,95 @@ A grant never exceeds what a row has left, so a device that sends 70% of it need
 rest below 1%.
 """
 
-INSTANT_S = np.array(1e-9)
-_TRICKLE_BPS = np.array(0.1 / LARGEST)
+INSTANT_S = 1e-9
+_NEVER_S = 1e13
+_TRICKLE_BPS = 1e-14
 """At this rate a dead link takes longer than any deadline over one bit, but not for ever."""
 
 
-@dataclass(slots=True)
-class Duty:
-    """The bounds within which a policy chooses. Rates are whole numbers, but for `finish_bps`."""
+def guard(slot: Slot, guarded: bool) -> None:
+    """Grant each row its floor, and leave as its wish what it could send beyond that.
 
-    must_bps: Floats
-    spare_bps: Floats
-    """What each row could send on top of that."""
-    finish_bps: Floats
-    """The rate that empties a row by the slot's end, or by its deadline if that is sooner."""
-    start_s: Floats
-    """How long each row can still wait; at least zero."""
-    at_risk: Flags
-    free_bps: PerGroup
-    """The capacity less the background, which no plan exceeds."""
-
-
-def duty(batch: Batch, history: History, guarded: bool = True) -> Duty:
-    """What the deadlines demand of this slot. Without the guard, they force only rows that are overdue."""
-    cells, bits, deadline_s, link_bps = batch.cells, batch.bits, batch.deadline_s, batch.link_bps
-    slot_s = cells.spread(batch.slot_s)
-    ending = deadline_s <= slot_s * (1 + 1e-6)
-    any_ending = np.count_nonzero(ending)
-    span_s = slot_s
-    if any_ending:
-        span_s = np.where(deadline_s > INSTANT_S, np.minimum(deadline_s, slot_s), slot_s)
-    finish_bps = batch.exact_bits / span_s
-    want_bps = np.minimum(np.ceil(finish_bps), link_bps)
-    able_bps = batch.within_link(want_bps, link_bps)
-
-    free_bps = cells.most(batch.capacity_bps - history.last, 0.0) // 1
+    Without the guard, deadlines force only rows that are overdue.
+    """
+    history, rows = slot.history, slot.rows
+    slot.free_bps = floor(max(slot.capacity_bps - history.last, 0.0)) if guarded else slot.capacity_bps
     delivered = 1.0 - history.shortfall
-    usual_bps = cells.most(batch.capacity_bps - history.mean, 0.0)
-    counted_bps = cells.most(CELL_SHARE * usual_bps - history.swing, LEAST_CELL_SHARE * usual_bps) * delivered
-    usable_bps = np.minimum(
-        link_bps * cells.spread((1.0 - history.fading) * delivered), cells.spread(counted_bps)
-    )
-    usable_bps += _TRICKLE_BPS
-    horizon_s = cells.spread(batch.slot_s * (1.0 + LEAD_SLOTS * history.shortfall))
+    usual_bps = max(slot.capacity_bps - history.mean, 0.0)
+    counted_bps = max(CELL_SHARE * usual_bps - history.swing, LEAST_CELL_SHARE * usual_bps) * delivered
+    link_share = (1.0 - history.fading) * delivered
+    horizon_s = slot.slot_s * (1.0 + LEAD_SLOTS * history.shortfall)
+    for row in rows:
+        _open(row, slot.slot_s)
+        row.usable_bps = min(row.link.bps * link_share, counted_bps) + _TRICKLE_BPS
+    _schedule(slot, horizon_s)
 
-    def schedule(bits: Floats, deadline_s: Floats, able_bps: Floats) -> tuple[Floats, Floats, Floats]:
-        """When each row must start and end, counted from the horizon, and the rate that this forces now."""
-        start_s, end_s = _as_late_as_possible(batch, bits, deadline_s - horizon_s, usable_bps)
-        must_bps = np.minimum(np.maximum(np.ceil(start_s * usable_bps / -slot_s), ZERO), able_bps)
-        return start_s, end_s, np.where(ending, able_bps, must_bps) if any_ending else must_bps
-
-    start_s, end_s, must_bps = schedule(bits, deadline_s, able_bps)
-    wait_s = start_s + slot_s
     if not guarded:
-        must_bps = able_bps * (deadline_s <= 0)
-        late = (bits > link_bps * deadline_s) & (bits > 0)
-        return Duty(
-            must_bps, able_bps - must_bps, finish_bps, np.maximum(wait_s, ZERO), late, batch.capacity_bps
-        )
+        for row in rows:
+            row.floor_bps = row.wish_bps if row.deadline_s <= 0 else 0.0
+            row.at_risk = row.bits > 0 and row.bits > row.link.bps * row.deadline_s
+        _force(slot)
+        return
 
     # If every row could be paced evenly from the next slot on, the cell is no constraint yet.
-    pace_bps = np.ceil(np.minimum(bits / np.maximum(end_s, INSTANT_S), link_bps))
-    crowded = cells.total(pace_bps) > cells.least(counted_bps, free_bps)
-    behind = wait_s < ZERO
-    if not (np.count_nonzero(behind) or cells.any(crowded)):
-        return Duty(must_bps, able_bps - must_bps, finish_bps, wait_s, behind, free_bps)
+    paces_bps, behind = 0.0, False
+    for row in rows:
+        paces_bps += ceil(min(row.bits / max(row.end_s, INSTANT_S), row.link.bps))
+        behind = behind or row.start_s + slot.slot_s < 0
+    crowded = paces_bps > min(counted_bps, slot.free_bps)
+    if not (behind or crowded):
+        _force(slot)
+        return
 
-    outlook_bps = batch.capacity_bps - cells.least(history.last, history.mean)
-    lost = overload.lost_rows(batch, outlook_bps, crowded)
-    if np.count_nonzero(lost):
-        able_bps = batch.within_link(want_bps * ~lost, link_bps)
-        start_s, end_s, must_bps = schedule(bits * ~lost, np.where(lost, LARGEST, deadline_s), able_bps)
-        wait_s = (start_s + slot_s) * ~lost
-    early_bps = 0.0 * free_bps
-    if cells.any(crowded):
-        early_bps = crowded * overload.early_bps(batch, start_s, end_s, usable_bps, counted_bps)
-    spare_bps = able_bps - must_bps
-    if np.count_nonzero(lost) or cells.any(crowded | (cells.total(must_bps) > free_bps)):
-        must_bps, spare_bps = overload.triage(batch, want_bps, must_bps, early_bps, lost, ending, free_bps)
-    at_risk = lost | (ending & (must_bps < finish_bps * (1 - 1e-9)))
-    return Duty(must_bps, spare_bps, finish_bps, np.maximum(wait_s, ZERO), at_risk, free_bps)
+    any_lost = overload.mark_lost(slot, slot.capacity_bps - min(history.last, history.mean), crowded)
+    if any_lost:
+        _schedule(slot, horizon_s)
+    floors_bps = 0.0
+    for row in rows:
+        floors_bps += row.floor_bps
+    if any_lost or crowded or floors_bps > slot.free_bps:
+        overload.triage(slot, overload.early_bps(slot, counted_bps) if crowded else 0.0)
+    else:
+        _force(slot)
+    for row in rows:
+        row.at_risk = row.at_risk or (row.ending and row.floor_bps < row.finish_bps * (1 - 1e-9))
 
 
-def _as_late_as_possible(
-    batch: Batch, bits: Floats, due_s: Floats, rate_bps: Floats
-) -> tuple[Floats, Floats]:
-    """When each row starts and ends if its UE sends at `rate_bps`, in deadline order, at the last moment.
+def _open(row: Row, slot_s: float) -> None:
+    row.ending = row.deadline_s <= slot_s * (1 + 1e-6)
+    span_s = min(row.deadline_s, slot_s) if row.deadline_s > INSTANT_S else slot_s
+    row.finish_bps = row.exact_bits / span_s
+    row.want_bps = min(ceil(row.finish_bps), row.link.bps)
+    row.link.left_bps = row.link.bps
+    row.rate_bps, row.qos, row.at_risk = 0.0, HOLD, False
 
-    With C_j the UE's bits up to and including row j:  start_j = min over k ≥ j of (due_k − (C_k − C_j−1) / rate).
-    """
-    takes_s = bits / rate_bps
-    start_s = due_s - takes_s
-    if batch.ues is not None:
-        ahead_s = batch.ues.before(bits) / rate_bps
-        start_s = batch.ues.least_onwards(start_s - ahead_s) + ahead_s
-    return start_s, start_s + takes_s
+
+def _schedule(slot: Slot, horizon_s: float) -> None:
+    """Lay out each UE's rows at the last moment, and find the floor that this gives each. Lost rows take no time."""
+    for row in slot.rows:
+        row.wish_bps = 0.0 if row.at_risk else row.want_bps
+    within_links(slot.rows)
+    link, next_start_s = None, _NEVER_S
+    for row in reversed(slot.rows):
+        if row.link is not link:
+            link, next_start_s = row.link, _NEVER_S
+        if row.at_risk:
+            row.start_s = row.end_s = next_start_s
+            row.wait_s = row.floor_bps = 0.0
+            continue
+        row.end_s = min(row.deadline_s - horizon_s, next_start_s)
+        row.start_s = next_start_s = row.end_s - row.bits / row.usable_bps
+        row.wait_s = max(row.start_s + slot.slot_s, 0.0)
+        if row.ending:
+            row.floor_bps = row.wish_bps
+        elif row.start_s < 0:
+            row.floor_bps = min(ceil(-row.start_s * row.usable_bps / slot.slot_s), row.wish_bps)
+        else:
+            row.floor_bps = 0.0
+
+
+def _force(slot: Slot) -> None:
+    slot.forced_bps = 0.0
+    for row in slot.rows:
+        row.grant(row.floor_bps)
+        slot.forced_bps += row.floor_bps

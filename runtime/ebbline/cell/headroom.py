@@ -2,21 +2,23 @@
 
 import numpy as np
 
-from ebbline.cell.batch import Batch
-from ebbline.cell.groups import OneGroup, PerGroup
-from ebbline.cell.history import History
-from ebbline.cell.pricing import Interface, Network
-from ebbline.cell.rules import Laxity
+from ebbline.cell.core import CellPolicy
+from ebbline.cell.model import Interface, Network
+from ebbline.cell.rules import by_laxity
+from ebbline.cell.slot import Slot
 
 
-class Headroom(Laxity):
+class Headroom(CellPolicy):
+    """The model's inputs and output are shares of the target."""
+
     interface = Interface("cell", {"cell": ["last", "mean", "swing"]}, ["room"])
 
     def __init__(self, network: Network) -> None:
         self._network = network
 
-    def room_bps(self, batch: Batch, history: History) -> PerGroup:
-        """Inputs and output are shares of the target."""
-        levels = np.array([history.last, history.mean, history.swing]) / (batch.target_bps + 1e-9)
-        (room,) = self._network({"cell": np.ascontiguousarray(levels.reshape(3, -1).T, np.float32)})
-        return (room.item() if isinstance(batch.cells, OneGroup) else room.ravel()) * batch.target_bps
+    def propose(self, slots: list[Slot]) -> None:
+        levels = np.array([(slot.history.last, slot.history.mean, slot.history.swing) for slot in slots])
+        levels /= [[slot.target_bps + 1e-9] for slot in slots]
+        (rooms,) = self._network({"cell": levels.astype(np.float32)})
+        for slot, room in zip(slots, rooms.ravel().tolist(), strict=True):
+            by_laxity(slot, room * slot.target_bps, self.guarded)

@@ -1,14 +1,12 @@
 """What a cell's past slots say about its background and its devices, in a few running figures."""
 
-from typing import NamedTuple
-
-from ebbline.cell.batch import Batch
-from ebbline.cell.groups import PerGroup
+from ebbline.cell.slot import Slot
 
 FIRST_SWING = 0.25
 """Until the background has been seen to move, it is taken to swing by this share of itself."""
 
-FIRST_FADING, LEAST_FADING = 0.3, 0.05
+FIRST_FADING = 0.3
+LEAST_FADING = 0.05
 """Links are taken to fade by 30% until they have been seen to hold steady, and never by less than 5%."""
 
 _STRIDE = 7919  # a prime, so that every row's UE gets its turn to be watched
@@ -23,114 +21,172 @@ MAX_SHORTFALL = 0.5
 """Devices that send less than half of their grants are broken, and starting earlier still would not help."""
 
 
-class History(NamedTuple):
-    """Rates are in bit/s. A moving mean with weight w is a plain mean until it has seen 1/w slots."""
+class History:
+    """Rates are in bit/s. A moving mean with weight w is a plain mean until it has seen 1/w slots.
 
-    slots: PerGroup = 0.0
-    last: PerGroup = 0.0
+    A history never changes once it is made.
+    """
+
+    slots: float
+    last: float
     """The background, the load that no plan asked for, in the newest slot."""
-    second: PerGroup = 0.0
-    third: PerGroup = 0.0
-    mean: PerGroup = 0.0
+    second: float
+    third: float
+    mean: float
     """Its moving mean, with weight 0.3; the three below have 0.1, 0.025 and 0.004."""
-    slow: PerGroup = 0.0
-    slower: PerGroup = 0.0
-    slowest: PerGroup = 0.0
-    swing: PerGroup = 0.0
+    slow: float
+    slower: float
+    slowest: float
+    swing: float
     """The moving mean (0.15) of its distance from `mean`; `slow_swing` has 0.025."""
-    slow_swing: PerGroup = 0.0
-    jitter: PerGroup = 0.0
+    slow_swing: float
+    jitter: float
     """The moving mean (0.025) of its change from one slot to the next."""
-    trough: PerGroup = 0.0
+    trough: float
     """Its recent least, which creeps back up; `low` does so faster, and `peak` creeps down."""
-    low: PerGroup = 0.0
-    peak: PerGroup = 0.0
-    room: PerGroup = 0.0
+    low: float
+    peak: float
+    room: float
     """The moving mean (0.1) of what it leaves of the target; `slow_room` has 0.01."""
-    slow_room: PerGroup = 0.0
-    busy: PerGroup = 0.0
+    slow_room: float
+    busy: float
     """The share (0.004) of slots in which it leaves nothing."""
-    backlog_bits: PerGroup = 0.0
-    offered: PerGroup = 0.0
+    backlog_bits: float
+    offered: float
     """The moving mean (0.01) of the rate at which managed traffic arrives."""
-    sent: PerGroup = 0.0
+    sent: float
     """The managed traffic of the newest slot."""
-    granted: PerGroup = 0.0
+    granted: float
     """Fading sums of what plans allowed, and of what devices sent of it."""
-    used: PerGroup = 0.0
-    shortfall: PerGroup = 0.0
+    used: float
+    shortfall: float
     """The share of their grants that devices do not use."""
-    spill: PerGroup = 0.0
+    spill: float
     """The most by which devices have lately exceeded a plan, as bytes in flight make them do."""
-    fading: PerGroup = 0.0
+    fading: float
     """The share by which links have lately been seen to fall short of their reports.
 
     Each slot, one UE is watched into the next. A large change counts at once and is slowly forgotten.
     """
-    watched_ue: PerGroup = 0.0
-    watched_link: PerGroup = 0.0
-
-    @classmethod
-    def blank(cls, batch: Batch) -> "History":
-        """The history of a batch's cells before their first slot."""
-        return cls._make([0.0 * batch.slot_s] * len(cls._fields))
+    watched_ue: float
+    watched_link: float
 
 
-NO_HISTORY = History()
-"""That of one cell before its first slot."""
+FIELDS = (
+    *(
+        "slots",
+        "last",
+        "second",
+        "third",
+        "mean",
+        "slow",
+        "slower",
+        "slowest",
+        "swing",
+        "slow_swing",
+        "jitter",
+    ),
+    *(
+        "trough",
+        "low",
+        "peak",
+        "room",
+        "slow_room",
+        "busy",
+        "backlog_bits",
+        "offered",
+        "sent",
+        "granted",
+        "used",
+    ),
+    *("shortfall", "spill", "fading", "watched_ue", "watched_link"),
+)
 
 
-def observe(
-    past: History, batch: Batch, background_bps: PerGroup, granted_bps: PerGroup, sent_bps: PerGroup
-) -> History:
-    """The history one slot on, given that slot's background, what its plan allowed and what was sent."""
-    cells = batch.cells
-    least, most = cells.least, cells.most
-    now = background_bps * (background_bps > NOISE * batch.target_bps)
-    fresh = past.slots == 0
-    opening = fresh * now
-    slots = past.slots + 1.0
-    plain = 1.0 / slots
-    slower = most(plain, 0.025)
-    distance = abs(now - past.mean) - opening * (1 - FIRST_SWING)
-    change = abs(now - past.last) - opening * (1 - FIRST_SWING)
-    room = most(batch.target_bps - now, 0.0)
-    backlog_bits = cells.total(batch.bits)
-    arrived = (1 - fresh) * most((backlog_bits - past.backlog_bits) / batch.slot_s + sent_bps, 0.0)
-    granted = 0.95 * past.granted + granted_bps
-    used = 0.95 * past.used + sent_bps
-    spill = least(sent_bps - granted_bps, MAX_SPILL * batch.target_bps) * (granted_bps > 0)
-    link = cells.largest(batch.link_bps * (batch.ue == cells.spread(past.watched_ue)))
-    compared = (link > 0) & (past.watched_link > 0)
-    faded = abs(link - past.watched_link) / (most(link, past.watched_link) + 1.0)
-    trusted = compared & (granted_bps > 0)  # a steady report means little until bytes have moved
-    fading = most(past.fading * (1 - 0.02 * trusted) + fresh * FIRST_FADING, faded * compared)
-    return History(
-        slots,
-        now,
-        past.last + opening,
-        past.second + opening,
-        past.mean + most(plain, 0.3) * (now - past.mean),
-        past.slow + most(plain, 0.1) * (now - past.slow),
-        past.slower + slower * (now - past.slower),
-        past.slowest + most(plain, 0.004) * (now - past.slowest),
-        past.swing + most(plain, 0.15) * (distance - past.swing),
-        past.slow_swing + slower * (distance - past.slow_swing),
-        past.jitter + slower * (change - past.jitter),
-        least(now, past.trough + opening + 0.02 * (now - past.trough)),
-        least(now, past.low + opening + 0.15 * (now - past.low)),
-        most(now, past.peak + 0.05 * (now - past.peak)),
-        past.room + most(plain, 0.1) * (room - past.room),
-        past.slow_room + most(plain, 0.01) * (room - past.slow_room),
-        past.busy + most(plain, 0.004) * ((room == 0) - past.busy),
-        backlog_bits,
-        past.offered + most(plain, 0.01) * (arrived - past.offered),
-        sent_bps,
-        granted,
-        used,
-        least(most(granted - used, 0.0) / (granted + 0.1 * batch.target_bps + 1.0), MAX_SHORTFALL),
-        most(spill * (spill > NOISE * batch.target_bps), 0.998 * past.spill),
-        least(most(fading, LEAST_FADING), MAX_SHORTFALL),
-        cells.pick(batch.ue, slots * _STRIDE),
-        cells.pick(batch.link_bps, slots * _STRIDE),
-    )
+def history_of(values: dict[str, float]) -> History:
+    """A history with these figures. Any that is left out is zero."""
+    history = History()
+    for field in FIELDS:
+        setattr(history, field, float(values.get(field, 0.0)))
+    return history
+
+
+NO_HISTORY = history_of({})
+"""That of a cell before its first slot."""
+
+
+def observe(past: History, slot: Slot, background_bps: float, granted_bps: float, sent_bps: float) -> History:
+    """The history as `slot` opens, given the last slot's background, what its plan allowed and what was sent."""
+    now = History()
+    now.slots = past.slots + 1.0
+    _observe_background(now, past, background_bps, slot.target_bps)
+    _observe_uploads(now, past, slot, granted_bps, sent_bps)
+    _observe_links(now, past, slot, granted_bps)
+    return now
+
+
+def _moved(mean: float, value: float, weight: float, slots: float) -> float:
+    return mean + max(1.0 / slots, weight) * (value - mean)
+
+
+def _observe_background(now: History, past: History, level: float, target_bps: float) -> None:
+    if level <= NOISE * target_bps:
+        level = 0.0
+    slots = now.slots
+    now.last = level
+    if past.slots:
+        now.second, now.third = past.last, past.second
+        now.trough = min(level, past.trough + 0.02 * (level - past.trough))
+        now.low = min(level, past.low + 0.15 * (level - past.low))
+        distance, change = abs(level - past.mean), abs(level - past.last)
+    else:
+        now.second = now.third = now.trough = now.low = level
+        distance = change = FIRST_SWING * level
+    now.peak = max(level, past.peak + 0.05 * (level - past.peak))
+    now.mean = _moved(past.mean, level, 0.3, slots)
+    now.slow = _moved(past.slow, level, 0.1, slots)
+    now.slower = _moved(past.slower, level, 0.025, slots)
+    now.slowest = _moved(past.slowest, level, 0.004, slots)
+    now.swing = _moved(past.swing, distance, 0.15, slots)
+    now.slow_swing = _moved(past.slow_swing, distance, 0.025, slots)
+    now.jitter = _moved(past.jitter, change, 0.025, slots)
+    room = max(target_bps - level, 0.0)
+    now.room = _moved(past.room, room, 0.1, slots)
+    now.slow_room = _moved(past.slow_room, room, 0.01, slots)
+    now.busy = _moved(past.busy, 0.0 if room else 1.0, 0.004, slots)
+
+
+def _observe_uploads(now: History, past: History, slot: Slot, granted_bps: float, sent_bps: float) -> None:
+    now.backlog_bits = 0.0
+    for row in slot.rows:
+        now.backlog_bits += row.bits
+    arrived_bps = max((now.backlog_bits - past.backlog_bits) / slot.slot_s + sent_bps, 0.0)
+    now.offered = _moved(past.offered, arrived_bps if past.slots else 0.0, 0.01, now.slots)
+    now.sent = sent_bps
+    now.granted = 0.95 * past.granted + granted_bps
+    now.used = 0.95 * past.used + sent_bps
+    unused = max(now.granted - now.used, 0.0)
+    now.shortfall = min(unused / (now.granted + 0.1 * slot.target_bps + 1.0), MAX_SHORTFALL)
+    now.spill = 0.998 * past.spill
+    spill = min(sent_bps - granted_bps, MAX_SPILL * slot.target_bps)
+    if granted_bps > 0 and spill > NOISE * slot.target_bps:
+        now.spill = max(now.spill, spill)
+
+
+def _observe_links(now: History, past: History, slot: Slot, granted_bps: float) -> None:
+    link_bps = 0.0
+    for row in slot.rows:
+        if row.link.ue == past.watched_ue:
+            link_bps = row.link.bps
+            break
+    fading = past.fading if past.slots else FIRST_FADING
+    if link_bps > 0 and past.watched_link > 0:
+        if granted_bps > 0:  # a steady report means little until bytes have moved
+            fading *= 0.98
+        fading = max(fading, abs(link_bps - past.watched_link) / (max(link_bps, past.watched_link) + 1.0))
+    now.fading = min(max(fading, LEAST_FADING), MAX_SHORTFALL)
+    now.watched_ue = now.watched_link = 0.0
+    if slot.rows:
+        turn = now.slots * _STRIDE % len(slot.rows)
+        row = slot.rows[int(turn)]
+        now.watched_ue, now.watched_link = row.link.ue, row.link.bps

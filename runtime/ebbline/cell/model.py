@@ -6,12 +6,14 @@ the digest of all that comes before HEX. onnxruntime sees no file that fails thi
 
 import os
 import re
+from collections.abc import Callable
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ebbline.cell.columns import all_finite
 from ebbline.errors import PolicyError
 from ebbline.files import policy_kind
 
@@ -21,6 +23,16 @@ SEAL_KEY = "ebbline.seal"
 
 _SEAL = re.compile(rb"format=(\d{1,9}) sha256=([0-9a-f]{64})\Z")
 _EXTERNAL_DATA = re.compile(rb"[\x00\x08]location")  # the key, after the last byte of its length
+
+Network = Callable[[dict[str, NDArray[Any]]], list[NDArray[np.float32]]]
+
+
+class Interface(NamedTuple):
+    """How a kind of policy talks to its model. A policy file must match all three."""
+
+    acts_per: str
+    features: dict[str, list[str]]
+    outputs: list[str]
 
 
 class Model:
@@ -46,7 +58,7 @@ class Model:
     def run(self, inputs: dict[str, NDArray[Any]]) -> list[NDArray[np.float32]]:
         results: list[NDArray[np.float32]] = self._session.run(self.outputs, inputs)
         for output, values in zip(self.outputs, results, strict=True):
-            if np.count_nonzero(np.isfinite(values)) < values.size:
+            if not all_finite(values.ravel()):
                 raise PolicyError(f"the model's {output} is not finite")
         return results
 

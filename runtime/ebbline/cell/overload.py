@@ -1,131 +1,123 @@
 """The guard's hard cases: rows that fit alone but not together, and rows that cannot be in time at all."""
 
-import numpy as np
+from math import ceil, floor
 
-from ebbline.cell import allocator
-from ebbline.cell.batch import Batch
-from ebbline.cell.groups import ZERO, Groups, OneGroup, PerGroup, Runs
-from ebbline.cell.state import Flags, Floats
+from ebbline.cell.allocator import in_order, in_proportion, wished_bps, within_links
+from ebbline.cell.slot import Row, Slot, sort
 
 OVERDUE_SHARE = 0.05
 """Overdue rows keep this share of their link and of the cell, so that they end some day."""
 
 
-def lost_rows(batch: Batch, cell_bps: PerGroup, crowded: PerGroup) -> Flags:
-    """The rows that cannot be in time: alone, behind their UE's earlier rows, or behind the cell's."""
-    cells = batch.cells
-    time_s = np.maximum(batch.deadline_s, ZERO) * (1 + 1e-9)
-    link_bits = np.ceil(batch.link_bps * time_s)
-    cell_bits = np.ceil(cells.spread(cell_bps) * time_s)
-    lost: Flags = batch.bits > np.minimum(link_bits, cell_bits)
-    if batch.ues is not None:
-        lost |= _turned_away(batch.ues, batch.bits * ~lost, link_bits)
-    if cells.any(crowded):
-        by_size = cells.order(batch.bits)
-        order = by_size[cells.order(time_s[by_size])]
-        bits = batch.bits * (~lost & cells.spread(crowded))
-        lost[order] |= _turned_away(cells, bits[order], cell_bits[order])
-    return lost
+def mark_lost(slot: Slot, cell_bps: float, crowded: bool) -> bool:
+    """Put at risk the rows that cannot be in time: alone, behind their UE's earlier rows, or behind the cell's."""
+    link, admitted, any_lost = None, 0.0, False
+    for row in slot.rows:
+        if row.link is not link:
+            link, admitted = row.link, 0.0
+        row.at_risk = row.bits > _carried(cell_bps, row) or not _fits(row, admitted, row.link.bps)
+        admitted += 0.0 if row.at_risk else row.bits
+        any_lost = any_lost or row.at_risk
+    if crowded:
+        turns, admitted = [row for row in slot.rows if not row.at_risk], 0.0
+        for row in turns:
+            row.rank = row.bits
+        sort(turns)
+        for row in turns:
+            row.rank = max(row.deadline_s, 0.0)
+        sort(turns)
+        for row in turns:
+            row.at_risk = not _fits(row, admitted, cell_bps)
+            admitted += 0.0 if row.at_risk else row.bits
+            any_lost = any_lost or row.at_risk
+    return any_lost
 
 
-def _turned_away(groups: Runs, bits: Floats, allowed_bits: Floats) -> Flags:
-    """Admit rows in turn, each only if it fits behind those already admitted. A refusal makes room for the next."""
-    refused = (groups.before(bits) + bits > allowed_bits) & (bits > ZERO)
-    if np.count_nonzero(refused):
-        rows = (groups.spread(groups.total(refused.astype(float))) * bits).nonzero()[0]
-        sizes, turned = bits[rows], bytearray(len(rows))
-        current, admitted = -1, 0.0
-        turns = zip(
-            groups.index[rows].tolist(), sizes.tolist(), (allowed_bits[rows] - sizes).tolist(), strict=True
-        )
-        for place, (group, size, room) in enumerate(turns):
-            if group != current:
-                current, admitted = group, 0.0
-            if admitted > room:
-                turned[place] = True
-            else:
-                admitted += size
-        refused[rows] = np.frombuffer(turned, bool)
-    return refused
+def _carried(rate_bps: float, row: Row) -> float:
+    return ceil(rate_bps * (max(row.deadline_s, 0.0) * (1 + 1e-9)))
 
 
-def early_bps(batch: Batch, start_s: Floats, end_s: Floats, rate_bps: Floats, cell_bps: PerGroup) -> PerGroup:
-    """What each cell must send in this slot so that the rest of its rows' schedules fit `cell_bps`.
+def _fits(row: Row, admitted_bits: float, rate_bps: float) -> bool:
+    return row.bits == 0 or admitted_bits + row.bits <= _carried(rate_bps, row)
 
-    Row i sends at its rate from start_i to end_i, counted from the next slot. With D(t) the bits that all
-    those schedules send by t, the cell is short of max over t of (D(t) − cell_bps · t), which is largest
-    where a row starts or ends.
+
+def early_bps(slot: Slot, cell_bps: float) -> float:
+    """What the cell must send in this slot so that the rest of its rows' schedules fit `cell_bps`.
+
+    With D(t) the bits that all those schedules send by t, the cell is short of max over t of
+    (D(t) − cell_bps · t), which is largest where a row ends.
     """
-    cells = batch.cells
-    events = OneGroup(2 * cells.sizes) if isinstance(cells, OneGroup) else Groups(2 * cells.sizes)
-    times_s, steps_bps = np.empty(2 * len(start_s)), np.ceil(rate_bps).repeat(2)
-    times_s[::2], times_s[1::2] = np.maximum(start_s, ZERO), np.maximum(end_s, ZERO)
-    steps_bps[1::2] *= -1.0
-    order = events.order(times_s)
-    times_s, steps_bps = times_s[order], steps_bps[order]
-    sending_bps = events.before(steps_bps)  # zero at each cell's first event
-    sent_bits = np.rint(sending_bps * (times_s - np.concatenate((times_s[:1], times_s[:-1]))))
-    short_bits = events.largest(events.before(sent_bits) + sent_bits - events.spread(cell_bps) * times_s)
-    return -(-short_bits // batch.slot_s)
+    starting, ending = slot.rows.copy(), slot.rows.copy()
+    for row in starting:
+        row.rank = row.start_s
+    sort(starting)
+    for row in ending:
+        row.rank = row.end_s
+    sort(ending)
+    started, now_s, sending_bps, sent_bits, short_bits = 0, 0.0, 0.0, 0.0, 0.0
+    for row in ending:
+        while started < len(starting):
+            other = starting[started]
+            if other.start_s > row.end_s:
+                break
+            sent_bits += sending_bps * max(other.start_s - now_s, 0.0)
+            now_s = max(now_s, other.start_s)
+            sending_bps += ceil(other.usable_bps)
+            started += 1
+        sent_bits += sending_bps * max(row.end_s - now_s, 0.0)
+        now_s = max(now_s, row.end_s)
+        sending_bps -= ceil(row.usable_bps)
+        short_bits = max(short_bits, sent_bits - cell_bps * now_s)
+    return ceil(short_bits / slot.slot_s)
 
 
-def triage(
-    batch: Batch,
-    want_bps: Floats,
-    must_bps: Floats,
-    early_bps: PerGroup,
-    lost: Flags,
-    ending: Flags,
-    free_bps: PerGroup,
-) -> tuple[Floats, Floats]:
-    """Each row's forced rate and what it could send beyond that, when links and the cell may not cover all.
+def triage(slot: Slot, early_bps: float) -> None:
+    """Grant the floors, when links and the cell may not cover all.
 
     Claims are met in this order: the overdue rows' share; what savable rows must send; what they must send
     early for the cell's sake; an even pace for savable rows that lost ones would shut out; lost rows that are
     not yet due, whose bytes still count as in time; and overdue rows.
     """
-    cells = batch.cells
-    forced_bps = np.zeros(len(want_bps))
-    link_bps = batch.link_bps
-    cell_bps = cells.spread(free_bps)
+    rows, free_bps = slot.rows, slot.free_bps
+    for row in rows:
+        row.link.left_bps = floor(row.link.bps * OVERDUE_SHARE)
+        row.wish_bps = row.want_bps if row.deadline_s <= 0 else 0.0
+    within_links(rows)
+    for row in rows:
+        row.link.left_bps = row.link.bps
+        fastest_bps = min(row.link.bps, slot.free_bps) + 1e-3
+        row.rank = 0.0 if row.ending else max(row.deadline_s - row.bits / fastest_bps, 0.0) + 1e-6
+    free_bps -= in_proportion(rows, free_bps * OVERDUE_SHARE)
 
-    def claim(wish_bps: Floats, room_bps: PerGroup, by_laxity: bool = False) -> None:
-        nonlocal forced_bps, link_bps, free_bps
-        if not np.count_nonzero(wish_bps > ZERO):
-            return
-        rate_bps = batch.within_link(wish_bps, link_bps)
-        if cells.any((total_bps := cells.total(rate_bps)) > room_bps):
-            if by_laxity:
-                fastest_bps = np.minimum(batch.link_bps, cell_bps) + 1e-3
-                laxity_s = np.maximum(batch.deadline_s - batch.bits / fastest_bps, 0.0) + 1e-6
-                order = cells.order(laxity_s * ~ending)
-                rate_bps = allocator.in_order(cells, order, rate_bps, cells.spread(room_bps))[0]
-            else:
-                rate_bps = allocator.in_proportion(cells, rate_bps, room_bps)
-            total_bps = cells.total(rate_bps)
-        forced_bps = forced_bps + rate_bps
-        link_bps = link_bps - batch.on_link(rate_bps)
-        free_bps = free_bps - total_bps
+    for row in rows:
+        row.wish_bps = row.floor_bps
+    within_links(rows)
+    free_bps -= in_order(rows, free_bps)
+    for row in rows:
+        row.wish_bps = 0.0 if row.at_risk else row.want_bps - row.rate_bps
+    within_links(rows)
+    free_bps -= in_order(rows, min(early_bps, free_bps))
 
-    overdue = batch.deadline_s <= ZERO
-    any_lost, any_overdue = np.count_nonzero(lost), np.count_nonzero(overdue)
-    if any_overdue:
-        claim(
-            batch.within_link(want_bps * overdue, np.floor(link_bps * OVERDUE_SHARE)),
-            free_bps * OVERDUE_SHARE,
-        )
+    lost = [row for row in rows if row.at_risk and row.want_bps > row.rate_bps]
+    for row in lost:
+        row.wish_bps = row.want_bps - row.rate_bps
+    shared = {row.link for row in lost}
+    full = wished_bps(lost) > free_bps
+    for row in rows:
+        pace_bps = min(ceil(row.bits / max(row.deadline_s, 1e-9)), row.want_bps)
+        shut_out = not row.at_risk and (full or row.link in shared)
+        row.wish_bps = max(pace_bps - row.rate_bps, 0.0) if shut_out else 0.0
+    within_links(rows)
+    free_bps -= in_order(rows, free_bps)
+    for overdue in (False, True):
+        for row in rows:
+            row.wish_bps = (
+                row.want_bps - row.rate_bps if row.at_risk and (row.deadline_s <= 0) == overdue else 0.0
+            )
+        within_links(rows)
+        free_bps -= in_proportion(rows, free_bps)
 
-    savable = ~lost
-    claim(must_bps * savable, free_bps, by_laxity=True)
-    if cells.any(early_bps > 0):
-        claim((want_bps - forced_bps) * savable, cells.least(early_bps, free_bps), by_laxity=True)
-
-    if any_lost:
-        lost_bps = (want_bps - forced_bps) * lost
-        shut_out = (batch.on_link(lost_bps) > ZERO) | cells.spread(cells.total(lost_bps) > free_bps)
-        pace_bps = np.minimum(np.ceil(batch.bits / np.maximum(batch.deadline_s, 1e-9)), want_bps)
-        claim(np.maximum(pace_bps - forced_bps, ZERO) * (savable & shut_out), free_bps, by_laxity=True)
-        claim(lost_bps * ~overdue, free_bps)
-        if any_overdue:
-            claim(lost_bps * overdue, free_bps)
-    return forced_bps, batch.within_link(want_bps - forced_bps, link_bps)
+    for row in rows:
+        row.floor_bps, row.wish_bps = row.rate_bps, row.want_bps - row.rate_bps
+    within_links(rows)
+    slot.forced_bps = slot.free_bps - free_bps

@@ -1,18 +1,15 @@
 """The cell paper's policy: a network gives each row a QoS level, and levels take bandwidth in turn."""
 
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ebbline.cell import allocator
-from ebbline.cell.batch import Batch
+from ebbline.cell.allocator import HOLD, equally, wished_bps
 from ebbline.cell.core import CellPolicy
-from ebbline.cell.groups import Groups, PerGroup
-from ebbline.cell.guard import Duty
-from ebbline.cell.history import History
-from ebbline.cell.pricing import Interface, Network
-from ebbline.cell.state import Floats, Levels
+from ebbline.cell.model import Interface, Network
+from ebbline.cell.slot import Slot
 
 INPUTS = (
     *("remaining", "deadline"),
@@ -43,60 +40,50 @@ class Paper(CellPolicy):
         if min(self._scaling) <= 0:
             raise ValueError(f"its scaling is {scaling}; each must be above zero")
 
-    def propose(
-        self, batch: Batch, history: History, duty: Duty, most_bps: PerGroup
-    ) -> tuple[Floats, Levels]:
-        cells = batch.cells
-        qos = self.choose(batch, history)
-        room_bps = cells.least(available_bps(batch, history) - cells.total(duty.must_bps), most_bps)
-        return by_level(cells, qos, duty.spare_bps, room_bps), qos
+    def propose(self, slots: list[Slot]) -> None:
+        slots = [slot for slot in slots if slot.rows]
+        if not slots:
+            return
+        rows = [row for slot in slots for row in slot.rows]
+        for row, qos in zip(rows, self.choose(slots), strict=True):
+            row.qos = qos
+        for slot in slots:
+            by_level(slot)
 
-    def choose(self, batch: Batch, history: History) -> Levels:
+    def choose(self, slots: list[Slot]) -> list[int]:
         """Each row's greedy level."""
-        (q,) = self._network({"row": features(batch, history, self._scaling)})
-        qos: Levels = q.argmax(1).astype(np.uint8) + 1
-        return qos
+        (q,) = self._network({"row": np.concatenate([features(slot, self._scaling) for slot in slots])})
+        levels: list[int] = (q.argmax(1) + 1).tolist()
+        return levels
 
 
-def available_bps(batch: Batch, history: History) -> PerGroup:
+def available_bps(slot: Slot) -> float:
     """The paper's ABW: what the last slot's background left of the target."""
-    return batch.cells.most(batch.target_bps - history.last, 0.0)
+    return max(slot.target_bps - slot.history.last, 0.0)
 
 
-def features(batch: Batch, history: History, scaling: Scaling) -> NDArray[np.float32]:
+def features(slot: Slot, scaling: Scaling) -> NDArray[np.float32]:
     """(rows, 12). The time is reduced in float64, since epoch seconds move in steps of 128 in float32."""
-    cells = batch.cells
-    remaining, deadline = batch.exact_bits / (8 * scaling.size_bytes), batch.deadline_s / scaling.deadline_s
-    columns = (
-        remaining,
-        deadline,
-        *_max_median_min(cells, remaining),
-        *_max_median_min(cells, deadline),
-        cells.spread(available_bps(batch, history) / scaling.rate_bps),
-        cells.spread((history.last + history.sent) / scaling.rate_bps),
-        cells.spread(batch.target_bps / scaling.rate_bps),
-        cells.spread(batch.time_s % scaling.period_s / scaling.period_s),
+    remaining = [row.exact_bits / (8 * scaling.size_bytes) for row in slot.rows]
+    deadline = [row.deadline_s / scaling.deadline_s for row in slot.rows]
+    inputs = np.empty((len(slot.rows), len(INPUTS)), np.float32)
+    inputs[:, 0], inputs[:, 1] = remaining, deadline
+    inputs[:, 2:] = (
+        *(max(remaining), median(remaining), min(remaining)),
+        *(max(deadline), median(deadline), min(deadline)),
+        available_bps(slot) / scaling.rate_bps,
+        (slot.history.last + slot.history.sent) / scaling.rate_bps,
+        slot.target_bps / scaling.rate_bps,
+        slot.time_s % scaling.period_s / scaling.period_s,
     )
-    inputs = np.empty((len(remaining), len(INPUTS)), np.float32)
-    for place, column in enumerate(columns):
-        inputs[:, place] = column
     return inputs
 
 
-def by_level(cells: Groups, qos: Levels, wish_bps: Floats, room_bps: PerGroup) -> Floats:
+def by_level(slot: Slot) -> None:
     """Levels 1 to 3 take from the room in that order, and the rows of a level share equally."""
-    rate_bps = np.zeros_like(wish_bps)
-    for level in range(1, allocator.HOLD):
-        wanted_bps = wish_bps * (qos == level)
-        if np.count_nonzero(wanted_bps):
-            rate_bps += allocator.equally(cells, wanted_bps, room_bps)
-            room_bps = room_bps - cells.total(wanted_bps)
-    return rate_bps
-
-
-def _max_median_min(cells: Groups, column: Floats) -> tuple[Floats, Floats, Floats]:
-    """For each row, these three over the rows of its cell."""
-    ascending = column[np.lexsort((column, cells.index))]
-    first, size = cells.index.searchsorted(cells.index), cells.spread(cells.sizes)
-    median = (ascending[first + (size - 1) // 2] + ascending[first + size // 2]) / 2
-    return ascending[first + size - 1], median, ascending[first]
+    room_bps = min(available_bps(slot), slot.free_bps) - slot.forced_bps
+    for level in range(1, HOLD):
+        rows = [row for row in slot.rows if row.qos == level]
+        wanted_bps = wished_bps(rows)
+        equally(rows, room_bps)
+        room_bps -= wanted_bps

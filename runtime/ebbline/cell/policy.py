@@ -3,20 +3,19 @@
 from hashlib import sha256
 from typing import Any
 
-import numpy as np
 from pydantic_core import SchemaValidator, ValidationError
 from pydantic_core import core_schema as schema
 
-from ebbline.cell.batch import make_batch
 from ebbline.cell.core import CellPolicy, plan
-from ebbline.cell.groups import Groups, OneGroup
 from ebbline.cell.headroom import Headroom
-from ebbline.cell.history import History, observe
+from ebbline.cell.history import NO_HISTORY, observe
 from ebbline.cell.model import Model
 from ebbline.cell.paper import Paper
 from ebbline.cell.pricing import Pricing
 from ebbline.cell.rules import RULES
+from ebbline.cell.slot import new_link, new_row, new_slot
 from ebbline.errors import PolicyError
+from ebbline.faults import fault_lines
 from ebbline.files import BUNDLED, StrPath, read_policy
 
 __all__ = ["CellPolicy", "load_policy", "parse_policy"]
@@ -64,10 +63,7 @@ def parse_policy(data: bytes, name: str) -> CellPolicy:
     try:
         info = _INFO.validate_json(model.info_json)
     except ValidationError as error:
-        fault = error.errors()[0]
-        raise PolicyError(
-            f"{name} has bad metadata: {'.'.join(map(str, fault['loc']))}: {fault['msg']}"
-        ) from None
+        raise PolicyError(fault_lines(f"{name} has bad metadata", error)[0]) from None
     design = DESIGNS[info["design"]]
     if (info["acts_per"], info["features"], model.outputs) != design.interface:
         raise PolicyError(
@@ -84,7 +80,10 @@ def parse_policy(data: bytes, name: str) -> CellPolicy:
 
 def _warm(policy: CellPolicy) -> None:
     """Plan one cell and then two, which also shows a model whose batch size is frozen."""
-    columns = np.array([[7e6, 2e6, 3e7], [60.0, 90.0, 600.0], [4e6, 4e6, 4e6]])
-    for cells, one in ((OneGroup(3), 1.0), (Groups(np.array([1, 2])), np.ones(2))):
-        batch = make_batch(cells, one, one, 4e7 * one, 3e7 * one, np.arange(3), columns)
-        plan(batch, observe(History.blank(batch), batch, 2e7 * one, 0.0, 0.0), policy)
+    slots = []
+    for count in (3, 1, 2):
+        rows = [new_row(ue, new_link(ue, 4e6), 7e6, 60.0 * (ue + 1)) for ue in range(count)]
+        slots.append(slot := new_slot(1.0, 1.0, 4e7, 3e7, rows))
+        slot.history = observe(NO_HISTORY, slot, 2e7, 0.0, 0.0)
+    plan(slots[:1], policy)
+    plan(slots[1:], policy)

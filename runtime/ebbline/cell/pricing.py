@@ -7,38 +7,22 @@ as the cell stays within the headroom at which the two are equal. The network gi
 log-odds of its cost, in which small prices are as sharp as large ones: Q = −sigmoid(output).
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
-
 import numpy as np
-from numpy.typing import NDArray
 
-from ebbline.cell import allocator
-from ebbline.cell.batch import Batch
+from ebbline.cell.allocator import serve
 from ebbline.cell.core import CellPolicy
-from ebbline.cell.features import CELL, ROW, Inputs, features, outlook
-from ebbline.cell.groups import Groups, PerGroup
-from ebbline.cell.guard import Duty
-from ebbline.cell.history import History
-from ebbline.cell.state import Floats, Ints, Levels
+from ebbline.cell.features import CELL, ROW, Inputs, centre_bps, features, scale_bps
+from ebbline.cell.model import Interface, Network
+from ebbline.cell.slot import Row, Slot, sort
 
 HEADROOMS = (-9, -7, -5.5, -4, -2.8, -1.8, -1, -0.4, 0.2, 0.8, 1.5, 2.3, 3.4, 5, 9, 20)
 """The send actions, in swings above the background's centre. They lie closest where most backgrounds fall."""
-_FALLING = np.array(HEADROOMS[::-1], np.float64)
+_HEADROOMS = np.array(HEADROOMS, np.float64)
 
-STILL, SLIGHT = 1e-3, 0.015
+STILL = 1e-3
+SLIGHT = 0.015
 """Shares of the target. A background that has moved by less than the first, or stays under the second, is as good
 as known: it needs no headroom, and laxity is then the best order."""
-
-Network = Callable[[dict[str, NDArray[Any]]], list[NDArray[np.float32]]]
-
-
-class Interface(NamedTuple):
-    """How a kind of policy talks to its model. A policy file must match all three."""
-
-    acts_per: str
-    features: dict[str, list[str]]
-    outputs: list[str]
 
 
 class Pricing(CellPolicy):
@@ -47,40 +31,68 @@ class Pricing(CellPolicy):
     def __init__(self, network: Network) -> None:
         self._network = network
 
-    def propose(
-        self, batch: Batch, history: History, duty: Duty, most_bps: PerGroup
-    ) -> tuple[Floats, Levels]:
-        # No plan counts on a background lower than any that has been seen of late.
-        left_bps = most_bps - duty.free_bps + batch.target_bps - 2.0 * history.spill
-        ceiling_bps = batch.cells.least(left_bps - history.trough, most_bps)
-        rate_bps, qos = np.zeros(len(batch.bits)), np.zeros(len(batch.bits), np.uint8)
-        rows = self.bidders(duty.spare_bps * batch.cells.spread(ceiling_bps > 0))
-        if not len(rows):
-            return rate_bps, qos
+    def propose(self, slots: list[Slot]) -> None:
+        """The network is asked only about rows whose plan its answer could change."""
+        slots, bidders = _bidders(slots)
+        if slots:
+            allocate(slots, bidders, *self._network(features(slots, bidders)))
 
-        cells, frame = batch.cells.of(rows), outlook(batch, history)
-        cell, row = features(batch, history, duty, frame)
-        rank, headroom = self.bids(cells, cell, row.take(rows, 0))
-        scale_bps = frame.scale_bps
-        quiet = (history.peak - history.trough <= STILL * batch.target_bps) | (
-            history.peak <= SLIGHT * batch.target_bps
-        )
-        if cells.any(quiet):
-            rank = np.where(cells.spread(quiet), duty.start_s[rows], rank)
-            scale_bps = scale_bps * (1 - quiet)
-        room_bps = cells.spread(left_bps - frame.centre_bps) - headroom * cells.spread(scale_bps)
-        room_bps = np.minimum(room_bps, cells.spread(ceiling_bps))
-        rate_bps[rows], qos[rows] = allocator.in_order(
-            cells, cells.order(rank), duty.spare_bps[rows], room_bps
-        )
-        return rate_bps, qos
 
-    def bidders(self, open_bps: Floats) -> Ints:
-        """The rows to ask the network about: no answer could change the plan for the rest."""
-        return open_bps.nonzero()[0]
+def _bidders(slots: list[Slot]) -> tuple[list[Slot], list[list[Row]]]:
+    open_slots, bidders = [], []
+    for slot in slots:
+        if _ceiling_bps(slot) > 0 and (rows := [row for row in slot.rows if row.wish_bps > 0]):
+            open_slots.append(slot)
+            bidders.append(rows)
+    return open_slots, bidders
 
-    def bids(self, cells: Groups, cell: Inputs, row: Inputs) -> tuple[Floats, Floats]:
-        """How cheap it is for each row to wait, and the headroom at which sending costs as much."""
-        send, hold = self._network({"cell": cell, "row": row, "index": cells.index})
-        price = hold.ravel().astype(np.float64)
-        return -price, cells.interpolate(price, send[:, ::-1], _FALLING)
+
+def allocate(slots: list[Slot], bidders: list[list[Row]], send: Inputs, hold: Inputs) -> None:
+    """Serve each slot's bidders by the network's outputs. Each row is left with its `headroom`."""
+    line = 0
+    for place, slot in enumerate(slots):
+        rows = bidders[place]
+        for row in rows:
+            price = float(hold[line, 0])
+            row.rank, row.headroom = -price, _headroom(send[place], price)
+            line += 1
+        _by_price(slot, rows.copy())
+
+
+def _headroom(send: Inputs, price: float) -> float:
+    """Where sending costs `price`. The cost of sending falls as the headroom grows, in a line between actions."""
+    if price >= send[0]:
+        return float(_HEADROOMS[0])
+    for action in range(1, len(send)):
+        if price >= send[action]:
+            above, below = float(send[action - 1]), float(send[action])
+            least, most = float(_HEADROOMS[action - 1]), float(_HEADROOMS[action])
+            return least + (most - least) * (above - price) / (above - below)
+    return float(_HEADROOMS[len(send) - 1])
+
+
+def _by_price(slot: Slot, rows: list[Row]) -> None:
+    history, scale = slot.history, scale_bps(slot)
+    if history.peak - history.trough <= STILL * slot.target_bps or history.peak <= SLIGHT * slot.target_bps:
+        scale = 0.0
+        for row in rows:
+            row.rank = row.wait_s
+    sort(rows)
+    room_bps, ceiling_bps = _left_bps(slot) - centre_bps(slot), _ceiling_bps(slot)
+    ahead_bps = 0.0
+    for row in rows:
+        wish_bps = row.wish_bps
+        serve(row, ahead_bps, min(room_bps - row.headroom * scale, ceiling_bps))
+        ahead_bps += wish_bps
+
+
+def _left_bps(slot: Slot) -> float:
+    """What the floors leave of the target, for the background and the bidders."""
+    history = slot.history
+    return slot.target_bps - slot.forced_bps - 2.0 * history.spill
+
+
+def _ceiling_bps(slot: Slot) -> float:
+    """No plan counts on a background lower than any that has been seen of late."""
+    history = slot.history
+    return min(_left_bps(slot) - history.trough, slot.free_bps - slot.forced_bps)

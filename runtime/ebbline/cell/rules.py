@@ -1,22 +1,29 @@
 """Policies that need no model: the fallback, and the baselines that a model has to beat."""
 
+from abc import abstractmethod
 from hashlib import sha256
+from math import ceil
 
-import numpy as np
-
-from ebbline.cell import allocator
-from ebbline.cell.batch import Batch
+from ebbline.cell.allocator import equally, in_order, in_proportion, wished_bps
 from ebbline.cell.core import CellPolicy
-from ebbline.cell.groups import PerGroup
-from ebbline.cell.guard import Duty
-from ebbline.cell.history import History
-from ebbline.cell.state import Floats, Levels
+from ebbline.cell.slot import Slot
 
 
 class Rule(CellPolicy):
+    """A policy that takes one cell at a time."""
+
     def __init__(self) -> None:
         self.sha256 = sha256(self.name.encode()).hexdigest()
         self.info = {"kind": "cell", "method": f"rule: {self.name}"}
+
+    def propose(self, slots: list[Slot]) -> None:
+        for slot in slots:
+            if slot.rows:
+                self.share(slot)
+
+    @abstractmethod
+    def share(self, slot: Slot) -> None:
+        """`propose`, for one slot that has rows."""
 
 
 class NoControl(Rule):
@@ -24,13 +31,9 @@ class NoControl(Rule):
 
     name = "none"
 
-    def propose(
-        self, batch: Batch, history: History, duty: Duty, most_bps: PerGroup
-    ) -> tuple[Floats, Levels]:
-        rate_bps = duty.spare_bps
-        if self.guarded:
-            rate_bps = allocator.in_proportion(batch.cells, rate_bps, most_bps)
-        return rate_bps, np.ones(len(rate_bps), np.uint8)
+    def share(self, slot: Slot) -> None:
+        in_proportion(slot.rows, slot.free_bps - slot.forced_bps if self.guarded else wished_bps(slot.rows))
+        _one_level(slot)
 
 
 class Mdop(Rule):
@@ -38,12 +41,9 @@ class Mdop(Rule):
 
     name = "mdop"
 
-    def propose(
-        self, batch: Batch, history: History, duty: Duty, most_bps: PerGroup
-    ) -> tuple[Floats, Levels]:
-        room_bps = batch.target_bps - history.last - batch.cells.total(duty.must_bps)
-        rate_bps = allocator.equally(batch.cells, duty.spare_bps, batch.cells.least(room_bps, most_bps))
-        return rate_bps, np.ones(len(rate_bps), np.uint8)
+    def share(self, slot: Slot) -> None:
+        equally(slot.rows, min(slot.target_bps - slot.history.last, slot.free_bps) - slot.forced_bps)
+        _one_level(slot)
 
 
 class Laxity(Rule):
@@ -51,26 +51,33 @@ class Laxity(Rule):
 
     name = "laxity"
 
-    def room_bps(self, batch: Batch, history: History) -> PerGroup:
-        return batch.target_bps - history.last
+    def room_bps(self, slot: Slot) -> float:
+        return slot.target_bps - slot.history.last
 
-    def propose(
-        self, batch: Batch, history: History, duty: Duty, most_bps: PerGroup
-    ) -> tuple[Floats, Levels]:
-        cells = batch.cells
-        laxity_s, needed_bps = duty.start_s, np.zeros_like(duty.spare_bps)
-        if not self.guarded:  # the guard's view is stricter than this one, which takes each row alone
-            slot_s = cells.spread(batch.slot_s)
-            laxity_s = np.maximum(batch.deadline_s - batch.bits / np.maximum(batch.link_bps, 1.0), 0.0)
-            needed_bps = np.ceil((batch.bits - batch.link_bps * (batch.deadline_s - slot_s)) / slot_s)
-            needed_bps = needed_bps.clip(0.0, duty.spare_bps)
-        room_bps = self.room_bps(batch, history) - cells.total(duty.must_bps + needed_bps)
-        room_bps = cells.spread(cells.least(room_bps, most_bps))
-        rate_bps, qos = allocator.in_order(
-            cells, cells.order(laxity_s), duty.spare_bps - needed_bps, room_bps
-        )
-        qos[needed_bps > 0.0] = allocator.FORCED
-        return rate_bps + needed_bps, qos
+    def share(self, slot: Slot) -> None:
+        by_laxity(slot, self.room_bps(slot), self.guarded)
+
+
+def by_laxity(slot: Slot, room_bps: float, guarded: bool) -> None:
+    """Fill `room_bps`, floors included, by least laxity. Without the guard, each row is taken alone."""
+    needed_bps = 0.0
+    for row in slot.rows:
+        if guarded:
+            row.rank = row.wait_s
+            continue
+        row.rank = max(row.deadline_s - row.bits / max(row.link.bps, 1.0), 0.0)
+        behind_bits = row.bits - row.link.bps * (row.deadline_s - slot.slot_s)
+        if behind_bits > 0:
+            extra_bps = min(ceil(behind_bits / slot.slot_s), row.wish_bps)
+            row.grant(extra_bps)
+            row.floor_bps += extra_bps
+            needed_bps += extra_bps
+    in_order(slot.rows, min(room_bps - needed_bps, slot.free_bps) - slot.forced_bps)
+
+
+def _one_level(slot: Slot) -> None:
+    for row in slot.rows:
+        row.qos = 1
 
 
 RULES: dict[str, type[Rule]] = {rule.name: rule for rule in (Laxity, Mdop, NoControl)}

@@ -1,19 +1,15 @@
 """What a cell tells the controller each slot, and what it gets back."""
 
-import math
-import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from hashlib import blake2b
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ebbline import checks
-from ebbline.errors import LimitError, StateError
-from ebbline.limits import MAX_ROWS
+from ebbline.cell.columns import numbers, ue_names
+from ebbline.checks import name, number
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -70,11 +66,6 @@ class CellState:
     load_window_s: float | None
     load_age_s: float | None
 
-    if TYPE_CHECKING:  # the state as the core reads it; not fields
-        _limits: tuple[float, float, float, float]
-        _ids: Ints
-        _columns: Floats
-
     def __init__(
         self,
         *,
@@ -92,40 +83,29 @@ class CellState:
         load_window_s: float | None = None,
         load_age_s: float | None = None,
     ) -> None:
-        ue, ids = _ues(ue)
-        columns = _columns((remaining_bytes, deadline_s, link_bps), len(ids))
-        # argmin and argmax stop at a NaN, and on short columns cost a third of what min and max do.
-        plain = (
-            not len(ids) or 0 <= columns.item(columns.argmin()) <= columns.item(columns.argmax()) <= LARGEST
-        )
-        number = checks.number
-        time_s, slot_s = number("time_s", time_s), number("slot_s", slot_s, MIN_SLOT_S)
-        capacity_bps, target_bps = number("capacity_bps", capacity_bps), number("target_bps", target_bps)
+        ue = ue_names(ue)
         fields = {
-            "cell": checks.name("cell", cell),
-            "time_s": time_s,
-            "slot_s": slot_s,
-            "capacity_bps": capacity_bps,
-            "target_bps": target_bps,
+            "cell": name("cell", cell),
+            "time_s": number("time_s", time_s),
+            "slot_s": number("slot_s", slot_s, MIN_SLOT_S),
+            "capacity_bps": number("capacity_bps", capacity_bps),
+            "target_bps": number("target_bps", target_bps),
             "load_bps": number("load_bps", load_bps),
             "ue": ue,
-            "remaining_bytes": columns[0],
-            "deadline_s": columns[1],
-            "link_bps": columns[2],
+            "remaining_bytes": numbers("remaining_bytes", remaining_bytes, len(ue), negative=False),
+            "deadline_s": numbers("deadline_s", deadline_s, len(ue), negative=True),
+            "link_bps": numbers("link_bps", link_bps, len(ue), negative=False),
             "managed_bps": None if managed_bps is None else number("managed_bps", managed_bps),
             "load_window_s": None
             if load_window_s is None
             else number("load_window_s", load_window_s, MIN_SLOT_S),
             "load_age_s": None if load_age_s is None else number("load_age_s", load_age_s),
-            "_limits": (time_s, min(slot_s, LARGEST), min(capacity_bps, LARGEST), target_bps),
-            "_ids": ids,
-            "_columns": columns if plain else _bounded(columns),
         }
         object.__setattr__(self, "__dict__", fields)  # quicker than a frozen dataclass's way, field by field
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is made as any other state, so that its columns cannot be written to either."""
-        return partial(CellState, **{name: getattr(self, name) for name in self.__dataclass_fields__}), ()
+        return partial(CellState, **{key: getattr(self, key) for key in self.__dataclass_fields__}), ()
 
 
 @dataclass(slots=True, eq=False)
@@ -138,6 +118,8 @@ class CellPlan:
         rate_bps: The rate to enforce.
         at_risk: The rows that will be late even so.
         source: `policy`, or `fallback` when the least-laxity rule had to answer.
+        background_bps: The load that no plan asked for, as this state showed it. None for a state that is older
+            than the last, or a first one whose load cannot be split; and over the wire.
     """
 
     ue: Ues
@@ -145,72 +127,4 @@ class CellPlan:
     rate_bps: Floats
     at_risk: Flags
     source: str
-
-
-def _length(field: str, column: Any) -> int:
-    if isinstance(column, np.ndarray):
-        if column.ndim != 1:
-            raise StateError(f"{field} has shape {column.shape}; it must be one value for each row")
-    elif type(column) is not list and (
-        isinstance(column, str | bytes | bytearray | dict | set) or not hasattr(column, "__len__")
-    ):
-        raise StateError(f"{field} is {checks.shown(column)}; it must be a list or an array")
-    if len(column) > MAX_ROWS:
-        raise LimitError(f"{field} has {len(column):,} rows; the limit is {MAX_ROWS:,}")
-    return len(column)
-
-
-def _columns(given: tuple[Any, Any, Any], rows: int) -> Floats:
-    """The three columns as one array that cannot be written to."""
-    parts = []
-    for field, column in zip(COLUMNS, given, strict=True):
-        if _length(field, column) != rows:
-            raise StateError(
-                f"{field} has {len(column):,} rows but ue has {rows:,}; columns must be of one length"
-            )
-        if isinstance(column, np.ndarray) and column.dtype.kind in "fiu":
-            parts.append(column.astype(np.float64, copy=False).tobytes())
-            continue
-        try:  # quicker than NumPy, which would also take "7" and None
-            parts.append(struct.pack(f"{rows}d", *column))
-        except (struct.error, OverflowError, TypeError):
-            numbers = (checks.number(f"{field}[{row}]", value, -math.inf) for row, value in enumerate(column))
-            parts.append(struct.pack(f"{rows}d", *numbers))
-    return np.ndarray((3, rows), np.float64, b"".join(parts))
-
-
-def _bounded(columns: Floats) -> Floats:
-    """The columns within ±`LARGEST`, or the error for the first value that cannot be right."""
-    wrong = ~np.isfinite(columns)
-    wrong[::2] |= columns[::2] < 0
-    if wrong.any():
-        column, row = np.argwhere(wrong)[0]
-        checks.number(f"{COLUMNS[column]}[{row}]", float(columns[column, row]))
-    return columns.clip(-LARGEST, LARGEST)
-
-
-def _ues(column: Any) -> tuple[Ues, Ints]:
-    """The UEs' names, and an integer for each that is the same in every slot and every process."""
-    _length("ue", column)
-    if isinstance(column, np.ndarray):
-        if column.dtype.kind == "i":
-            ids = column.astype(np.int64)
-            ids.setflags(write=False)
-            return ids, ids
-        column = column.tolist()
-    try:
-        return list(column), np.frombuffer(struct.pack(f"{len(column)}q", *column), np.int64)
-    except (struct.error, TypeError):
-        pass
-    try:
-        return list(column), np.fromiter(map(_ue_id, column), np.int64, len(column))
-    except TypeError:  # the cache's, for a value that it cannot hash
-        raise StateError(f"ue is {checks.shown(column)}; each must be text or a 64-bit integer") from None
-
-
-@lru_cache(maxsize=2**15, typed=True)
-def _ue_id(value: object) -> int:
-    name = checks.name("ue", value)
-    if isinstance(name, int) and name < 2**63:
-        return name
-    return int.from_bytes(blake2b(ascii(name).encode(), digest_size=8).digest(), signed=True)
+    background_bps: float | None = None

@@ -50,7 +50,7 @@ class Recorder(Observer):
             if isinstance(decision, CellPlan):
                 assert isinstance(state, CellState)
                 reply = messages.plan_reply(request, decision)
-                entry["background_bps"] = snapshots.background_bps(self._deciders, state)
+                entry["background_bps"] = decision.background_bps
             else:
                 reply = messages.action_reply(request, decision)
             payloads.append(self._encode(reply | request | entry))

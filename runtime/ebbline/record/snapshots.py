@@ -10,10 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ebbline.cell import memory as cell_memory
 from ebbline.cell.controller import CellController
 from ebbline.cell.core import CellPolicy
-from ebbline.cell.history import History
 from ebbline.cell.state import CellState
 from ebbline.handset import memory as handset_memory
 from ebbline.handset.agent import HandsetAgent
@@ -25,9 +23,6 @@ Snapshot = Any
 Name = str | int | None
 
 _CLASSES: dict[str, Any] = {
-    "cell": cell_memory.Remembered,
-    "slot": cell_memory.Slot,
-    "history": History,
     "device": handset_memory.Memory,
     "link": handset_memory.Link,
 }
@@ -42,20 +37,11 @@ def subject(state: State) -> tuple[str, Name]:
 def take(deciders: Deciders, state: State) -> Snapshot:
     """A copy of the memory that `state` will be decided with, or None if there is none."""
     if isinstance(state, CellState):
-        return deciders.controller._memory.snapshot(state.cell)
+        return deciders.controller.snapshot(state.cell)
     if state.device is None or (memory := copy(deciders.agent._memories.get(state.device))) is None:
         return None
     memory.cellular, memory.wifi = copy(memory.cellular), copy(memory.wifi)
     return memory
-
-
-def background_bps(deciders: Deciders, state: CellState) -> float | None:
-    """The background that `state` showed, or None if it was too old or its load cannot be split."""
-    newest = deciders.controller._memory.newest(state.cell)
-    if newest is None or newest.time_s != state.time_s:
-        return None
-    unsplit = newest.history.slots == 1 and len(state.ue) and state.managed_bps is None
-    return None if unsplit else float(newest.history.last)
 
 
 def decider_with(policy: CellPolicy | HandsetPolicy, snapshots: dict[Any, Snapshot]) -> Any:
@@ -66,9 +52,8 @@ def decider_with(policy: CellPolicy | HandsetPolicy, snapshots: dict[Any, Snapsh
         agent._memories.update(known)
         return agent
     controller = CellController(policy)
-    controller._complained_s = np.inf  # its failures are counted, not logged as the live policy's
     for name, cell in known.items():
-        controller._memory.remember(name, cell)
+        controller.restore(name, cell)
     return controller
 
 
@@ -87,7 +72,7 @@ def thaw(value: Any) -> Snapshot:
     """The snapshot that was frozen. Raises `ValueError` if this version's memory has another shape."""
     if isinstance(value, list):
         return tuple(thaw(item) for item in value)
-    if not isinstance(value, dict):
+    if not isinstance(value, dict) or value.get("is", "cell") == "cell":
         return value
     if "shape" in value:
         return np.frombuffer(value["of"], value["is"]).reshape(value["shape"])

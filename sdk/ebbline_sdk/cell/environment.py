@@ -5,7 +5,6 @@ order, and what is left to decide is how much room to use now. That is the actio
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, get_args
 
@@ -13,17 +12,15 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from ebbline.cell.batch import Batch
-from ebbline.cell.core import CellPolicy
-from ebbline.cell.groups import OneGroup, PerGroup
-from ebbline.cell.history import History
+from ebbline.cell.core import CellPolicy, plan
 from ebbline.cell.rules import Laxity
+from ebbline.cell.slot import Slot
 from ebbline.checks import shown
 from ebbline.files import StrPath
 from ebbline_sdk.cell.episodes import Episode, Part, episodes
-from ebbline_sdk.cell.harness import InCore
+from ebbline_sdk.cell.figures import excess_bytes
 from ebbline_sdk.cell.scenario import CellScenario
-from ebbline_sdk.cell.simulator import Queues
+from ebbline_sdk.cell.simulator import Queue
 from ebbline_sdk.comparison import EvaluationError
 from ebbline_sdk.deciders import blaming
 from ebbline_sdk.scenario import load_scenario
@@ -34,23 +31,20 @@ Observation = NDArray[np.float32]
 HEADROOMS = np.array([0.0, 0.5, 1.0, 1.5, 2.0, 3.0, -1.0])
 """For each action, the room is target − last background − this many swings. Action 0 is the laxity rule."""
 
-HORIZONS = np.array([2.0, 8.0, 32.0, 128.0])
+HORIZONS = (2, 8, 32, 128)
 """The backlog is told apart by whether it is due within this many slots."""
 
 _LEVELS = ("last", "mean", "slow", "slower", "swing", "offered")
 _LARGEST = 10.0
 
 
-def observations(batch: Batch, history: History) -> Observation:
-    """(cells, 10): `_LEVELS`, then the pace that clears what is due within each horizon, over the target."""
-    cells = batch.cells
-    due = batch.deadline_s <= HORIZONS[:, None] * cells.spread(batch.slot_s)
-    paces = [
-        cells.total(batch.bits * own) / (slots * batch.slot_s)
-        for own, slots in zip(due, HORIZONS, strict=True)
-    ]
-    rates = np.array([*(getattr(history, level) for level in _LEVELS), *paces]).reshape(-1, cells.count)
-    seen: Observation = (rates / np.maximum(batch.target_bps, 1.0)).T.clip(0, _LARGEST).astype(np.float32)
+def observation(slot: Slot) -> Observation:
+    """`_LEVELS`, then the pace that clears what is due within each horizon, all over the target."""
+    rates = [getattr(slot.history, level) for level in _LEVELS]
+    for slots in HORIZONS:
+        span_s = slots * slot.slot_s
+        rates.append(sum(row.bits for row in slot.rows if row.deadline_s <= span_s) / span_s)
+    seen: Observation = (np.array(rates) / max(slot.target_bps, 1.0)).clip(0, _LARGEST).astype(np.float32)
     return seen
 
 
@@ -63,10 +57,10 @@ class _Agent(Laxity):
         super().__init__()
         self._act = act
 
-    def room_bps(self, batch: Batch, history: History) -> PerGroup:
-        headrooms = [_headroom(self._act(observation)) for observation in observations(batch, history)]
-        headroom = headrooms[0] if isinstance(batch.cells, OneGroup) else np.array(headrooms)
-        return batch.target_bps - history.last - headroom * history.swing
+    def room_bps(self, slot: Slot) -> float:
+        return (
+            slot.target_bps - slot.history.last - _headroom(self._act(observation(slot))) * slot.history.swing
+        )
 
 
 class CellEnv(gymnasium.Env[Observation, np.int64]):
@@ -103,19 +97,23 @@ class CellEnv(gymnasium.Env[Observation, np.int64]):
             self._waiting = [
                 self._drawn.each[place] for place in self.np_random.permutation(len(self._drawn.each))
             ]
-        self.queues = Queues(replace(self._drawn, each=[self._waiting.pop()]))
-        self._core = InCore(self.queues)
-        return observations(self._core.batch, self._core.history)[0], {}
+        self.queue = Queue(self._drawn, self._waiting.pop())
+        return observation(self.queue.slot), {}
 
     def step(self, action: np.int64) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        queues, core, e = self.queues, self._core, self.queues.episodes
-        if queues.done:
+        queue, e = self.queue, self.queue.episodes
+        if queue.now == e.slots:
             raise gymnasium.error.ResetNeeded("the episode has ended; call reset")
         _headroom(action)  # a slot with no rows would not look at it
-        excess_bytes, late_bytes = queues.costs(core.step(_Agent(lambda _: action))).ravel().tolist()
-        reward = -(excess_bytes + e.late_weight * late_bytes) / (e.target_bps * e.slot_s / 8)
-        info = {"excess_bytes": excess_bytes, "late_bytes": late_bytes}
-        return observations(core.batch, core.history)[0], reward, False, queues.done, info
+        plan([queue.slot], _Agent(lambda _: action))
+        queue.step()
+        now = queue.now
+        excess = float(
+            excess_bytes(queue.background_bps[now], queue.managed_bps[now], e.target_bps, e.slot_s)
+        )
+        reward = -(excess + e.late_weight * queue.last_late_bytes) / (e.target_bps * e.slot_s / 8)
+        info = {"excess_bytes": excess, "late_bytes": float(queue.last_late_bytes)}
+        return observation(queue.slot), reward, False, now == e.slots, info
 
 
 def _headroom(action: Any) -> float:

@@ -1,7 +1,7 @@
 """Episodes: everything that happens to a cell whatever the policy does, drawn from a scenario and a seed."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Any, Literal
 
@@ -45,7 +45,7 @@ class Episode:
 
 @dataclass(frozen=True)
 class Episodes:
-    """Episodes of one scenario, which a simulation runs side by side. `dataclasses.replace` varies them."""
+    """Episodes of one scenario, which share its cell and site. `dataclasses.replace` varies them."""
 
     each: Sequence[Episode]
     slot_s: float
@@ -59,12 +59,8 @@ class Episodes:
     def slots(self) -> int:
         return len(self.each[0].background_bps) - 1
 
-    @property
-    def crowd(self) -> int:
-        """About how many rows wait at once if none is sent early. A slot's time and memory go by this."""
-        loads = [episode.workload for episode in self.each]
-        waiting = sum(float(load.tolerance_s.sum()) for load in loads) / (self.slots * self.slot_s)
-        return max(round(waiting), sum(len(load.link_bps) for load in loads), len(loads))
+    def only(self, episode: Episode) -> "Episodes":
+        return replace(self, each=[episode])
 
 
 def episodes(scenario: CellScenario, part: Part = "evaluate", draws: int = 1, seed: int = 0) -> Episodes:

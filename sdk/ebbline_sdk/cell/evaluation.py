@@ -88,7 +88,7 @@ def evaluate(scenario: CellScenario, policies: Mapping[str, Any], options: Optio
             planned = loaded | rules
         if slow := ", ".join(objects) if quick else "episodes this long":
             notes.append(f"Planning is slow for {slow}; --planning asks for it.")
-    lowest = _lowest(scenario, planned, objects, own("bound"), options) if planned else {}
+    lowest = _lowest(scenario, planned, own("bound"), options) if planned else {}
     if bare := [
         name for name, policy in judged.items() if isinstance(policy, CellPolicy) and not policy.guarded
     ]:
@@ -160,12 +160,12 @@ def _bound(trials: Episodes) -> tuple[Result, str]:
 
 
 def _lowest(
-    scenario: CellScenario, policies: Mapping[str, Any], objects: list[str], bound: str, options: Options
+    scenario: CellScenario, policies: Mapping[str, Any], bound: str, options: Options
 ) -> dict[str, Lowest]:
     draws = math.ceil(PLANNING_EPISODES / len(blocks(scenario, "evaluate")))
     planner = Planner(episodes(scenario, "evaluate", draws, options.seed))
     each = tqdm(policies.items(), "planning", disable=not options.progress, leave=False)
-    lowest = {name: planner.lowest(policy, batched=name not in objects) for name, policy in each}
+    lowest = {name: planner.lowest(policy) for name, policy in each}
     return lowest | {bound: planner.bound}
 
 

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable
 from copy import copy
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-
 from ebbline.cell.core import CellPolicy, plan
-from ebbline.cell.history import History, observe
-from ebbline.cell.state import Floats, Levels
+from ebbline.compiled import warn_if_uncompiled
 from ebbline_sdk.cell.episodes import Episodes
 from ebbline_sdk.cell.figures import Outcome, joined
-from ebbline_sdk.cell.reports import ByStates, reported_bps
-from ebbline_sdk.cell.simulator import Due, Queues, Simulation
+from ebbline_sdk.cell.reports import ByStates
+from ebbline_sdk.cell.simulator import Queue
+
+_TICK_SLOTS = 100
 
 Tick = Callable[[int], object]
 """Hears how many slots have run, counting each cell's."""
@@ -26,35 +25,8 @@ def unguarded(policy: CellPolicy) -> CellPolicy:
     return bare
 
 
-class InCore:
-    """The same steps as a controller takes, on exact load reports, without making a state for each cell.
-
-    Attributes:
-        batch, history: What a policy sees of the slot about to be planned.
-        qos: The levels that the rows had in the slot that has just ended.
-    """
-
-    qos: Levels
-
-    def __init__(self, queues: Queues) -> None:
-        self._queues = queues
-        self.history = History.blank(queues.batch())
-        self._observe(np.zeros(queues.cells.count))
-
-    def step(self, policy: CellPolicy) -> Due:
-        """Run one slot as `policy` plans it."""
-        self.qos, rate_bps, _, granted_bps = plan(self.batch, self.history, policy)
-        due = self._queues.step(rate_bps, self.qos)
-        self._observe(granted_bps)
-        return due
-
-    def _observe(self, granted_bps: Floats) -> None:
-        self.batch, (load_bps, managed_bps) = self._queues.batch(), reported_bps(self._queues)
-        self.history = observe(self.history, self.batch, load_bps - managed_bps, granted_bps, managed_bps)
-
-
 def fits_core(episodes: Episodes, policy: Any) -> bool:
-    """Whether `InCore` gives what a controller at this site would."""
+    """Whether planning a queue's own slot gives what a controller at this site would."""
     site = episodes.site
     exact = site.reports_managed and not (site.lost_replies or site.load_window or site.load_every)
     return exact and isinstance(policy, CellPolicy)
@@ -66,25 +38,19 @@ def simulate(episodes: Episodes, policy: Any, tick: Tick | None = None) -> Outco
     An object without `decide_many` may be keeping one cell's history, so it meets the episodes one by one.
     """
     if not isinstance(policy, CellPolicy) and not hasattr(policy, "decide_many") and len(episodes.each) > 1:
-        return joined(episodes, [simulate(replace(episodes, each=[e]), policy, tick) for e in episodes.each])
-    simulation = Simulation(episodes)
-    driver = InCore(simulation) if fits_core(episodes, policy) else ByStates(simulation)
-    while not simulation.done:
-        driver.step(policy)
+        return joined(episodes, [simulate(episodes.only(episode), policy, tick) for episode in episodes.each])
+    warn_if_uncompiled()
+    queues = [Queue(episodes, episode) for episode in episodes.each]
+    if fits_core(episodes, policy):
+        decide: Callable[[], None] = partial(plan, [queue.slot for queue in queues], policy)
+    else:
+        decide = ByStates(episodes, queues, policy).decide
+    for first in range(0, episodes.slots, _TICK_SLOTS):
+        slots = min(_TICK_SLOTS, episodes.slots - first)
+        for _ in range(slots):
+            decide()
+            for queue in queues:
+                queue.step()
         if tick:
-            tick(len(episodes.each))
-    return simulation.outcome()
-
-
-def costs(episodes: Episodes, policy: CellPolicy, target_bps: Floats, tick: Tick | None = None) -> Floats:
-    """(2, copies, episodes): the excess and the late bytes under each of `target_bps`, in the core.
-
-    This is for searches. All the cells run side by side, and a slot of many costs little more than one's.
-    """
-    queues = Queues(episodes, target_bps)
-    core, totals = InCore(queues), np.zeros((2, target_bps.size))
-    while not queues.done:
-        totals += queues.costs(core.step(policy))
-        if tick:
-            tick(target_bps.size)
-    return totals.reshape(2, *target_bps.shape)
+            tick(slots * len(queues))
+    return joined(episodes, [queue.outcome() for queue in queues])

@@ -7,8 +7,10 @@ Targets are tried by bisection on a ladder down from the capacity. A target that
 and the rung below it was seen not to be.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ import numpy as np
 from ebbline.units import format_rate
 from ebbline_sdk.cell.bound import Hindsight
 from ebbline_sdk.cell.episodes import Episode, Episodes
-from ebbline_sdk.cell.harness import costs, fits_core, simulate
+from ebbline_sdk.cell.harness import simulate
 from ebbline_sdk.tables import Table
 
 ALLOWANCE = 0.01
@@ -28,9 +30,6 @@ STEP = 0.98
 RUNGS = 512
 """The lowest rung is a thirty-thousandth of the capacity."""
 
-_FREE_CROWD = 4_000
-"""Up to about this many rows, a slot's time goes on calls and not on rows."""
-
 Lowest = dict[str, float | None]
 """For each of `TOLERANCES`, the lowest target in bit/s, or None where not even the capacity is kept."""
 
@@ -39,85 +38,45 @@ class Planner:
     """Searches on the same few episodes for every policy. `bound` is what knowing the future allows."""
 
     def __init__(self, episodes: Episodes) -> None:
-        self._episodes = episodes
         self._variants = {
-            name: [_stretched(episode, scale, episodes) for episode in episodes.each]
+            name: replace(episodes, each=[_stretched(episode, scale, episodes) for episode in episodes.each])
             for name, scale in TOLERANCES.items()
         }
         self._allowed_bytes = ALLOWANCE * sum(episode.workload.size_bytes.sum() for episode in episodes.each)
-        self._ladder_bps = episodes.capacity_bps * STEP ** np.arange(RUNGS)
-        networks = {
-            name: [Hindsight(episode, episodes.slot_s) for episode in each]
-            for name, each in self._variants.items()
-        }
-
-        def unfitted(name: str, target_bps: float) -> float:
-            return sum(network.unfitted_bytes(target_bps) for network in networks[name])
-
-        def fits(rungs: Mapping[str, list[int]]) -> list[list[bool]]:
-            return [
-                [unfitted(name, self._ladder_bps[rung]) <= self._allowed_bytes for rung in own]
-                for name, own in rungs.items()
-            ]
-
-        # What does not fit under the target can go over it and be in time, if all fits under the capacity.
-        failing = {name: 0 if unfitted(name, episodes.capacity_bps) else RUNGS for name in TOLERANCES}
-        self._floor = _bisect(fits, failing, 1)
+        self._ladder_bps: list[float] = (episodes.capacity_bps * STEP ** np.arange(RUNGS)).tolist()
+        self._floor = {name: self._bound(trials) for name, trials in self._variants.items()}
         self.bound = self._rates(self._floor)
 
-    def lowest(self, policy: Any, *, batched: bool = True) -> Lowest:
-        """No policy keeps a target that the bound does not, so the search starts there.
+    def lowest(self, policy: Any) -> Lowest:
+        """No policy keeps a target that the bound does not, so the search starts there."""
+        return self._rates(
+            {
+                name: self._first_failed(partial(self._keeps, trials, policy), self._floor[name])
+                for name, trials in self._variants.items()
+            }
+        )
 
-        `batched` says that the policy plans many cells about as quickly as a few, so rungs are tried ahead.
-        """
-        ahead = 1
-        if batched and fits_core(self._episodes, policy):
-            ahead = int(np.clip(np.log2(_FREE_CROWD / (len(TOLERANCES) * self._episodes.crowd)), 1, 3))
-        return self._rates(_bisect(lambda rungs: self._keeps(policy, rungs), self._floor, ahead))
+    def _bound(self, trials: Episodes) -> int:
+        networks = [Hindsight(episode, trials.slot_s) for episode in trials.each]
+
+        def unfitted(target_bps: float) -> float:
+            return sum(network.unfitted_bytes(target_bps) for network in networks)
+
+        # What does not fit under the target can go over it and be in time, if all fits under the capacity.
+        if unfitted(trials.capacity_bps):
+            return 0
+        return self._first_failed(lambda target_bps: unfitted(target_bps) <= self._allowed_bytes, RUNGS)
+
+    def _keeps(self, trials: Episodes, policy: Any, target_bps: float) -> bool:
+        outcome = simulate(replace(trials, target_bps=target_bps), policy)
+        return not outcome.late_bytes.any() and bool(outcome.excess_bytes.sum() <= self._allowed_bytes)
+
+    def _first_failed(self, keeps: Callable[[float], bool], failing: int) -> int:
+        """The first rung that is not kept, given one that is known not to be."""
+        return bisect_left(self._ladder_bps, True, hi=failing, key=lambda target_bps: not keeps(target_bps))
 
     def _rates(self, failed: Mapping[str, int]) -> Lowest:
-        return {name: float(self._ladder_bps[rung - 1]) if rung else None for name, rung in failed.items()}
-
-    def _keeps(self, policy: Any, rungs: Mapping[str, list[int]]) -> list[list[bool]]:
-        e, targets = self._episodes, self._ladder_bps[list(rungs.values())]
-        if fits_core(e, policy):
-            trials = replace(e, each=[episode for name in rungs for episode in self._variants[name]])
-            found = costs(trials, policy, targets.T.repeat(len(e.each), axis=1))
-            excess, late = found.reshape(2, -1, len(rungs), len(e.each)).sum(3).transpose(0, 2, 1)
-        else:
-            outcomes = [
-                simulate(replace(e, each=self._variants[name], target_bps=target), policy)
-                for name, (target,) in zip(rungs, targets.tolist(), strict=True)
-            ]
-            excess = np.array([[outcome.excess_bytes.sum()] for outcome in outcomes])
-            late = np.array([[outcome.late_bytes.sum()] for outcome in outcomes])
-        kept: list[list[bool]] = ((late == 0) & (excess <= self._allowed_bytes)).tolist()
-        return kept
-
-
-def _bisect(
-    keeps: Callable[[Mapping[str, list[int]]], list[list[bool]]], failing: Mapping[str, int], ahead: int
-) -> dict[str, int]:
-    """For each variant, the first rung that is not kept, given one that is known not to be.
-
-    `keeps` is asked at once about every rung that the next `ahead` halvings could need.
-    """
-    kept, failed = dict.fromkeys(failing, -1), dict(failing)
-    while unsettled := [name for name in failed if failed[name] > kept[name] + 1]:
-        rungs = {name: _middles(kept[name], failed[name], ahead) for name in unsettled}
-        for name, answers in zip(unsettled, keeps(rungs), strict=True):
-            known = dict(zip(rungs[name], answers, strict=True))
-            while failed[name] > kept[name] + 1 and (rung := (kept[name] + failed[name]) // 2) in known:
-                (kept if known[rung] else failed)[name] = rung
-    return failed
-
-
-def _middles(kept: int, failed: int, halvings: int) -> list[int]:
-    """The 2^halvings − 1 rungs at which so many halvings could look. A short span repeats some."""
-    if not halvings:
-        return []
-    middle = (kept + failed) // 2
-    return [max(middle, 0), *_middles(kept, middle, halvings - 1), *_middles(middle, failed, halvings - 1)]
+        return {name: self._ladder_bps[rung - 1] if rung else None for name, rung in failed.items()}
 
 
 def planning_table(found: Mapping[str, Lowest], uncontrolled: str) -> Table:

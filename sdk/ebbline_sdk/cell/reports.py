@@ -11,31 +11,34 @@ from ebbline.cell.allocator import HOLD
 from ebbline.cell.core import CellPolicy
 from ebbline.cell.state import Floats, Levels
 from ebbline.checks import shown
-from ebbline_sdk.cell.simulator import Queues, Simulation
+from ebbline_sdk.cell.episodes import Episodes
+from ebbline_sdk.cell.scenario import Site
+from ebbline_sdk.cell.simulator import Queue
 from ebbline_sdk.comparison import EvaluationError
 
 
 class ByStates:
     """Asks a policy as a site would, with whatever lateness and loss the scenario's `[site]` describes."""
 
-    def __init__(self, simulation: Simulation) -> None:
-        self._simulation, each = simulation, simulation.episodes.each
+    def __init__(self, episodes: Episodes, queues: list[Queue], policy: Any) -> None:
+        self._site, self._queues, self._policy = episodes.site, queues, policy
         run = uuid4().hex[:8]  # a server remembers cells by name, so no two runs may share one
-        self._names = [f"simulated-{run}-{place}" for place in range(len(each))]
-        self._losses = [np.random.default_rng((episode.seed, 1)) for episode in each]
+        self._names = [f"simulated-{run}-{place}" for place in range(len(queues))]
+        self._losses = [np.random.default_rng((episode.seed, 1)) for episode in episodes.each]
         self._controller, self._local = CellController("laxity"), CellController("laxity")
 
-    def step(self, policy: Any) -> None:
-        """Run one slot as `policy` plans it."""
-        asked = states(self._simulation, self._names)
-        plans = self._answers(policy, asked)
-        if lost_share := self._simulation.episodes.site.lost_replies:
-            plans = [
-                self._local.decide(state) if rng.random() < lost_share else answer
-                for state, answer, rng in zip(asked, plans, self._losses, strict=True)
-            ]
-        rates, levels = zip(*(_read(policy, *pair) for pair in zip(asked, plans, strict=True)), strict=True)
-        self._simulation.step(np.concatenate(rates), np.concatenate(levels))
+    def decide(self) -> None:
+        """Leave the policy's plan in each queue's rows."""
+        asked = [
+            state_of(queue, name, self._site) for queue, name in zip(self._queues, self._names, strict=True)
+        ]
+        answers = self._answers(self._policy, asked)
+        for queue, state, answer, rng in zip(self._queues, asked, answers, self._losses, strict=True):
+            if self._site.lost_replies and rng.random() < self._site.lost_replies:
+                answer = self._local.decide(state)
+            rate_bps, qos = _read(self._policy, state, answer)
+            for row, rate, level in zip(queue.slot.rows, rate_bps.tolist(), qos.tolist(), strict=True):
+                row.rate_bps, row.qos = rate, level
 
     def _answers(self, policy: Any, asked: list[CellState]) -> Sequence[Any]:
         if isinstance(policy, CellPolicy):
@@ -54,46 +57,31 @@ class ByStates:
         return answers
 
 
-def reported_bps(queues: Queues) -> tuple[Floats, Floats]:
-    """Each cell's load in the slot that has just ended, and the managed part of it."""
-    capacity_bps = queues.episodes.capacity_bps
-    managed_bps = np.minimum(queues.managed_bps, capacity_bps)
-    return np.minimum(queues.background_bps + managed_bps, capacity_bps), managed_bps
-
-
-def states(simulation: Simulation, names: list[str]) -> list[CellState]:
-    """What each episode's site reports at the start of this slot."""
-    e, site, slot = simulation.episodes, simulation.episodes.site, simulation.slot
-    load_bps, managed_bps = reported_bps(simulation)
-    optional: list[dict[str, float]] = [
-        {"managed_bps": m} if site.reports_managed else {} for m in managed_bps.tolist()
-    ]
+def state_of(queue: Queue, name: str, site: Site) -> CellState:
+    """What a queue's site reports at the start of this slot."""
+    slot, (load_bps, managed_bps) = queue.slot, queue.reported_bps()
+    optional = {"managed_bps": managed_bps} if site.reports_managed else {}
     if site.load_window or site.load_every:
         window, every = (
-            max(1, round((span or 0) / e.slot_s)) for span in (site.load_window, site.load_every)
+            max(1, round((span or 0) / slot.slot_s)) for span in (site.load_window, site.load_every)
         )
-        load_bps = simulation.mean_load_bps(window, slot % every)
-        optional = [{"load_window_s": window * e.slot_s, "load_age_s": slot % every * e.slot_s}] * len(names)
-    ends = simulation.cells.sizes.cumsum().tolist()
-    ue, columns = simulation.contents.ue[simulation.rows], simulation.columns()
-    return [
-        CellState(
-            cell=name,
-            time_s=episode.start_s + slot * e.slot_s,
-            slot_s=e.slot_s,
-            capacity_bps=e.capacity_bps,
-            target_bps=e.target_bps,
-            load_bps=load,
-            ue=ue[start:end],
-            remaining_bytes=columns[0, start:end],
-            deadline_s=columns[1, start:end],
-            link_bps=columns[2, start:end],
-            **more,
-        )
-        for name, episode, load, more, start, end in zip(
-            names, e.each, load_bps.tolist(), optional, [0, *ends[:-1]], ends, strict=True
-        )
-    ]
+        age = queue.now % every
+        slots = (np.arange(1 - window, 1) + queue.now - age).clip(0)
+        load_bps = float((np.take(queue.background_bps, slots) + np.take(queue.managed_bps, slots)).mean())
+        optional = {"load_window_s": window * slot.slot_s, "load_age_s": age * slot.slot_s}
+    return CellState(
+        cell=name,
+        time_s=slot.time_s,
+        slot_s=slot.slot_s,
+        capacity_bps=slot.capacity_bps,
+        target_bps=slot.target_bps,
+        load_bps=load_bps,
+        ue=np.array([row.link.ue for row in slot.rows], np.int64),
+        remaining_bytes=[row.exact_bits / 8 for row in slot.rows],
+        deadline_s=[row.deadline_s for row in slot.rows],
+        link_bps=[row.link.bps for row in slot.rows],
+        **optional,
+    )
 
 
 def _read(policy: Any, state: CellState, answer: Any) -> tuple[Floats, Levels]:

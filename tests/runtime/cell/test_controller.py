@@ -2,8 +2,8 @@ import dataclasses
 import pickle
 import subprocess
 import sys
-from contextlib import nullcontext
 
+import msgpack
 import numpy as np
 import pytest
 
@@ -27,8 +27,7 @@ def warmed(state, policy=None):
 
 
 @pytest.mark.parametrize("policy", [None, "laxity", "mdop"])
-def test_many_at_once_equal_each_in_turn(random_state, policy, monkeypatch):
-    monkeypatch.setattr("ebbline.cell.controller.suppress", nullcontext)  # a batch that fails is not redone
+def test_many_at_once_equal_each_in_turn(random_state, policy, caplog):
     rng, together, apart = np.random.default_rng(2), CellController(policy), CellController(policy)
     for slot in range(12):
         states = [
@@ -42,6 +41,7 @@ def test_many_at_once_equal_each_in_turn(random_state, policy, monkeypatch):
         ]
         for plan, s in zip(together.decide_many(states), states, strict=True):
             assert same(plan, apart.decide(s))
+    assert "model failed" not in caplog.text
 
 
 def test_the_order_of_rows_changes_nothing(random_state):
@@ -91,6 +91,25 @@ def test_a_reload_keeps_the_history(state):
         reloaded.reload("no-such-file.onnx")
     s = state(ROWS, time_s=1004, load_bps=15e6)
     assert same(kept.decide(s), reloaded.decide(s))
+
+
+def test_a_snapshot_carries_a_cell_to_another_controller(state):
+    kept, moved = warmed(state), CellController()
+    moved.restore("a", msgpack.unpackb(msgpack.packb(kept.snapshot("a"))))
+    for time_s in (1003, 1004):
+        s = state(
+            [(ue, size - 1e5, due - 1, link) for ue, size, due, link in ROWS], time_s=time_s, load_bps=15e6
+        )
+        assert same(kept.decide(s), moved.decide(s))
+    assert not same(kept.decide(s), CellController().decide(s))
+    moved.restore("a", None)
+    assert moved.snapshot("a") is None
+
+
+@pytest.mark.parametrize("snapshot", [{}, 7, {"format": 99}, {"is": "cell", "of": {}}])
+def test_what_is_no_snapshot_is_refused(snapshot):
+    with pytest.raises(ValueError, match="no cell's memory"):
+        CellController("laxity").restore("a", snapshot)
 
 
 def test_a_lone_state_is_not_many(state):
@@ -194,7 +213,7 @@ def test_a_failing_model_gives_way_to_the_rule(state, caplog):
         ({"link_bps": [1.0]}, "link_bps has 1 rows but ue has 2"),
         ({"link_bps": np.ones((2, 1))}, "link_bps has shape"),
         ({"ue": [1, 2.5]}, "ue is 2.5"),
-        ({"ue": ["a", [2]]}, "each must be text or a 64-bit integer"),
+        ({"ue": ["a", [2]]}, r"ue is \[2\]; it must be text or a 64-bit integer"),
         ({"ue": "ab"}, "ue is 'ab'; it must be a list"),
         ({"ue": [0] * 100_001}, "ue has 100,001 rows; the limit is 100,000"),
     ],

@@ -40,7 +40,7 @@ def test_rewards_add_up_to_the_cost_that_evaluation_finds(env):
         assert not terminated
     assert len(rewards) == 60 and late_bytes > 0
 
-    agent, episodes = env.unwrapped.policy(act), env.unwrapped.queues.episodes
+    agent, episodes = env.unwrapped.policy(act), env.unwrapped.queue.episodes
     for policy in (agent, CellController(agent)):
         assert simulate(episodes, policy).cost_bytes == pytest.approx(
             -sum(rewards) * 20e6 * 120 / 8, rel=1e-6
@@ -51,7 +51,7 @@ def test_rewards_add_up_to_the_cost_that_evaluation_finds(env):
 
 def test_action_zero_is_the_laxity_rule(env):
     env.reset(seed=0)
-    episodes = env.unwrapped.queues.episodes
+    episodes = env.unwrapped.queue.episodes
     agent, rule = (
         simulate(episodes, env.unwrapped.policy(lambda _: 0)),
         simulate(episodes, load_policy("laxity")),
@@ -64,7 +64,7 @@ def test_a_wrong_action_is_refused_and_no_slot_passes(env, action):
     env.reset(seed=0)
     with pytest.raises(EbblineError, match="one of 0 to 6"):
         env.unwrapped.step(action)
-    assert env.unwrapped.queues.slot == 0
+    assert env.unwrapped.queue.now == 0
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_a_wrong_action_is_refused_and_no_slot_passes(env, action):
 def test_an_agent_that_fails_is_not_judged_by_a_fallback(env, site, message):
     env.reset(seed=0)
     with pytest.raises(EbblineError, match=message):
-        simulate(replace(env.unwrapped.queues.episodes, site=site), env.unwrapped.policy(lambda _: 1 / 0))
+        simulate(replace(env.unwrapped.queue.episodes, site=site), env.unwrapped.policy(lambda _: 1 / 0))
 
 
 def test_a_handset_scenario_is_refused():

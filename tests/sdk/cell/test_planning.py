@@ -51,7 +51,6 @@ def test_a_target_that_is_found_is_kept_and_the_next_is_not():
     planner = Planner(trials)
     lowest = planner.lowest(load_policy("laxity"))
     assert lowest == planner.lowest(CellController("laxity"))
-    assert lowest == planner.lowest(load_policy("laxity"), batched=False)
     for target_bps, kept in ((lowest["as given"], True), (lowest["as given"] * STEP, False)):
         outcome = simulate(replace(trials, target_bps=target_bps), load_policy("laxity"))
         assert (outcome.excess_bytes.sum() <= 0.01 * 30e6 and not outcome.late_bytes.any()) == kept

@@ -9,7 +9,7 @@ from ebbline.cell.policy import load_policy
 from ebbline_sdk import load_scenario
 from ebbline_sdk.cell.baselines import GRID, Tuned, baselines, tuned_rule
 from ebbline_sdk.cell.episodes import blocks, episodes
-from ebbline_sdk.cell.harness import costs, simulate, unguarded
+from ebbline_sdk.cell.harness import simulate, unguarded
 from ebbline_sdk.cell.scenario import Site
 
 HEAD = 'kind = "cell"\nslot = "1 s"\nduration = "10 s"\ncapacity = "10 MB/s"\ntarget = "4 MB/s"\n'
@@ -125,28 +125,22 @@ def test_the_core_and_a_controller_give_the_same_figures(day):
 
 
 @pytest.mark.parametrize("site", [Site(), Site(enforces="qos", grant_use=0.8)])
-def test_copies_side_by_side_cost_what_each_does_alone(day, site):
-    short = [replace(e, background_bps=e.background_bps[:200]) for e in day.each]
-    trials, policy = replace(day, each=short, site=site), unguarded(load_policy("mdop"))
-    targets = np.array([[8e6, 20e6], [14e6, 3e6]])
-    excess, late = costs(trials, policy, targets)
-    assert excess.all() and late.any()
-    for (copy, place), target_bps in np.ndenumerate(targets):
-        alone = simulate(replace(trials, each=[short[place]], target_bps=target_bps), policy)
-        assert (excess[copy, place], late[copy, place]) == pytest.approx(
-            (alone.excess_bytes.sum(), alone.late_bytes.sum())
-        )
+def test_episodes_side_by_side_cost_what_each_does_alone(day, site):
+    trials, policy = replace(day, site=site, target_bps=8e6), unguarded(load_policy())
+    together = simulate(trials, policy).cost_bytes
+    assert together.all()
+    assert together.tolist() == [
+        simulate(trials.only(episode), policy).cost_bytes[0] for episode in trials.each
+    ]
 
 
-def test_the_tuned_rule_is_the_cheapest_candidate(scenario, monkeypatch):
+def test_the_tuned_rule_is_the_cheapest_candidate(scenario):
     traffic = CLASS.replace("ues = 1", "ues = 3").replace('"2 s"', '"6 s"').replace("together", "spread")
     site = scenario(HEAD + TRACE + traffic, np.random.default_rng(0).uniform(0, 4, 110))
     trials = episodes(site, "train")
     each = [simulate(trials, Tuned(*candidate)).cost_bytes.sum() for candidate in GRID]
     assert min(each) < each[0]
-    for crowd in (10**6, 200):
-        monkeypatch.setattr("ebbline_sdk.cell.baselines._CROWD", crowd)
-        assert simulate(trials, tuned_rule(site)).cost_bytes.sum() == pytest.approx(min(each))
+    assert simulate(trials, tuned_rule(site)).cost_bytes.sum() == pytest.approx(min(each))
 
 
 @pytest.mark.parametrize(

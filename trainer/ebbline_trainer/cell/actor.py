@@ -1,18 +1,16 @@
 """The runtime's own policy, on a network that is still in torch."""
 
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ebbline.cell.batch import Batch
-from ebbline.cell.features import Inputs, outlook
-from ebbline.cell.groups import Groups, PerGroup
-from ebbline.cell.guard import Duty
-from ebbline.cell.history import History
-from ebbline.cell.pricing import Pricing
-from ebbline.cell.state import Floats, Ints, Levels
+from ebbline.cell.features import features
+from ebbline.cell.pricing import Pricing, allocate
+from ebbline.cell.slot import Row, Slot
+from ebbline.cell.state import Floats
 from ebbline_trainer.cell.network import QNetwork
 
 
@@ -24,35 +22,35 @@ class Greedy(Pricing):
     def _run(self, inputs: dict[str, NDArray[Any]]) -> list[NDArray[np.float32]]:
         with torch.inference_mode():
             logits = self.network(**{name: torch.from_numpy(x) for name, x in inputs.items()})
-        self.inputs = inputs
         return [values.numpy() for values in logits]
 
 
 class Explorer(Greedy):
     """Holds a few rows at random, so that rows that are always sent also learn what waiting costs.
 
-    It keeps what the learner needs of the slot that it planned last, with rows in the batch's order.
+    It keeps what the learner needs of the slot that it planned last, with the slots' rows end to end.
     """
 
     def __init__(self, network: QNetwork, epsilon: float, rng: np.random.Generator) -> None:
         super().__init__(network)
         self._epsilon, self._rng = epsilon, rng
 
-    def propose(
-        self, batch: Batch, history: History, duty: Duty, most_bps: PerGroup
-    ) -> tuple[Floats, Levels]:
-        able_bps = duty.must_bps + duty.spare_bps
-        duty.spare_bps *= self._rng.random(len(able_bps)) >= self._epsilon
-        rate_bps, qos = super().propose(batch, history, duty, most_bps)
-        self.given, self.outlook = batch.given, outlook(batch, history)
-        self.can_end = able_bps >= duty.finish_bps
-        self.marginal = (rate_bps > 0) & (rate_bps < duty.spare_bps)
-        self.on_the_edge = (duty.must_bps > 0) & (duty.must_bps < able_bps) & (rate_bps == 0)
-        return rate_bps, qos
+    def propose(self, slots: list[Slot]) -> None:
+        rows = [row for slot in slots for row in slot.rows]
+        if not rows:
+            return
+        floor_bps, wish_bps = column(rows, "floor_bps"), column(rows, "wish_bps")
+        self.can_end = floor_bps + wish_bps >= column(rows, "finish_bps")
+        for place in np.flatnonzero(self._rng.random(len(rows)) < self._epsilon).tolist():
+            rows[place].wish_bps = 0.0
+        bidders = [slot.rows for slot in slots]
+        self.inputs = features(slots, bidders)
+        allocate(slots, bidders, *self._run(self.inputs))
+        granted = column(rows, "rate_bps") > floor_bps
+        self.given, self.bid = column(rows, "given").astype(np.int64), column(rows, "headroom")
+        self.marginal = granted & (column(rows, "wish_bps") > 0)
+        self.on_the_edge = (floor_bps > 0) & (wish_bps > 0) & ~granted
 
-    def bidders(self, open_bps: Floats) -> Ints:
-        return np.arange(len(open_bps))
 
-    def bids(self, cells: Groups, cell: Inputs, row: Inputs) -> tuple[Floats, Floats]:
-        rank, self.bid = super().bids(cells, cell, row)
-        return rank, self.bid
+def column(rows: list[Row], field: str) -> Floats:
+    return np.fromiter(map(attrgetter(field), rows), float, len(rows))

@@ -17,13 +17,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ebbline.cell.features import Outlook
+from ebbline.cell.core import plan
+from ebbline.cell.features import centre_bps, scale_bps
 from ebbline.cell.pricing import HEADROOMS
 from ebbline.cell.state import Flags, Floats, Ints
 from ebbline_sdk.cell.episodes import Episodes
-from ebbline_sdk.cell.figures import Outcome
-from ebbline_sdk.cell.harness import InCore
-from ebbline_sdk.cell.simulator import Simulation
+from ebbline_sdk.cell.figures import Outcome, joined
+from ebbline_sdk.cell.simulator import Queue
 from ebbline_trainer.cell.actor import Explorer
 
 
@@ -85,34 +85,44 @@ class Record(NamedTuple):
 def collect(
     policy: Explorer, episodes: Episodes, sampling: Sampling, rng: np.random.Generator
 ) -> tuple[Transitions, Outcome]:
-    simulation, count = Simulation(episodes), len(episodes.each)
-    core = InCore(simulation)
-    slots: list[Record] = []
-    while not simulation.done:
-        rows = simulation.rows
-        core.step(policy)
-        if not len(rows):
+    queues, count = [Queue(episodes, episode) for episode in episodes.each], len(episodes.each)
+    slots = [queue.slot for queue in queues]
+    firsts = np.cumsum([0, *(len(episode.workload.ue) for episode in episodes.each)])
+    records: list[Record] = []
+    for now in range(1, episodes.slots + 1):
+        waiting = [len(slot.rows) for slot in slots]
+        plan(slots, policy)
+        frame = np.array([(centre_bps(slot), scale_bps(slot)) for slot in slots]).T
+        for queue in queues:
+            queue.step()
+        if not any(waiting):
             continue
-        content = rows[policy.given]
-        background_bps = simulation.background_bps
-        left_bps = episodes.target_bps - simulation.managed_bps
-        slots.append(
+        background_bps, managed_bps = np.array(
+            [(q.background_bps[now], q.managed_bps[now]) for q in queues]
+        ).T
+        left_bps, cell = episodes.target_bps - managed_bps, policy.inputs["index"]
+        each_given = np.split(policy.given, np.cumsum(waiting)[:-1])
+        left_bytes = [
+            np.take(queue.left_bytes, given) for queue, given in zip(queues, each_given, strict=True)
+        ]
+        records.append(
             Record(
                 cell=policy.inputs["cell"],
-                background=_as_headroom(background_bps, policy.outlook),
-                scale=policy.outlook.scale_bps / episodes.target_bps,
-                headroom=_as_headroom(left_bps, policy.outlook).clip(HEADROOMS[0], HEADROOMS[-1]),
+                background=_as_headroom(background_bps, *frame),
+                scale=frame[1] / episodes.target_bps,
+                headroom=_as_headroom(left_bps, *frame).clip(HEADROOMS[0], HEADROOMS[-1]),
                 over=background_bps > left_bps + 1e-9 * episodes.target_bps,
                 row=policy.inputs["row"],
-                place=policy.inputs["index"] + len(slots) * count,
-                content=content,
+                place=cell + len(records) * count,
+                content=policy.given + firsts[cell],
                 bid=policy.bid,
                 can_end=policy.can_end,
                 marginal=policy.marginal,
-                sent=~_among(content, simulation.rows) | policy.on_the_edge,
+                sent=(np.concatenate(left_bytes) == 0) | policy.on_the_edge,
             )
         )
-    record, outcome = Record(*map(np.concatenate, zip(*slots, strict=True))), simulation.outcome()
+    record = Record(*map(np.concatenate, zip(*records, strict=True)))
+    outcome = joined(episodes, [queue.outcome() for queue in queues])
 
     following = successors(record, sampling.displace)
     held = np.flatnonzero((following >= 0) & ~record.sent)
@@ -160,12 +170,6 @@ def transitions(record: Record, following: Ints, held: Ints, steps: int) -> Tran
     return Transitions(*(torch.from_numpy(np.asarray(column, np.float32)) for column in columns))
 
 
-def _among(content: Ints, rows: Ints) -> Flags:
-    """Whether each content is one of `rows`, which are sorted. `np.isin` would sort them again."""
-    found: Flags = np.append(rows, -1)[rows.searchsorted(content)] == content
-    return found
-
-
-def _as_headroom(level_bps: Floats, frame: Outlook) -> Floats:
-    headroom: Floats = (level_bps - frame.centre_bps) / (frame.scale_bps + 1e-9)
+def _as_headroom(level_bps: Floats, centre: Floats, scale: Floats) -> Floats:
+    headroom: Floats = (level_bps - centre) / (scale + 1e-9)
     return headroom.clip(-1e3, 1e3)

@@ -12,16 +12,17 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from ebbline.cell.allocator import HOLD
-from ebbline.cell.batch import Batch
-from ebbline.cell.history import History
+from ebbline.cell.core import plan
 from ebbline.cell.paper import INPUTS, Paper, Scaling, available_bps
 from ebbline.cell.policy import load_policy
-from ebbline.cell.state import Flags, Floats, Ints, Levels
+from ebbline.cell.slot import Slot
+from ebbline.cell.state import Flags, Floats, Ints
 from ebbline_sdk.cell.baselines import tuned_rule
 from ebbline_sdk.cell.episodes import Episodes, Part, trained_on
-from ebbline_sdk.cell.harness import InCore, simulate, unguarded
+from ebbline_sdk.cell.figures import joined
+from ebbline_sdk.cell.harness import simulate, unguarded
 from ebbline_sdk.cell.scenario import CellScenario
-from ebbline_sdk.cell.simulator import Simulation
+from ebbline_sdk.cell.simulator import Queue
 from ebbline_trainer.cell import checkpoint
 from ebbline_trainer.cell.augment import drawn
 from ebbline_trainer.cell.checkpoint import Checkpoint
@@ -98,13 +99,13 @@ class _Actor(Paper):
             self.q = self._model(torch.from_numpy(self.row)).numpy()
         return [self.q]
 
-    def choose(self, batch: Batch, history: History) -> Levels:
-        qos = super().choose(batch, history)
+    def choose(self, slots: list[Slot]) -> list[int]:
+        qos = np.array(super().choose(slots))
         exploring = self._rng.random(len(qos)) < self._epsilon
         qos[exploring] = self._rng.integers(1, HOLD + 1, np.count_nonzero(exploring))
-        self.given, self.action = batch.given, qos.astype(np.int64) - 1
-        self.excused = (qos == HOLD) & batch.cells.spread(available_bps(batch, history) == 0)
-        return qos
+        self.action = qos - 1
+        self.excused = (qos == HOLD) & [available_bps(slot) == 0 for slot in slots for _ in slot.rows]
+        return list(qos.tolist())
 
 
 def collect(
@@ -115,18 +116,25 @@ def collect(
     In the paper a UE that has finished goes on earning the cell's reward. So a content's last transition is
     paid the rest of the episode's discounted rewards: otherwise it would do best by never finishing.
     """
-    simulation, actor = Simulation(trials), _Actor(network, scaling, epsilon, rng)
+    queues, actor = (
+        [Queue(trials, episode) for episode in trials.each],
+        _Actor(network, scaling, epsilon, rng),
+    )
     actor.guarded = False
-    core = InCore(simulation)
+    firsts = np.cumsum([0, *(len(episode.workload.ue) for episode in trials.each)])
     record = []
-    while not simulation.done:
-        rows, now = simulation.rows, simulation.slot
-        core.step(actor)
-        if len(rows):
-            when = np.full(len(rows), now)
-            record.append((rows[actor.given], when, actor.row, actor.action, actor.excused, actor.q.max(1)))
+    for now in range(trials.slots):
+        plan([queue.slot for queue in queues], actor)
+        rows = [
+            first + row.given for first, queue in zip(firsts, queues, strict=False) for row in queue.slot.rows
+        ]
+        if rows:
+            record.append((rows, [now] * len(rows), actor.row, actor.action, actor.excused, actor.q.max(1)))
+        for queue in queues:
+            queue.step()
     content, slot, row, action, excused, q = map(np.concatenate, zip(*record, strict=True))
-    outcome, episode = simulation.outcome(), simulation.contents.episode[content]
+    outcome = joined(trials, [queue.outcome() for queue in queues])
+    episode = outcome.episode[content]
 
     load = (outcome.background_bps + outcome.managed_bps) / trials.target_bps
     cell_reward = reward(load, False, np.arange(trials.slots), trials.slots)

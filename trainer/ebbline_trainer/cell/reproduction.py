@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ebbline.cell.core import CellPolicy
+from ebbline.cell.core import CellPolicy, plan
 from ebbline.cell.policy import load_policy
 from ebbline_sdk.cell.charts import load_chart, queue_chart
 from ebbline_sdk.cell.episodes import Episodes
 from ebbline_sdk.cell.figures import Outcome
-from ebbline_sdk.cell.harness import InCore, unguarded
-from ebbline_sdk.cell.simulator import Queues
+from ebbline_sdk.cell.harness import unguarded
+from ebbline_sdk.cell.simulator import Queue
 from ebbline_sdk.comparison import Comparison
 from ebbline_sdk.evaluation import evaluate
 from ebbline_sdk.report import Chart, Section, Table, colours, drawing
@@ -176,15 +176,15 @@ def _curves(title: str, policy: CellPolicy) -> Chart:
 
 def _levels(title: str, trials: Episodes, policy: CellPolicy) -> Chart:
     """Each content's level and what it has left, in one episode without the guard."""
-    queues = Queues(trials)
-    core, bare = InCore(queues), unguarded(policy)
-    levels = np.full((len(queues.contents.ue), trials.slots), np.nan)
+    episode = trials.each[0]
+    queue, bare, load = Queue(trials, episode), unguarded(policy), episode.workload
+    levels = np.full((len(load.ue), trials.slots), np.nan)
     left_mb = np.zeros_like(levels)
-    while not queues.done:
-        now = queues.rows, queues.slot
-        left_mb[now] = queues.remaining_bytes / 1e6
-        core.step(bare)
-        levels[now] = core.qos
+    for now in range(trials.slots):
+        plan([queue.slot], bare)
+        for row in queue.slot.rows:
+            levels[row.given, now], left_mb[row.given, now] = row.qos, row.bits / 8e6
+        queue.step()
     caption = "Without the guard. Level 0 is overdue, and 4 gets no rate. Dotted lines are the deadlines."
     with drawing(f"{title}: each UE's QoS level", caption, rows=2, sharex=True) as chart:
         upper, lower = chart.axes
@@ -192,7 +192,7 @@ def _levels(title: str, trials: Episodes, policy: CellPolicy) -> Chart:
             apart = 0.1 * content - 0.05  # so that two UEs at one level both show
             upper.stairs(levels[content] + apart, baseline=None, color=colour, linewidth=1.5, label=name)
             lower.plot(left_mb[content], color=colour)
-            lower.axvline(queues.contents.due_s[content], color=colour, linestyle=":")
+            lower.axvline(load.tolerance_s[content], color=colour, linestyle=":")
         upper.set(ylabel="QoS level", yticks=range(5), ylim=(4.4, -0.4))
         lower.set(ylabel="left to send (MB)", xlabel="time (s)", xlim=(0, trials.slots))
         chart.legend()

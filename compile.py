@@ -1,0 +1,72 @@
+"""Compile, in place, each module that has a .pxd file beside it. Only those that have changed are built again.
+
+The .py file is the whole program, and runs as it is where there is no compiler. The .pxd only gives C types.
+This file is also the hook that an install or a wheel's build runs.
+"""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from Cython.Build import cythonize
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+from setuptools import Distribution, Extension
+from setuptools.errors import BaseError, CCompilerError
+
+ROOTS = ["runtime", "sdk"]
+
+DIRECTIVES = {
+    "language_level": 3,
+    "annotation_typing": False,  # annotations are for readers and mypy
+    "infer_types": True,
+}
+
+FLAGS = [] if sys.platform == "win32" else ["-O2", "-g0", "-w", "-ffp-contract=off", "-fno-math-errno"]
+"""Fused multiply-adds would round otherwise than Python does."""
+
+REASON = Path("runtime/ebbline/uncompiled.txt")
+
+
+def compile_modules() -> list[str]:
+    """The paths of what was made: the extension modules or, if they cannot be built, a file that says why."""
+    sources = [types.with_suffix(".py") for root in ROOTS for types in sorted(Path(root).glob("*/**/*.pxd"))]
+    extensions = cythonize(
+        [
+            Extension(".".join(s.with_suffix("").parts[1:]), [str(s)], extra_compile_args=FLAGS)
+            for s in sources
+        ],
+        include_path=ROOTS,
+        build_dir="build",
+        compiler_directives=DIRECTIVES,
+        quiet=True,
+    )
+    packages = {
+        path.parent.name: str(path.parent) for root in ROOTS for path in Path(root).glob("*/__init__.py")
+    }
+    distribution = Distribution({"ext_modules": extensions, "package_dir": packages})
+    build = distribution.get_command_obj("build_ext")
+    build.inplace, build.parallel = True, os.cpu_count()
+    build.ensure_finalized()
+    modules = [os.path.relpath(build.get_ext_fullpath(extension.name)) for extension in extensions]
+    try:
+        distribution.run_command("build_ext")
+    except (BaseError, CCompilerError) as error:
+        for module in modules:  # compiled modules and plain ones do not mix
+            Path(module).unlink(missing_ok=True)
+        REASON.write_text(f"the install could not compile it: {error}")
+        print(f"Ebbline's cell step will run many times slower, since {REASON.read_text()}", file=sys.stderr)
+        return [str(REASON)]
+    REASON.unlink(missing_ok=True)
+    return modules
+
+
+class Hook(BuildHookInterface[Any]):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        build_data["artifacts"] += (made := compile_modules())
+        if made != [str(REASON)]:
+            build_data |= {"pure_python": False, "infer_tag": True}
+
+
+if __name__ == "__main__":
+    compile_modules()

@@ -1,0 +1,31 @@
+cimport cython
+from math cimport sqrt
+
+from ebbline.cell.history cimport History
+from ebbline.cell.slot cimport Row, Slot, sort
+
+cdef double USUAL_SLOTS, _FARTHEST_SLOTS, MAX_SLOTS
+cdef int LAXITY_BANDS
+
+@cython.locals(history=History)
+cpdef double centre_bps(Slot slot)
+
+@cython.locals(history=History)
+cpdef double scale_bps(Slot slot)
+
+@cython.locals(slot=Slot, row=Row, rows=list, place=Py_ssize_t, line=Py_ssize_t)
+@cython.locals(cell_lines="float[:, ::1]", row_lines="float[:, ::1]", cell_of="long long[::1]")
+cpdef dict features(list slots, list asked)
+
+cdef double _lifted(double value) noexcept
+
+@cython.locals(history=History, row=Row, weighted_s=double)
+cdef double _unit_s(Slot slot)
+
+@cython.locals(h=History, row=Row, bands="float[::1]", band=int, top_s=double)
+cdef void _describe_cell(Slot slot, double unit_s, float[::1] line)
+
+@cython.locals(history=History, row=Row, by_deadline=list, due_bits=double, pace_bps=double)
+cdef void _find_paces(Slot slot, double unit_s)
+
+cdef void _describe_row(Row row, double unit_s, double target_bps, float[::1] line)

@@ -1,0 +1,193 @@
+"""One slot of one cell, as the step works on it: its limits, and a row for each waiting upload.
+
+Rates are whole bits per second wherever they are summed, so that no rounding takes a plan past a limit.
+"""
+
+from math import ceil, floor
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from ebbline.cell.history import History
+
+_FEW_ROWS = 48
+"""Up to this many rows, sorting them by insertion is quicker than a call to NumPy."""
+
+
+class Link:
+    """What one UE's rows share."""
+
+    ue: float
+    """A number for the UE, which is the same in every slot."""
+    bps: float
+    left_bps: float
+    """What the plan has not yet given out."""
+
+    def update(self, bps: float) -> None:
+        self.bps = floor(bps)
+
+
+class Row:
+    """One waiting upload. Each stage of the step fills in its own fields."""
+
+    given: int
+    """Where the caller has this row."""
+    link: Link
+    exact_bits: float
+    bits: float
+    """What is left to send, rounded up."""
+    deadline_s: float
+
+    # The guard's:
+    ending: bool
+    """Whether it is due within this slot, or overdue."""
+    finish_bps: float
+    """The rate that empties it by the slot's end, or by its deadline if that is sooner."""
+    want_bps: float
+    """As much of that as its link could carry."""
+    usable_bps: float
+    start_s: float
+    end_s: float
+    """At the last moment it would send from `start_s` to `end_s`, at `usable_bps`. Zero is the slot's end."""
+    wait_s: float
+    """How long it can still wait; at least zero."""
+    at_risk: bool
+    floor_bps: float
+    """What deadlines force."""
+
+    # The plan's:
+    rate_bps: float
+    wish_bps: float
+    """What it could send on top of `rate_bps`."""
+    qos: int
+    headroom: float
+    """How many swings of the background a policy would keep clear when it sends this row."""
+    pace_bps: float
+    """The even rate that the cell needs to meet its deadline and every later one."""
+    rank: float
+    """What `sort` goes by."""
+
+    def update(self, remaining_bytes: float, deadline_s: float) -> None:
+        self.exact_bits = 8.0 * remaining_bytes
+        self.bits = ceil(self.exact_bits)
+        self.deadline_s = deadline_s
+
+    def grant(self, extra_bps: float) -> None:
+        self.rate_bps += extra_bps
+        self.wish_bps -= extra_bps
+        self.link.left_bps -= extra_bps
+
+
+class Slot:
+    time_s: float
+    slot_s: float
+    capacity_bps: float
+    target_bps: float
+    rows: list[Row]
+    """Sorted by UE, deadline and size, whatever order they came in."""
+    history: "History"
+    free_bps: float
+    """The capacity less the background, which no plan exceeds."""
+    forced_bps: float
+    """The sum of the rows' floors."""
+    granted_bps: float
+    """What the plan lets through, as a mean over the slot."""
+
+
+def new_slot(time_s: float, slot_s: float, capacity_bps: float, target_bps: float, rows: list[Row]) -> Slot:
+    slot = Slot()
+    slot.time_s = time_s
+    slot.slot_s = slot_s
+    slot.capacity_bps = capacity_bps
+    slot.target_bps = min(target_bps, capacity_bps)
+    slot.rows = rows
+    slot.granted_bps = 0.0
+    return slot
+
+
+def new_link(ue: float, bps: float) -> Link:
+    link = Link()
+    link.ue = ue
+    link.update(bps)
+    return link
+
+
+def new_row(given: int, link: Link, remaining_bytes: float, deadline_s: float) -> Row:
+    row = Row()
+    row.given = given
+    row.link = link
+    row.update(remaining_bytes, deadline_s)
+    return row
+
+
+def arrange(rows: list[Row]) -> None:
+    """Put rows in a slot's order, and give those of a UE one link: the least that any of them has."""
+    for row in rows:
+        row.rank = row.link.ue
+    sort(rows)
+    start = 0
+    while start < len(rows):
+        first, end = rows[start], start + 1
+        while end < len(rows):
+            row = rows[end]
+            if row.link.ue != first.link.ue:
+                break
+            first.link.bps = min(first.link.bps, row.link.bps)
+            row.link = first.link
+            end += 1
+        if end - start > 1:
+            _sort_by_deadline(rows, start, end)
+        start = end
+
+
+def _sort_by_deadline(rows: list[Row], start: int, end: int) -> None:
+    for place in range(start, end):
+        row = rows[place]
+        row.rank = row.exact_bits
+    _sort(rows, start, end)
+    for place in range(start, end):
+        row = rows[place]
+        row.rank = row.deadline_s
+    _sort(rows, start, end)
+
+
+def sort(rows: list[Row]) -> None:
+    """Sort rows by `rank`. Ties stay in their order."""
+    _sort(rows, 0, len(rows))
+
+
+def _sort(rows: list[Row], start: int, end: int) -> None:
+    for place in range(start + 1, end):
+        row, before = rows[place], rows[place - 1]
+        if before.rank <= row.rank:
+            continue
+        if end - start > _FEW_ROWS:
+            rows[start:end] = _sorted(rows[start:end])
+            return
+        while before.rank > row.rank:
+            rows[place] = before
+            place -= 1
+            if place == start:
+                break
+            before = rows[place - 1]
+        rows[place] = row
+
+
+def _sorted(rows: list[Row]) -> list[Row]:
+    """NumPy's quickest sort shuffles ties, so it only says where each run of equal ranks begins."""
+    column = ranks = np.empty(len(rows))
+    for place, row in enumerate(rows):
+        ranks[place] = row.rank
+    order = column.argsort()
+    begins, taken = np.empty(len(rows), np.intp), np.zeros(len(rows), np.intp)
+    begin = 0
+    for place in range(len(rows)):
+        if ranks[order[place]] != ranks[order[begin]]:
+            begin = place
+        begins[order[place]] = begin
+    result = rows.copy()
+    for place, row in enumerate(rows):
+        result[begins[place] + taken[begins[place]]] = row
+        taken[begins[place]] += 1
+    return result
