@@ -40,6 +40,13 @@ def number(field: str, value: object, least: float = 0.0) -> float:
     return value
 
 
+def flag(field: str, value: object) -> bool:
+    """`value` as true or false. None is false, as a missing key would be."""
+    if value is not None and (hasattr(value, "__len__") or value not in (0, 1)):
+        raise StateError(f"{field} is {shown(value)}; it must be true or false")
+    return bool(value)
+
+
 def name(field: str, value: object) -> str | int:
     """`value` as the name of a cell, device or UE: text or a 64-bit integer."""
     if isinstance(value, str):

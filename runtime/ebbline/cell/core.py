@@ -8,6 +8,7 @@ from typing import Any
 from ebbline.cell.allocator import FORCED, HOLD
 from ebbline.cell.guard import guard
 from ebbline.cell.slot import Slot
+from ebbline.cell.yielding import by_level
 
 
 class CellPolicy(ABC):
@@ -26,13 +27,23 @@ class CellPolicy(ABC):
         No row gets more than its `wish_bps`, and no slot more than its `free_bps` in all.
         """
 
+    def order(self, slot: Slot) -> None:
+        """The same for a slot that yields, where `free_bps` is no limit. By default, a rule does it."""
+        by_level(slot)
+
 
 def plan(slots: list[Slot], policy: CellPolicy) -> None:
     """Leave each slot's plan in its rows. The slots are of different cells, so that a model can take them at once."""
     guarded = policy.guarded
+    paced = []
     for slot in slots:
         guard(slot, guarded)
-    policy.propose(slots)
+        if slot.yields:
+            policy.order(slot)
+        else:
+            paced.append(slot)
+    if paced:
+        policy.propose(paced)
     for slot in slots:
         _close(slot)
 
@@ -45,6 +56,6 @@ def _close(slot: Slot) -> None:
             continue
         if row.floor_bps > 0:
             row.qos = FORCED
-        slot.granted_bps += min(row.rate_bps, ceil(row.bits / slot.slot_s))
+        slot.granted_bps += min(row.floor_bps if slot.yields else row.rate_bps, ceil(row.bits / slot.slot_s))
         row.rate_bps = min(row.rate_bps, row.finish_bps)
         row.floor_bps = min(row.floor_bps, row.finish_bps)

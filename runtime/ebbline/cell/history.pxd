@@ -20,4 +20,4 @@ cdef void _observe_background(History now, History past, double level, double ta
 cdef void _observe_uploads(History now, History past, Slot slot, double granted_bps, double sent_bps)
 
 @cython.locals(row=Row)
-cdef void _observe_links(History now, History past, Slot slot, double granted_bps)
+cdef void _observe_links(History now, History past, Slot slot)

@@ -121,7 +121,7 @@ def observe(past: History, slot: Slot, background_bps: float, granted_bps: float
     now.slots = past.slots + 1.0
     _observe_background(now, past, background_bps, slot.target_bps)
     _observe_uploads(now, past, slot, granted_bps, sent_bps)
-    _observe_links(now, past, slot, granted_bps)
+    _observe_links(now, past, slot)
     return now
 
 
@@ -164,6 +164,8 @@ def _observe_uploads(now: History, past: History, slot: Slot, granted_bps: float
     now.offered = _moved(past.offered, arrived_bps if past.slots else 0.0, 0.01, now.slots)
     now.sent = sent_bps
     now.granted = 0.95 * past.granted + granted_bps
+    if slot.yields:  # what goes beyond the floors is the enforcer's doing, and says nothing of the devices
+        sent_bps = min(sent_bps, granted_bps)
     now.used = 0.95 * past.used + sent_bps
     unused = max(now.granted - now.used, 0.0)
     now.shortfall = min(unused / (now.granted + 0.1 * slot.target_bps + 1.0), MAX_SHORTFALL)
@@ -173,7 +175,7 @@ def _observe_uploads(now: History, past: History, slot: Slot, granted_bps: float
         now.spill = max(now.spill, spill)
 
 
-def _observe_links(now: History, past: History, slot: Slot, granted_bps: float) -> None:
+def _observe_links(now: History, past: History, slot: Slot) -> None:
     link_bps = 0.0
     for row in slot.rows:
         if row.link.ue == past.watched_ue:
@@ -181,7 +183,7 @@ def _observe_links(now: History, past: History, slot: Slot, granted_bps: float) 
             break
     fading = past.fading if past.slots else FIRST_FADING
     if link_bps > 0 and past.watched_link > 0:
-        if granted_bps > 0:  # a steady report means little until bytes have moved
+        if now.sent > 0:  # a steady report means little until bytes have moved
             fading *= 0.98
         fading = max(fading, abs(link_bps - past.watched_link) / (max(link_bps, past.watched_link) + 1.0))
     now.fading = min(max(fading, LEAST_FADING), MAX_SHORTFALL)

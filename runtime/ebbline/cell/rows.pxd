@@ -11,5 +11,6 @@ cpdef Slot slot_of(state)
 
 cpdef double ue_number(name)
 
-@cython.locals(row=Row, rates="double[::1]", levels="unsigned char[::1]", risks="unsigned char[::1]")
+@cython.locals(row=Row, rates="double[::1]", floors="double[::1]")
+@cython.locals(levels="unsigned char[::1]", risks="unsigned char[::1]")
 cpdef plan_of(state, Slot slot, str source, background_bps)

@@ -25,7 +25,9 @@ def slot_of(state: CellState) -> Slot:
         rows.append(new_row(place, link, min(float(remaining_bytes[place]), LARGEST), due_s))
     arrange(rows)
     slot_s, capacity_bps = min(state.slot_s, LARGEST), min(state.capacity_bps, LARGEST)
-    return new_slot(state.time_s, slot_s, capacity_bps, state.target_bps, rows)
+    slot = new_slot(state.time_s, slot_s, capacity_bps, state.target_bps, rows)
+    slot.yields = state.yields
+    return slot
 
 
 def ue_number(name: int | str) -> float:
@@ -47,8 +49,10 @@ def plan_of(state: CellState, slot: Slot, source: str, background_bps: float | N
     """The plan in `slot`, with its rows back in the state's order."""
     count = len(slot.rows)
     rate_bps = rates = np.empty(count)
+    floor_bps = floors = np.empty(count)
     qos = levels = np.empty(count, np.uint8)
     at_risk = risks = np.empty(count, np.bool_)
     for row in slot.rows:
-        rates[row.given], levels[row.given], risks[row.given] = row.rate_bps, row.qos, row.at_risk
-    return CellPlan(state.ue.copy(), qos, rate_bps, at_risk, source, background_bps)
+        rates[row.given], floors[row.given] = row.rate_bps, row.floor_bps
+        levels[row.given], risks[row.given] = row.qos, row.at_risk
+    return CellPlan(state.ue.copy(), qos, rate_bps, at_risk, source, floor_bps, background_bps)

@@ -58,6 +58,18 @@ class Laxity(Rule):
         by_laxity(slot, self.room_bps(slot), self.guarded)
 
 
+class LowClass(NoControl):
+    """One low-priority class that knows no deadlines: a baseline for an enforcer that yields."""
+
+    name = "low class"
+    guarded = False
+
+    def order(self, slot: Slot) -> None:
+        for row in slot.rows:
+            row.floor_bps, row.qos = 0.0, 1
+            row.grant(row.wish_bps)
+
+
 def by_laxity(slot: Slot, room_bps: float, guarded: bool) -> None:
     """Fill `room_bps`, floors included, by least laxity. Without the guard, each row is taken alone."""
     needed_bps = 0.0

@@ -24,6 +24,7 @@ cdef class Row:
 @cython.final
 cdef class Slot:
     cdef public double time_s, slot_s, capacity_bps, target_bps, free_bps, forced_bps, granted_bps
+    cdef public bint yields
     cdef public list rows
     cdef public object history
 

@@ -84,6 +84,8 @@ class Slot:
     slot_s: float
     capacity_bps: float
     target_bps: float
+    yields: bool
+    """Whether the enforcer gives out the room that the background leaves in this same slot."""
     rows: list[Row]
     """Sorted by UE, deadline and size, whatever order they came in."""
     history: "History"
@@ -92,7 +94,7 @@ class Slot:
     forced_bps: float
     """The sum of the rows' floors."""
     granted_bps: float
-    """What the plan lets through, as a mean over the slot."""
+    """What the plan expects to be sent, as a mean over the slot: its rates or, if it yields, its floors."""
 
 
 def new_slot(time_s: float, slot_s: float, capacity_bps: float, target_bps: float, rows: list[Row]) -> Slot:
@@ -102,6 +104,7 @@ def new_slot(time_s: float, slot_s: float, capacity_bps: float, target_bps: floa
     slot.capacity_bps = capacity_bps
     slot.target_bps = min(target_bps, capacity_bps)
     slot.rows = rows
+    slot.yields = False
     slot.granted_bps = 0.0
     return slot
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ebbline.cell.columns import numbers, ue_names
-from ebbline.checks import name, number
+from ebbline.checks import flag, name, number
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -50,6 +50,7 @@ class CellState:
             remaining bytes show was sent.
         load_window_s: `load_bps` is a mean over this long. By default, one slot.
         load_age_s: That window ended this long ago. By default, just now.
+        yields: Whether the enforcer gives out the room that the background leaves in this same slot.
     """
 
     cell: str | int
@@ -65,6 +66,7 @@ class CellState:
     managed_bps: float | None
     load_window_s: float | None
     load_age_s: float | None
+    yields: bool
 
     def __init__(
         self,
@@ -82,6 +84,7 @@ class CellState:
         managed_bps: float | None = None,
         load_window_s: float | None = None,
         load_age_s: float | None = None,
+        yields: bool = False,
     ) -> None:
         ue = ue_names(ue)
         fields = {
@@ -100,6 +103,7 @@ class CellState:
             if load_window_s is None
             else number("load_window_s", load_window_s, MIN_SLOT_S),
             "load_age_s": None if load_age_s is None else number("load_age_s", load_age_s),
+            "yields": flag("yields", yields),
         }
         object.__setattr__(self, "__dict__", fields)  # quicker than a frozen dataclass's way, field by field
 
@@ -115,9 +119,10 @@ class CellPlan:
     Attributes:
         ue: A copy of the state's column.
         qos: 0 is forced by a deadline, 1 to 3 are served in that order, and 4 holds, at rate 0.
-        rate_bps: The rate to enforce.
+        rate_bps: The rate to enforce. If the state `yields`, the most that the row may take.
         at_risk: The rows that will be late even so.
         source: `policy`, or `fallback` when the least-laxity rule had to answer.
+        floor_bps: The part of `rate_bps` that deadlines force. A plan that is made without it has all of level 0.
         background_bps: The load that no plan asked for, as this state showed it. None for a state that is older
             than the last, or a first one whose load cannot be split; and over the wire.
     """
@@ -127,4 +132,9 @@ class CellPlan:
     rate_bps: Floats
     at_risk: Flags
     source: str
+    floor_bps: Floats = None  # type: ignore[assignment]
     background_bps: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.floor_bps is None:
+            self.floor_bps = np.where(np.equal(self.qos, 0), self.rate_bps, 0.0)

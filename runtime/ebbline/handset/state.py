@@ -83,14 +83,14 @@ class HandsetState:
         if self.cellular_budget_bytes is not None:
             self.cellular_budget_bytes = _bounded("cellular_budget_bytes", self.cellular_budget_bytes)
         if self.wifi_metered is not False:
-            self.wifi_metered = _flag("wifi_metered", self.wifi_metered)
+            self.wifi_metered = checks.flag("wifi_metered", self.wifi_metered)
         if self.low_power is not False:
-            self.low_power = _flag("low_power", self.low_power)
+            self.low_power = checks.flag("low_power", self.low_power)
         if self.budget_renews_s is not None:
             self.budget_renews_s = _bounded("budget_renews_s", self.budget_renews_s)
         if self.cellular_metered is not True:
             unsaid = self.cellular_metered is None
-            self.cellular_metered = unsaid or _flag("cellular_metered", self.cellular_metered)
+            self.cellular_metered = unsaid or checks.flag("cellular_metered", self.cellular_metered)
         if self.cell_room_bps is not None:
             self.cell_room_bps = _bounded("cell_room_bps", self.cell_room_bps)
 
@@ -162,9 +162,3 @@ def _bounded(name: str, value: object, least: float = 0.0) -> float:
     if (type(value) is float or type(value) is int) and 0.0 <= value < LARGEST:
         return float(value)
     return max(-LARGEST, min(checks.number(name, value, least), LARGEST))
-
-
-def _flag(name: str, value: Any) -> bool:
-    if value is not None and (hasattr(value, "__len__") or value not in (0, 1)):
-        raise StateError(f"{name} is {checks.shown(value)}; it must be true or false")
-    return bool(value)

@@ -52,6 +52,7 @@ def cell_state(message: Message) -> CellState:
             managed_bps=get("managed_bps"),
             load_window_s=get("load_window_s"),
             load_age_s=get("load_age_s"),
+            yields=get("yields", False),
         )
     except KeyError:
         raise _missing(message, CELL_REQUIRED) from None
@@ -102,11 +103,13 @@ def plan_reply(request: Message, plan: CellPlan) -> Message:
         reply["ue"] = _binary_ues(plan.ue)
         reply["qos"] = plan.qos.tobytes()
         reply["rate_bps"] = _binary_floats(plan.rate_bps)
+        reply["floor_bps"] = _binary_floats(plan.floor_bps)
         reply["at_risk"] = plan.at_risk.tobytes()
     else:
         reply["ue"] = plan.ue.tolist() if isinstance(plan.ue, np.ndarray) else plan.ue
         reply["qos"] = plan.qos.tolist()
         reply["rate_bps"] = plan.rate_bps.tolist()
+        reply["floor_bps"] = plan.floor_bps.tolist()
         reply["at_risk"] = plan.at_risk.tolist()
     reply["source"] = plan.source
     return reply
@@ -156,6 +159,8 @@ def request_for(state: State) -> Message:
     for key in CELL_OPTIONAL:
         if (value := getattr(state, key)) is not None:
             request[key] = value
+    if state.yields:
+        request["yields"] = True
     return request
 
 
@@ -181,13 +186,14 @@ def plan_in(reply: Message) -> CellPlan:
 
 
 def _plan(reply: Message, ue: Ues) -> CellPlan:
-    rows = len(ue)
+    rows, floors = len(ue), reply.get("floor_bps")  # an older server gives none
     return CellPlan(
         ue,
         np.frombuffer(reply["qos"], _BYTE, rows).copy(),
         np.frombuffer(reply["rate_bps"], _FLOAT, rows).copy(),
         np.frombuffer(reply["at_risk"], _FLAG, rows).copy(),
         reply["source"],
+        np.frombuffer(floors, _FLOAT, rows).copy() if floors is not None else None,  # type: ignore[arg-type]
     )
 
 

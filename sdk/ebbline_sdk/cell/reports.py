@@ -36,9 +36,9 @@ class ByStates:
         for queue, state, answer, rng in zip(self._queues, asked, answers, self._losses, strict=True):
             if self._site.lost_replies and rng.random() < self._site.lost_replies:
                 answer = self._local.decide(state)
-            rate_bps, qos = _read(self._policy, state, answer)
-            for row, rate, level in zip(queue.slot.rows, rate_bps.tolist(), qos.tolist(), strict=True):
-                row.rate_bps, row.qos = rate, level
+            columns = [column.tolist() for column in _read(self._policy, state, answer)]
+            for row, *planned in zip(queue.slot.rows, *columns, strict=True):
+                row.rate_bps, row.floor_bps, row.qos = planned
 
     def _answers(self, policy: Any, asked: list[CellState]) -> Sequence[Any]:
         if isinstance(policy, CellPolicy):
@@ -80,21 +80,28 @@ def state_of(queue: Queue, name: str, site: Site) -> CellState:
         remaining_bytes=[row.exact_bits / 8 for row in slot.rows],
         deadline_s=[row.deadline_s for row in slot.rows],
         link_bps=[row.link.bps for row in slot.rows],
+        yields=slot.yields,
         **optional,
     )
 
 
-def _read(policy: Any, state: CellState, answer: Any) -> tuple[Floats, Levels]:
-    """The rates and levels of a plan, or of bare rates. Without levels, the rows that have no rate hold."""
-    rate_bps = _column(policy, state, "rate_bps", getattr(answer, "rate_bps", answer))
-    if len(wrong := (~(np.isfinite(rate_bps) & (rate_bps >= 0))).nonzero()[0]):
-        raise _refusal(policy, state, f"rate_bps[{wrong[0]}] is {rate_bps[wrong[0]]:g}", "a finite rate ≥ 0")
+def _read(policy: Any, state: CellState, answer: Any) -> tuple[Floats, Floats, Levels]:
+    """The rates, floors and levels of a plan, or of bare rates. Without levels, the rows that have no rate hold."""
+    rate_bps = _rates(policy, state, "rate_bps", getattr(answer, "rate_bps", answer))
+    floor_bps = _rates(policy, state, "floor_bps", getattr(answer, "floor_bps", 0 * rate_bps))
     if getattr(answer, "qos", None) is None:
-        return rate_bps, np.where(rate_bps > 0, np.uint8(1), np.uint8(HOLD))
+        return rate_bps, floor_bps, np.where(rate_bps > 0, np.uint8(1), np.uint8(HOLD))
     qos = _column(policy, state, "qos", answer.qos)
     if len(wrong := (qos != np.minimum(np.abs(qos), HOLD).round()).nonzero()[0]):
         raise _refusal(policy, state, f"qos[{wrong[0]}] is {qos[wrong[0]]:g}", f"a level from 0 to {HOLD}")
-    return rate_bps, qos.astype(np.uint8)
+    return rate_bps, floor_bps, qos.astype(np.uint8)
+
+
+def _rates(policy: Any, state: CellState, field: str, given: Any) -> Floats:
+    rate_bps = _column(policy, state, field, given)
+    if len(wrong := (~(np.isfinite(rate_bps) & (rate_bps >= 0))).nonzero()[0]):
+        raise _refusal(policy, state, f"{field}[{wrong[0]}] is {rate_bps[wrong[0]]:g}", "a finite rate ≥ 0")
+    return rate_bps
 
 
 def _column(policy: Any, state: CellState, field: str, given: Any) -> Floats:

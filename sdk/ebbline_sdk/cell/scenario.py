@@ -115,7 +115,7 @@ class Site(Section):
     load_window: Duration | None = None
     load_every: Duration | None = None
     """With these two the load is a mean over a window, sampled now and then, and `managed_bps` is not given."""
-    enforces: Literal["rate", "qos"] = "rate"
+    enforces: Literal["rate", "qos", "yield"] = "rate"
 
 
 class CellScenario(Section):

@@ -1,5 +1,6 @@
 cimport cython
 
+from ebbline.cell.allocator cimport equally
 from ebbline.cell.history cimport observe
 from ebbline.cell.slot cimport Link, Row, Slot, arrange, new_link, new_row, new_slot
 
@@ -30,6 +31,8 @@ cdef class Queue:
     cdef double _wish_bytes(self, Row row)
     @cython.locals(row=Row, link=Link, room_bytes=double)
     cdef void _fit_links(self)
+    @cython.locals(row=Row, level=int)
+    cdef void _yield(self)
     @cython.locals(row=Row)
     cdef double _fit_cell(self, list rows, double free_bytes)
     cdef void _judge(self, Row row)

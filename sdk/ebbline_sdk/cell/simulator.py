@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ebbline.cell.allocator import HOLD
+from ebbline.cell.allocator import HOLD, equally
 from ebbline.cell.history import NO_HISTORY, observe
 from ebbline.cell.slot import Row, arrange, new_link, new_row, new_slot
 from ebbline_sdk.cell.episodes import Episode, Episodes
@@ -47,7 +47,7 @@ class Queue:
         self.last_late_bytes = 0.0
 
         self.slot = new_slot(episode.start_s, episodes.slot_s, episodes.capacity_bps, episodes.target_bps, [])
-        self.slot.history = NO_HISTORY
+        self.slot.history, self.slot.yields = NO_HISTORY, site.enforces == "yield"
         self._open([])
 
     def step(self) -> None:
@@ -55,6 +55,9 @@ class Queue:
         slot = self.slot
         self._next_links()
         self._fit_links()
+        if slot.yields:
+            self._yield()
+            self._fit_links()
         free_bytes = (slot.capacity_bps - float(self.background_bps[self.now + 1])) * (slot.slot_s / 8)
         if self._by_level:
             for level in range(HOLD):
@@ -129,6 +132,20 @@ class Queue:
                 sent_bytes = max(room_bytes, 0.0)
             self._sent_bytes[row.given] = sent_bytes
             room_bytes -= sent_bytes
+
+    def _yield(self) -> None:
+        """Set each row's rate to its floor, and its part of the room that the background leaves in this slot."""
+        slot = self.slot
+        room_bps = slot.target_bps - float(self.background_bps[self.now + 1])
+        for row in slot.rows:
+            most_bps = float(self._sent_bytes[row.given]) * (8 / slot.slot_s) / self._grant_use
+            row.rate_bps = min(row.floor_bps, row.rate_bps)
+            row.wish_bps = max(most_bps - row.rate_bps, 0.0)
+            room_bps -= min(row.rate_bps, most_bps) * self._grant_use
+        for level in range(HOLD):
+            if room_bps >= 1:
+                rows = [row for row in slot.rows if row.qos == level]
+                room_bps -= equally(rows, room_bps / self._grant_use) * self._grant_use
 
     def _fit_cell(self, rows: list[Row], free_bytes: float) -> float:
         """Shrink what the rows send in proportion, if the cell cannot carry it. Returns what they leave of it."""

@@ -33,7 +33,19 @@ def test_a_plan_is_the_controllers_own(ask, message, state, values):
         reply = ask(message(slot) | {"id": f"r{slot}", "vendor": [1, 2]})
         assert values(reply) == values(controller.decide(state(slot)))
     assert any(reply["rate_bps"])
-    assert list(reply) == ["v", "type", "id", "cell", "time_s", "ue", "qos", "rate_bps", "at_risk", "source"]
+    assert list(reply) == [
+        "v",
+        "type",
+        "id",
+        "cell",
+        "time_s",
+        "ue",
+        "qos",
+        "rate_bps",
+        "floor_bps",
+        "at_risk",
+        "source",
+    ]
     assert list(reply.values())[:6] == [1, "plan", "r4", "enb-1", 1_798_000_004.0, [0, 0, 1, 1, 2, 2]]
 
 

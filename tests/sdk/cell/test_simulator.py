@@ -6,6 +6,7 @@ import pytest
 
 from ebbline import CellController, EbblineError
 from ebbline.cell.policy import load_policy
+from ebbline.cell.rules import LowClass
 from ebbline_sdk import load_scenario
 from ebbline_sdk.cell.baselines import GRID, Tuned, baselines, tuned_rule
 from ebbline_sdk.cell.episodes import blocks, episodes
@@ -64,6 +65,29 @@ def test_excess_leaves_out_the_backgrounds_own_and_capacity_shrinks_the_rest(sce
     assert (outcome.managed_bps[0, :4] / 8e6).tolist() == [2, 1, 2, 0]
     assert (outcome.excess_bytes[0, :5] / 1e6).tolist() == [1, 1, 0, 0, 0]
     assert (outcome.late_bytes.tolist(), outcome.lateness_s.tolist()) == ([2e6], [1.0])
+
+
+def test_an_enforcer_that_yields_gives_floors_and_then_the_room_by_level(scenario):
+    class Levels:
+        def decide(self, state):
+            assert state.yields
+            return SimpleNamespace(rate_bps=state.link_bps, floor_bps=[0, 0, 0, 4e6], qos=[1, 2, 2, 3])
+
+    traffic = CLASS.replace("ues = 1", "ues = 4").replace('"5 MB"', '"50 MB"').replace('"2 s"', '"4 s"')
+    site = scenario(HEAD + TRACE + traffic + '[site]\nenforces = "yield"', [3, 9, 0, 1, *[4] * 6])
+    outcome = simulate(episodes(site), Levels())
+    assert (outcome.managed_bps[0, :4] / 8e6).tolist() == [1, 0.5, 4, 3]
+    assert (50 - outcome.late_bytes / 1e6).tolist() == [0.5 + 2 + 2, 0.75 + 0.25, 0.75 + 0.25, 4 * 0.5]
+
+
+def test_a_low_class_adds_no_excess_and_the_guard_makes_it_punctual(day):
+    trials = replace(day, site=Site(enforces="yield"))
+    blind, steered = simulate(trials, LowClass()), simulate(trials, load_policy())
+    assert not blind.excess_bytes.any()
+    assert blind.late_bytes.any()
+    assert steered.late_bytes.sum() < 1e-4 * steered.size_bytes.sum()
+    assert steered.cost_bytes.sum() < simulate(day, load_policy()).cost_bytes.sum()
+    assert simulate(trials, CellController()).cost_bytes == pytest.approx(steered.cost_bytes)
 
 
 def test_a_deadline_inside_a_slot(scenario):
