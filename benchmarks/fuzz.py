@@ -32,6 +32,7 @@ with atheris.instrument_imports(include=["ebbline"], enable_loader_override=Fals
     from ebbline.record.files import parse_entries
     from ebbline.server.deciders import Deciders
     from ebbline.server.service import Service
+    from ebbline.server.site import Site
 
 SHARES = {"message": 0.5, "cell-policy": 0.22, "handset-policy": 0.22, "record": 0.06}
 HANDSET = {"remaining_bytes": [5e7, 1e3], "deadline_s": [600.0, 9.0], "cellular_bps": 6e6, "wifi_bps": None}
@@ -46,7 +47,7 @@ def message():
     def test(data):
         nonlocal service, count
         if count % 20_000 == 0:  # each new name is rightly remembered, which would hide a leak
-            service = Service(Deciders(None, None, logger), logger)
+            service = Service(Site(Deciders(None, None, logger), logger), logger)
         count += 1
         reply = msgpack.unpackb(service.answer([data])[0], strict_map_key=False)
         assert reply.get("code") != "internal" and reply.get("source") != "fallback", reply

@@ -17,3 +17,9 @@ MAX_POLICY_BYTES = 256 * 2**20
 
 MAX_NAME_CHARS = 256
 """A cell's, device's or UE's name. Names are remembered, so their length bounds memory."""
+
+MAX_OWNED_DEVICES = 100
+"""Handsets that are remembered under one device key. Its own longest silent is forgotten first."""
+
+MAX_OWNED_MESSAGE_BYTES = 64 * 2**10
+"""One message under a device key. It holds a handset's state with `MAX_OWNED_UPLOADS` transfers."""

@@ -24,6 +24,7 @@ from ebbline.handset.policy import load_policy, pack_policy
 from ebbline.server import server as server_module
 from ebbline.server.deciders import Deciders
 from ebbline.server.service import Service
+from ebbline.server.site import Site
 
 PATIENCE_S = 20
 
@@ -71,7 +72,7 @@ def logged(logs):
 
 @pytest.fixture
 def service(logger):
-    return Service(Deciders(None, None, logger), logger)
+    return Service(Site(Deciders(None, None, logger), logger), logger)
 
 
 @pytest.fixture

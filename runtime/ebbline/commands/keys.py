@@ -8,20 +8,29 @@ import click
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
 @click.argument("clients", nargs=-1, metavar="[CLIENT]...")
-def keys(folder: Path, clients: tuple[str, ...]) -> None:
+@click.option(
+    "--role",
+    type=click.Choice(["device", "operator"]),
+    help="What these clients may do. It also changes the role of one that has a key.  [default: device]",
+)
+def keys(folder: Path, clients: tuple[str, ...], role: str | None) -> None:
     """Make CURVE keys for a server and its clients.
 
     Give each client its CLIENT.key_secret and a copy of server.key. Run this again to add clients, and delete
     DIR/clients/CLIENT.key to shut one out. A running server follows both within a second.
 
+    A device may report its own uploads, and nothing else. A feed, a daemon and `ebbline status` need an
+    operator's key.
+
     \b
     Examples:
       ebbline keys keys/ camera-1 camera-2
+      ebbline keys keys/ feed --role operator
       ebbline serve --bind tcp://0.0.0.0:5560 --keys keys/
     """
     from ebbline.wire.keys import make_keys
 
-    written = make_keys(folder, clients)
+    written = make_keys(folder, clients, role)
     for path in written:
         click.echo(path)
     if not written:

@@ -21,7 +21,7 @@ def replay(record: Path, policies: tuple[Path, ...], as_json: bool) -> None:
     """Check that a record's decisions come out the same again.
 
     Each state is decided by the policy that decided it before. The exit status is 1 if a decision differs,
-    or if a policy is missing.
+    if a missing policy or damage hides one, or if there is nothing to check.
 
     \b
     Examples:
@@ -33,6 +33,7 @@ def replay(record: Path, policies: tuple[Path, ...], as_json: bool) -> None:
 
     from ebbline.record import replay as replaying
     from ebbline.record.files import record_bytes
+    from ebbline.terminal import plain
 
     with click.progressbar(
         length=record_bytes(record), file=sys.stderr, hidden=not sys.stderr.isatty(), update_min_steps=2**18
@@ -41,7 +42,17 @@ def replay(record: Path, policies: tuple[Path, ...], as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(dataclasses.asdict(result), indent=2))
     else:
-        click.echo(f"{result.same:,} of {result.same + result.different:,} decisions came out the same.")
+        checked = result.same + result.different
+        click.echo(
+            f"{result.same:,} of {checked:,} decisions came out the same."
+            if checked
+            else "Nothing was checked."
+        )
+        for version, count in result.other_versions.items():
+            click.echo(
+                f"Another version, Ebbline {plain(version)}, made {count:,} of the record's decisions. Its guards and "
+                "bundled policies may differ from these, so only that version can confirm them."
+            )
         if result.first_difference:
             click.echo(f"The first that differs: {json.dumps(result.first_difference)}")
         for digest, count in result.missing_policies.items():
@@ -52,5 +63,5 @@ def replay(record: Path, policies: tuple[Path, ...], as_json: bool) -> None:
             click.echo(f"{result.without_history:,} more were left out: the record lacks their history.")
         if result.torn:
             click.echo(f"{result.torn:,} torn or damaged stretches of the file were skipped.")
-    if result.different or result.missing_policies:
+    if not result.passed:
         sys.exit(1)

@@ -9,17 +9,23 @@ from typing import Any
 
 import numpy as np
 
+from ebbline import __version__
 from ebbline.cell import policy as cell_policies
+from ebbline.cell.controller import CellController
 from ebbline.cell.rules import RULES
 from ebbline.cell.state import CellPlan, CellState
 from ebbline.errors import EbblineError
+from ebbline.events import Subject, subject_of
 from ebbline.files import BUNDLED, StrPath, read_policy
 from ebbline.handset import policy as handset_policies
-from ebbline.record import snapshots
-from ebbline.record.files import RecordError, read_entries
+from ebbline.handset.agent import HandsetAgent
+from ebbline.record.files import foreign_entry, read_entries
 from ebbline.wire import messages
 from ebbline.wire.codec import Message
 from ebbline.wire.messages import Decision, State
+
+FIRST_VERSION = "0.1.0"
+"""It alone did not name itself in its records."""
 
 
 @dataclass
@@ -33,6 +39,7 @@ class Replay:
         missing_policies: For each policy that was not given, its SHA-256 and its number of decisions.
         without_history: Decisions whose past the record no longer holds.
         torn: Stretches of the file that a kill or damage made unreadable.
+        other_versions: For each other version of Ebbline that wrote the record, its number of decisions.
     """
 
     same: int = 0
@@ -41,6 +48,13 @@ class Replay:
     missing_policies: dict[str, int] = field(default_factory=dict)
     without_history: int = 0
     torn: int = 0
+    other_versions: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def passed(self) -> bool:
+        """Something was checked, nothing differed, and neither a missing policy nor damage hid a decision."""
+        hidden = self.missing_policies or (self.torn and self.without_history)
+        return bool(self.same) and not self.different and not hidden
 
 
 def replay(
@@ -51,7 +65,8 @@ def replay(
     `policies` are files and folders. `advance` is told the size of each entry that is done.
     """
     result, sources = Replay(), _sources(policies)
-    deciders: dict[tuple[str, snapshots.Name], Any] = {}
+    deciders: dict[Subject, Any] = {}
+    other_version: str | None = None
 
     @lru_cache(maxsize=1024)
     def load(kind: str, digest: str) -> Any:
@@ -63,17 +78,24 @@ def replay(
             result.torn += 1
             deciders.clear()  # there is no telling whose entry it was
             continue
+        if entry.get("type") in ("ended", "kept"):
+            continue
         state, recorded, digest = _read(entry, path)
-        kind, name = subject = snapshots.subject(state)
+        kind, name = subject = subject_of(state)
+        if "memory" in entry:
+            version = entry.get("version")
+            other_version = None if version == __version__ else str(version or FIRST_VERSION)
+        if other_version:
+            result.other_versions[other_version] = result.other_versions.get(other_version, 0) + 1
         if digest not in sources:
             result.missing_policies[digest] = result.missing_policies.get(digest, 0) + 1
             continue
         if "memory" in entry:
+            deciders[subject] = (CellController if kind == "cell" else HandsetAgent)(load(kind, digest))
             try:
-                memory = snapshots.thaw(entry["memory"])
-                deciders[subject] = snapshots.decider_with(load(kind, digest), {name: memory})
-            except (KeyError, TypeError, AttributeError, ValueError):
-                deciders.pop(subject, None)
+                deciders[subject].restore(name, entry["memory"])
+            except ValueError:
+                del deciders[subject]
         if subject not in deciders:
             result.without_history += 1
         elif _same(deciders[subject].decide(state), recorded):
@@ -99,7 +121,7 @@ def _read(entry: Message, path: StrPath) -> tuple[State, Decision, str]:
         state = messages.cell_state(entry) if entry["type"] == "cell" else messages.handset_state(entry)
         return state, messages.decision_in(entry, state), str(entry["policy"])
     except (EbblineError, KeyError, TypeError, ValueError):
-        raise RecordError(f"{path} holds an entry that no server wrote") from None
+        raise foreign_entry(path) from None
 
 
 def _same(made: Decision, recorded: Decision) -> bool:

@@ -1,41 +1,26 @@
-"""The controller and the agent behind a server, the files that they come from, and who watches them."""
+"""The controller and the agent behind a server, and the files that they come from."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 from ebbline.cell import policy as cell_policies
 from ebbline.cell.controller import CellController
 from ebbline.cell.policy import CellPolicy
 from ebbline.cell.rules import RULES
-from ebbline.cell.state import CellPlan, CellState
+from ebbline.cell.state import CellState
+from ebbline.events import UNASKED, Decided, Subject
 from ebbline.files import BUNDLED, StrPath, read_policy
 from ebbline.handset import policy as handset_policies
 from ebbline.handset.agent import HandsetAgent
 from ebbline.handset.policy import HandsetPolicy
-from ebbline.handset.state import HandsetChoice, HandsetState
+from ebbline.handset.state import HandsetState
 from ebbline.log import Logger
 from ebbline.server.folder import PolicyFolder
-from ebbline.server.watch import Policy, WatchedPolicy
-from ebbline.wire.messages import Decision, State
-
-
-class Observer:
-    """Is told what a server does, on the serving thread. Metrics, the record and the shadow are these."""
-
-    def expect(self, state: State, policy: Policy) -> None:
-        """`state` is about to be decided by `policy`, and nothing of it is remembered yet."""
-
-    def decided(self, states: Sequence[State], decisions: Sequence[Decision]) -> None:
-        """The expected states were decided. They are one handset's, or each of a different cell."""
-
-    def replied(self, kind: str, code: str | None) -> None:
-        """A reply of this type was made. An `error` has a code."""
-
-    def settle(self, requests: int, took_s: float) -> None:
-        """A batch's replies have left, so slow work now delays none of them."""
+from ebbline.server.watch import WatchedPolicy
 
 
 class Deciders:
@@ -43,12 +28,15 @@ class Deciders:
 
     A policy that is named is loaded at once, so that a bad one is refused at the start. A bundled one waits
     for its first state, so that a server for handsets never imports onnxruntime.
+
+    Attributes:
+        askers: Each is told a state's subject and its policy's digest, and says if it needs the memory.
     """
 
     def __init__(
         self, cell_policy: StrPath | CellPolicy | None, handset_policy: StrPath | None, logger: Logger
     ) -> None:
-        self.observers: list[Observer] = []
+        self.askers: list[Callable[[Subject, str], bool]] = []
         self._logger = logger
         self._cell_file: WatchedPolicy[CellPolicy] | None = None
         self._handset_file: WatchedPolicy[HandsetPolicy] | None = None
@@ -76,38 +64,30 @@ class Deciders:
     def agent(self) -> HandsetAgent:
         return HandsetAgent()
 
-    def decide(self, state: CellState) -> CellPlan:
-        return self.decide_many([state])[0]
-
-    def decide_many(self, states: Sequence[CellState]) -> list[CellPlan]:
+    def plan(self, states: Sequence[CellState], bare: bool) -> list[Decided]:
         controller, own = self.controller, self._own
-        if self._cell_file:
+        if self._cell_file and controller.policy is not self._cell_file.policy:
             controller.reload(self._cell_file.policy)
         elif self._folder is not None:
             own.clear()
             own.update((state.cell, self._folder.policy_for(state.cell)) for state in states)
-        if not self.observers:
-            return _plans(controller, states)
-        plans = []
-        for run in _runs(states):
-            for observer in self.observers:
-                for state in run:
-                    observer.expect(state, own.get(state.cell) or controller.policy)
-            plans += (made := _plans(controller, run))
-            for observer in self.observers:
-                observer.decided(run, made)
-        return plans
+        decided = []
+        for run in _runs(states) if self.askers else (states,):
+            digests = [(own.get(state.cell) or controller.policy).sha256 for state in run]
+            memories = [
+                self._memory(controller, ("cell", state.cell), digest)
+                for state, digest in zip(run, digests, strict=True)
+            ]
+            made = zip(run, controller.decide_many(run), digests, memories, strict=True)
+            decided += [Decided(*each, bare) for each in made]
+        return decided
 
-    def choose(self, state: HandsetState) -> HandsetChoice:
+    def choose(self, state: HandsetState) -> Decided:
         agent = self.agent
         if self._handset_file and agent.policy is not self._handset_file.policy:
             agent.reload(self._handset_file.policy)
-        for observer in self.observers:
-            observer.expect(state, agent.policy)
-        choice = agent.decide(state)
-        for observer in self.observers:
-            observer.decided([state], [choice])
-        return choice
+        memory = self._memory(agent, ("handset", state.device), agent.policy.sha256)
+        return Decided(state, agent.decide(state), agent.policy.sha256, memory)
 
     def digests(self) -> dict[str, str]:
         """The SHA-256 of each policy in use. Asking does not load one."""
@@ -124,13 +104,13 @@ class Deciders:
             if source is not None:
                 source.refresh()
 
-
-def _plans(controller: CellController, states: Sequence[CellState]) -> list[CellPlan]:
-    return [controller.decide(states[0])] if len(states) == 1 else controller.decide_many(states)
+    def _memory(self, decider: Any, subject: Subject, digest: str) -> Any:
+        asked = [asks(subject, digest) for asks in self.askers]
+        return decider.snapshot(subject[1]) if any(asked) else UNASKED
 
 
 def _runs(states: Sequence[CellState]) -> Iterator[list[CellState]]:
-    """`states`, cut wherever a cell comes again."""
+    """`states`, cut wherever a cell comes again, so that its memory can be copied in between."""
     run: dict[str | int, CellState] = {}
     for state in states:
         if state.cell in run:

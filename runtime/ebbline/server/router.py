@@ -1,16 +1,15 @@
 """The ROUTER socket: takes what is queued as one batch, and never waits for a peer."""
 
 from collections import deque
+from ipaddress import ip_address
 
 import zmq
 
 from ebbline.log import Logger
+from ebbline.server.gate import Gate
 from ebbline.throttle import Throttle
 from ebbline.wire.codec import MAX_FRAME_BYTES
 from ebbline.wire.endpoints import Socket
-from ebbline.wire.keys import Gate
-
-Envelope = list[bytes]
 
 MAX_BATCH = 256
 MAX_BATCH_BYTES = 2**20
@@ -28,6 +27,7 @@ _MAX_ENVELOPE = 8  # a REQ peer adds up to two frames, and each proxy one
 
 # Plain integers: arithmetic on pyzmq's enums takes longer than the calls that they are for.
 _DONTWAIT, _MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
+_SRCFD = int(zmq.SRCFD)
 _send = zmq.backend.Socket.send
 
 
@@ -41,7 +41,7 @@ def listener(context: "zmq.Context[Socket]", kind: int, gate: Gate | None) -> So
     socket.tcp_keepalive = 1  # ZeroMQ's own heartbeats can abort the process when a queue is full
     socket.tcp_keepalive_idle = 60
     if gate:
-        gate.guard(socket)
+        gate.guard(socket, operators_only=kind != zmq.ROUTER)
     return socket
 
 
@@ -65,22 +65,47 @@ class Unread:
         return self._size_bytes
 
 
+class Peer:
+    """The sender of one request.
+
+    Attributes:
+        envelope: The frames that lead a reply back to it.
+        owner: The name of its key, if that is a device's.
+    """
+
+    __slots__ = ("_frame", "envelope", "owner")
+
+    def __init__(self, envelope: list[bytes], frame: zmq.Frame, owner: str | None) -> None:
+        self.envelope, self._frame, self.owner = envelope, frame, owner
+
+    @property
+    def address(self) -> str | None:
+        """Its IP address. Over ipc it has none."""
+        try:
+            address = ip_address(str(self._frame.get("Peer-Address")))
+        except (ValueError, zmq.ZMQError):
+            return None
+        return str(getattr(address, "ipv4_mapped", None) or address)
+
+
 class Router:
-    def __init__(self, socket: Socket, gate: Gate | None, logger: Logger) -> None:
-        self.socket, self._gate, self._throttle = socket, gate, Throttle(logger)
+    """`heard` gains the descriptor of each connection on which a message ends."""
+
+    def __init__(self, socket: Socket, gate: Gate | None, heard: set[int], logger: Logger) -> None:
+        self.socket, self._gate, self._heard, self._throttle = socket, gate, heard, Throttle(logger)
         self._timeout_ms = -1
         self._readable = [(socket, int(zmq.POLLIN))]
         self._unread: dict[bytes, Unread] = {}
 
-    def receive(self, timeout_ms: int, most: int) -> tuple[list[Envelope], list[bytes]]:
+    def receive(self, timeout_ms: int, most: int) -> tuple[list[Peer], list[bytes]]:
         """Wait for one request, then take those behind it.
 
-        Returns each request's envelope and frame. A request of several frames comes as an empty one.
+        Returns each request's sender and frame. A request of several frames comes as an empty one.
         """
         recv, gate = self.socket.recv, self._gate
         if timeout_ms != self._timeout_ms:
             self.socket.rcvtimeo = self._timeout_ms = timeout_ms
-        envelopes: list[Envelope] = []
+        peers: list[Peer] = []
         frames: list[bytes] = []
         flags = size = 0
         for taken in range(most):
@@ -94,15 +119,19 @@ class Router:
             last = recv(0, False)
             if last.more:
                 last, whole = self._unwrap(envelope, last)
-            if gate and not gate.admits(last):
-                continue
-            envelopes.append(envelope)
+            self._heard.add(last.get(_SRCFD))
+            owner = None
+            if gate:
+                if not (client := gate.client(last)):
+                    continue
+                owner = None if client.is_operator else client.name
+            peers.append(Peer(envelope, last, owner))
             frames.append(last.bytes if whole else b"")
             if (size := size + len(last)) >= MAX_BATCH_BYTES:
                 break
-        return envelopes, frames
+        return peers, frames
 
-    def send(self, envelope: Envelope, reply: bytes) -> None:
+    def send(self, envelope: list[bytes], reply: bytes) -> None:
         """Queue a reply. ZeroMQ drops it if the peer has gone or its queue is full."""
         socket, frame = self.socket, reply if len(reply) < LARGE_BYTES else self._counted(envelope[0], reply)
         if frame is not None:
@@ -110,7 +139,7 @@ class Router:
                 _send(socket, part, _MORE)
             _send(socket, frame, _DONTWAIT)
 
-    def _unwrap(self, envelope: Envelope, frame: zmq.Frame) -> tuple[zmq.Frame, bool]:
+    def _unwrap(self, envelope: list[bytes], frame: zmq.Frame) -> tuple[zmq.Frame, bool]:
         """Extend `envelope` to its empty delimiter. Returns the last frame, and whether it stood alone."""
         parts: list[bytes] = []
         count = 0

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Self
 
 import zmq
@@ -14,29 +15,32 @@ from ebbline.cell.policy import CellPolicy
 from ebbline.checks import shown
 from ebbline.files import StrPath
 from ebbline.log import Logger, default_logger
-from ebbline.record.files import DEFAULT_LIMIT_BYTES, RecordWriter
-from ebbline.record.recorder import Recorder
+from ebbline.record.recorder import DEFAULT_LIMIT_BYTES, Recorder
 from ebbline.server.deciders import Deciders
+from ebbline.server.gate import Gate
+from ebbline.server.overflow import LOOK_S, Overflow
 from ebbline.server.router import MAX_BATCH, Router, listener
+from ebbline.server.rows import RowFollower
 from ebbline.server.service import Service
 from ebbline.server.shadow import Shadow
+from ebbline.server.site import Site
 from ebbline.server.stream import Stream
 from ebbline.throttle import Throttle
 from ebbline.wire import DEFAULT_ENDPOINT, endpoints
 from ebbline.wire.errors import SetupError
-from ebbline.wire.keys import Gate
 
 WATCH_S = 0.4
 """How often policy files and the list of clients are looked at."""
 
+_EXPIRE_S = 1.0  # how often silent uploads are looked for
 _WAKE_S = 0.1  # how long `run` may take to notice `stop`
 
 
 class Server:
     """Answers the wire protocol. It listens once it is made, and answers in `run` or `step`.
 
-    One thread at a time may use it, but any may call `stop`. It keeps a thread of its own that follows the
-    policy files and the list of clients.
+    One thread at a time may use it, but any may call `stop`. It keeps threads of its own, which follow the
+    policy files, the list of clients and its memory.
 
     Args:
         bind: `tcp://HOST:PORT` or `ipc://PATH`. A port of `*` takes a free one.
@@ -46,14 +50,16 @@ class Server:
         subscribe: Where to bind a SUB socket that takes a stream of states.
         publish: Where to bind the PUB socket that gives their decisions.
         shadow: A candidate policy's file or a rule's name, to compare with the live one.
-        record: A file for every state and decision.
-        record_limit_bytes: The most that the record takes, in that file and one older.
+        record: A file for every state and decision, and each upload's outcome.
+        record_limit_bytes: The most that the record takes, in that file and those beside it.
         metrics_port: Serve Prometheus metrics to this machine on this port. 0 takes a free one.
         logger: A structlog logger. By default, the standard `ebbline` logger.
 
     Attributes:
         endpoint: Where it listens, with any free port filled in. So are `subscribe`, `publish` and
             `metrics_port`, which are None when not in use.
+        site: What it knows and decides, for a host that has states of its own.
+        stopping: Whether `stop` has been called.
     """
 
     def __init__(
@@ -71,7 +77,7 @@ class Server:
         metrics_port: int | None = None,
         logger: Logger | None = None,
     ) -> None:
-        logger = logger or default_logger()
+        self.logger = logger = logger or default_logger()
         _check_endpoints(bind, subscribe, publish, keys)
         paths = {"keys": keys, "record": record, "shadow": shadow, "handset_policy": handset_policy}
         for name, path in paths.items():
@@ -79,12 +85,14 @@ class Server:
                 raise SetupError(f"{name} is {shown(path)}; it must be a path")
         gate = None if keys is None else Gate(keys, logger)
         deciders = Deciders(cell_policy, handset_policy, logger)
-        candidate = None if shadow is None else Shadow(shadow, deciders, logger)
-        self._observers = deciders.observers
-        self._service = Service(deciders, logger, candidate)
+        candidate = None if shadow is None else Shadow(shadow, logger)
+        self.site = site = Site(deciders, logger)
+        self._service = Service(site, logger, candidate, gate.folder if gate else "")
+        self._expire_at_s = 0.0
+        overflow = Overflow(logger)
         self._stream: Stream | None = None
         self._poller = zmq.Poller()
-        self._stopping = self._closed = False
+        self.stopping = self._closed = False
         self.subscribe = self.publish = self.metrics_port = None
 
         with ExitStack() as cleanup:
@@ -92,27 +100,38 @@ class Server:
             cleanup.callback(context.term)
             if gate:
                 gate.start(context, cleanup)
-            self._router = Router(cleanup.enter_context(listener(context, zmq.ROUTER, gate)), gate, logger)
+            socket = cleanup.enter_context(listener(context, zmq.ROUTER, gate))
+            self._router = Router(socket, gate, overflow.heard, logger)
             self.endpoint = endpoints.bind(self._router.socket, bind, cleanup)
             if subscribe is not None and publish is not None:
-                self._stream = stream = Stream(context, subscribe, publish, gate, cleanup, logger)
+                self._stream = stream = Stream(
+                    context, subscribe, publish, gate, overflow.heard, cleanup, logger
+                )
                 self.subscribe, self.publish = stream.subscribe, stream.publish
                 self._poller.register(self._router.socket, zmq.POLLIN)
                 self._poller.register(stream.socket, zmq.POLLIN)
             if record is not None:
-                writer = RecordWriter(record, record_limit_bytes)
-                cleanup.callback(writer.close)
-                self._observers.append(Recorder(writer, deciders, logger))
+                recorder = Recorder(record, record_limit_bytes, logger)
+                cleanup.callback(recorder.close)
+                site.recorders.append(recorder.observe)
+                deciders.askers.append(recorder.needs_memory)
             if metrics_port is not None:
                 from ebbline.server.metrics import Metrics  # it needs the `site` extra
 
-                metrics = Metrics(deciders, candidate, self._stream)
+                metrics = Metrics(site, candidate, self._stream)
                 self.metrics_port = metrics.start(metrics_port, cleanup)
-                self._observers.append(metrics)
+                site.observers.append(metrics.observe)
+            if record is not None or metrics_port is not None:
+                site.observers.append(RowFollower(site.ended).observe)
             if candidate:
-                self._observers.append(candidate)
+                site.observers.append(candidate.observe)
+                deciders.askers.append(candidate.needs_memory)
                 cleanup.callback(candidate.report)
-            _watch([part.refresh for part in (gate, deciders, candidate) if part], cleanup, logger)
+            cleanup.callback(self._catch_up)
+            _watch([part.refresh for part in (gate, deciders, candidate) if part], WATCH_S, cleanup, logger)
+            if overflow.works():
+                bound = (self.endpoint, self.subscribe, self.publish)
+                _watch([partial(overflow.look, bound)], LOOK_S, cleanup, logger)
             places = {
                 name: getattr(self, name) for name in ("endpoint", "subscribe", "publish", "metrics_port")
             }
@@ -123,20 +142,25 @@ class Server:
         """Answer one batch of what is queued, waiting up to `timeout_s` for it. Returns how many requests."""
         if self._closed:
             raise SetupError("the server is closed")
+        self._catch_up()
         timeout_ms = math.ceil(min(timeout_s, 1e6) * 1e3) if timeout_s > 0 else 0
         if not self._stream:
             return self._answer_requests(timeout_ms)
         self._poller.poll(timeout_ms)
         return self._answer_requests(0) + self._answer_stream(self._stream)
 
+    def fileno(self) -> int:
+        """Becomes readable when a request may have come. It does so once: `step` until that returns 0."""
+        return self._router.socket.fileno()
+
     def run(self) -> None:
         """Answer until `stop` is called."""
-        while not self._stopping:
+        while not self.stopping:
             self.step(_WAKE_S)
 
     def stop(self) -> None:
         """Make `run` return. Any thread or a signal handler may call this."""
-        self._stopping = True
+        self.stopping = True
 
     def close(self) -> None:
         """Let go of every socket, file and thread. `run` must have returned."""
@@ -150,26 +174,37 @@ class Server:
         self.close()
 
     def _answer_requests(self, timeout_ms: int) -> int:
-        router, service = self._router, self._service
-        envelopes, frames = router.receive(timeout_ms, MAX_BATCH)
-        started_s = time.perf_counter()
-        for envelope, reply in zip(envelopes, service.answer(frames), strict=True):
-            router.send(envelope, reply)
-        return self._settle(len(frames), started_s)
+        router = self._router
+        peers, frames = router.receive(timeout_ms, MAX_BATCH)
+        if frames:
+            started_s = time.perf_counter()
+            replies = self._service.answer(frames, peers)
+            activity = self.site.commit()
+            for peer, reply in zip(peers, replies, strict=True):
+                router.send(peer.envelope, reply)
+            activity.took_s = time.perf_counter() - started_s
+            self.site.settle(activity)
+        return len(frames)
 
     def _answer_stream(self, stream: Stream) -> int:
         frames = stream.receive()
-        started_s = time.perf_counter()
         for first in range(0, len(frames) or 1, MAX_BATCH):  # in parts, or a listener's queue would overflow
-            stream.send(self._service.answer(frames[first : first + MAX_BATCH]))
-        return self._settle(len(frames), started_s)
+            started_s = time.perf_counter()
+            replies = self._service.answer(frames[first : first + MAX_BATCH])
+            activity = self.site.commit()
+            stream.send(replies)
+            activity.took_s = time.perf_counter() - started_s
+            self.site.settle(activity)
+        return len(frames)
 
-    def _settle(self, requests: int, started_s: float) -> int:
-        if requests and self._observers:
-            took_s = time.perf_counter() - started_s
-            for observer in self._observers:
-                observer.settle(requests, took_s)
-        return requests
+    def _catch_up(self) -> None:
+        """Tell observers of what no request brought: a host's own states, and uploads that have ended."""
+        site = self.site
+        if (now_s := time.monotonic()) >= self._expire_at_s:
+            self._expire_at_s = now_s + _EXPIRE_S
+            site.coordinator.expire()
+        while site.activity.decided or site.activity.ended:
+            site.settle(site.commit())
 
 
 def _check_endpoints(bind: str, subscribe: str | None, publish: str | None, keys: StrPath | None) -> None:
@@ -183,11 +218,11 @@ def _check_endpoints(bind: str, subscribe: str | None, publish: str | None, keys
             )
 
 
-def _watch(refreshers: list[Callable[[], None]], cleanup: ExitStack, logger: Logger) -> None:
+def _watch(refreshers: list[Callable[[], None]], every_s: float, cleanup: ExitStack, logger: Logger) -> None:
     closing, throttle = threading.Event(), Throttle(logger)
 
     def watch() -> None:
-        while not closing.wait(WATCH_S):
+        while not closing.wait(every_s):
             for refresh in refreshers:
                 try:
                     refresh()

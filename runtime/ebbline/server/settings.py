@@ -14,7 +14,9 @@ from ebbline.wire.errors import SetupError
 _PATHS = ("cell_policy", "handset_policy", "keys", "shadow", "record")
 
 
-class _Settings(BaseModel):
+class Settings(BaseModel):
+    """A command that embeds a server adds its own keys in a subclass."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
 
     bind: str | None = None
@@ -30,11 +32,11 @@ class _Settings(BaseModel):
     log_level: Literal["info", "warning", "error"] | None = None
 
 
-def read_settings(path: Path) -> dict[str, Any]:
+def read_settings(path: Path, model: type[Settings] = Settings) -> dict[str, Any]:
     """The settings that the file gives. A path in it starts from the file's own folder."""
     try:
         table = tomllib.loads(path.read_text("utf-8-sig"))
-        settings = _Settings.model_validate({key.replace("-", "_"): value for key, value in table.items()})
+        settings = model.model_validate({key.replace("-", "_"): value for key, value in table.items()})
     except OSError as error:
         raise SetupError(f"cannot read {path}: {error.strerror}") from None
     except ValidationError as error:

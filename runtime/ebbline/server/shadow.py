@@ -1,23 +1,22 @@
 """A candidate policy that decides beside the live one, and is never obeyed."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import structlog
 
 from ebbline.cell import policy as cell_policies
+from ebbline.cell.controller import CellController
 from ebbline.cell.rules import RULES
 from ebbline.cell.state import CellPlan, CellState
+from ebbline.events import Activity, Decided, Subject, subject_of
 from ebbline.files import StrPath
 from ebbline.handset import policy as handset_policies
-from ebbline.handset.policy import HandsetPolicy
+from ebbline.handset.agent import HandsetAgent
 from ebbline.log import Logger
-from ebbline.record import snapshots
-from ebbline.server.deciders import Deciders, Observer
-from ebbline.server.watch import Policy, WatchedPolicy
-from ebbline.wire.messages import Decision, State
+from ebbline.server.watch import WatchedPolicy
 
 
 @dataclass
@@ -41,22 +40,22 @@ class Differences:
     moved_bytes: float = 0.0
 
 
-class Shadow(Observer):
+class Shadow:
     """Gives the candidate each state with the live policy's own history, once the reply has left.
 
     Devices follow the live plans, so a history of its own would tell the candidate that its grants go unused.
     """
 
-    def __init__(self, source: StrPath, deciders: Deciders, logger: Logger) -> None:
-        self._deciders, self._logger = deciders, logger
-        self._file: WatchedPolicy[Any] | None = None
-        if source not in RULES:
-            half = handset_policies if Path(source).suffix.lower() == ".msgpack" else cell_policies
-            self._file = WatchedPolicy(source, half.load_policy, logger)
-        self._policy = self._file.policy if self._file else cell_policies.load_policy(source)
-        self._for_cells = not isinstance(self._policy, HandsetPolicy)
-        self._memories: dict[snapshots.Name, snapshots.Snapshot] = {}
-        self._waiting: list[tuple[Sequence[State], Sequence[Decision], dict[Any, snapshots.Snapshot]]] = []
+    def __init__(self, source: StrPath, logger: Logger) -> None:
+        self._logger = logger
+        self._kind = "handset" if Path(source).suffix.lower() == ".msgpack" else "cell"
+        load: Any = cell_policies.load_policy if self._kind == "cell" else handset_policies.load_policy
+        self._file = None if source in RULES else WatchedPolicy(source, load, logger)
+        policy = self._file.policy if self._file else load(source)
+        unheard = structlog.wrap_logger(structlog.ReturnLogger())  # its failures are counted, and not logged
+        self._candidate: Any = (
+            CellController(policy, logger=unheard) if self._kind == "cell" else HandsetAgent(policy)
+        )
         self.differences = Differences()
 
     def refresh(self) -> None:
@@ -64,38 +63,33 @@ class Shadow(Observer):
             self._file.refresh()
 
     def summary(self) -> dict[str, Any]:
-        return {"sha256": self._policy.sha256, **asdict(self.differences)}
+        return {"sha256": self._candidate.policy.sha256, **asdict(self.differences)}
 
     def report(self) -> None:
         self._logger.info("shadow_compared", **self.summary())
 
-    def expect(self, state: State, policy: Policy) -> None:
-        if isinstance(state, CellState) == self._for_cells:
-            self._memories[snapshots.subject(state)[1]] = snapshots.take(self._deciders, state)
+    def needs_memory(self, subject: Subject, policy: str) -> bool:
+        return subject[0] == self._kind
 
-    def decided(self, states: Sequence[State], decisions: Sequence[Decision]) -> None:
-        if self._memories:
-            self._waiting.append((states, decisions, self._memories))
-            self._memories = {}
-
-    def settle(self, requests: int, took_s: float) -> None:
-        if self._file and self._file.policy is not self._policy:
+    def observe(self, activity: Activity) -> None:
+        if self._file and self._file.policy is not self._candidate.policy:
             self.report()
-            self._policy, self.differences = self._file.policy, Differences()
-        waiting, self._waiting = self._waiting, []
-        for states, decisions, memories in waiting:
-            self.differences.compared += len(states)
-            candidate = snapshots.decider_with(self._policy, memories)
-            try:
-                others = candidate.decide_many(states) if self._for_cells else [candidate.decide(states[0])]
-            except Exception:  # nothing that a candidate does may stop the server
-                self.differences.failed += len(states)
+            self._candidate.reload(self._file.policy)
+            self.differences = Differences()
+        for decided in activity.decided:
+            kind, name = subject_of(decided.state)
+            if kind != self._kind:
                 continue
-            for state, live, other in zip(states, decisions, others, strict=True):
-                self._count(state, live, other)
+            self.differences.compared += 1
+            try:
+                self._candidate.restore(name, decided.memory)
+                self._count(decided, self._candidate.decide(decided.state))
+            except Exception:  # nothing that a candidate does may stop the server
+                self.differences.failed += 1
+            self._candidate.restore(name, None)
 
-    def _count(self, state: State, live: Decision, other: Any) -> None:
-        counts = self.differences
+    def _count(self, decided: Decided, other: Any) -> None:
+        counts, state, live = self.differences, decided.state, decided.decision
         if not isinstance(live, CellPlan):
             counts.differed += (live.action, live.transfer) != (other.action, other.transfer)
             return

@@ -8,11 +8,11 @@ from contextlib import ExitStack, suppress
 import zmq
 
 from ebbline.log import Logger
+from ebbline.server.gate import Gate
 from ebbline.server.router import LARGE_BYTES, MAX_UNREAD_BYTES, QUEUED_REQUESTS, Unread, listener
 from ebbline.wire import codec, endpoints
 from ebbline.wire.endpoints import Socket
 from ebbline.wire.errors import RefusedError, SetupError
-from ebbline.wire.keys import Gate
 
 MAX_DRAIN_S = 0.25
 MAX_KEPT_BYTES = 16 * 2**20
@@ -28,7 +28,10 @@ _SUBJECTS = {
 
 
 class Stream:
-    """Both sockets are bound, so any number of cells and listeners connect to one server."""
+    """Both sockets are bound, so any number of cells and listeners connect to one server.
+
+    Every listener hears of every cell, so with keys both are for operators alone.
+    """
 
     def __init__(
         self,
@@ -36,10 +39,11 @@ class Stream:
         subscribe: str,
         publish: str,
         gate: Gate | None,
+        heard: set[int],
         cleanup: ExitStack,
         logger: Logger,
     ) -> None:
-        self._context, self._gate, self._logger = context, gate, logger
+        self._context, self._gate, self._heard, self._logger = context, gate, heard, logger
         self.superseded = 0
         self.socket = cleanup.enter_context(listener(context, zmq.SUB, gate))
         self.socket.subscribe(b"")
@@ -82,7 +86,7 @@ class Stream:
     def send(self, replies: list[bytes]) -> None:
         """Publish. Call it often, even with nothing to say, so that it can shut listeners out.
 
-        A PUB socket cannot drop one listener. So when a key is taken off the list, or a listener has stopped
+        A PUB socket cannot drop one listener. So when an operator is taken off the list, or a listener has stopped
         reading, all are dropped, and those that may come back do so within a moment.
         """
         removed = self._gate and self._gate.removals != self._removals
@@ -114,7 +118,10 @@ class Stream:
         frame = self.socket.recv(copy=False)
         while frame.more:
             frame = self.socket.recv(copy=False)
-        return None if self._gate and not self._gate.admits(frame) else frame.bytes
+        self._heard.add(frame.get(zmq.SRCFD))
+        if self._gate and not ((client := self._gate.client(frame)) and client.is_operator):
+            return None
+        return frame.bytes
 
 
 def _subject(frame: bytes) -> Hashable:

@@ -46,7 +46,7 @@ UPLOAD_REQUIRED = ("cell", "ue", "content", "remaining_bytes", "deadline_s")
 UPLOAD_OPTIONAL = ("link_bps", "time_s", "abandoned")
 COLUMNS = ("ue", "remaining_bytes", "deadline_s", "link_bps")
 
-_KNOWN = frozenset(("v", "type", "id", *COLUMNS, *CELL_REQUIRED, *CELL_OPTIONAL)).union(
+_KNOWN = frozenset(("v", "type", "id", "most", *COLUMNS, *CELL_REQUIRED, *CELL_OPTIONAL)).union(
     HANDSET_REQUIRED, HANDSET_OPTIONAL, UPLOAD_REQUIRED, UPLOAD_OPTIONAL
 )
 _SHORT_ARRAY = 512  # 1,024 nested arrays that each claim this length take 4 MB

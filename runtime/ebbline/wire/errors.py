@@ -2,7 +2,7 @@
 
 from ebbline.errors import EbblineError
 
-CODES = ("bad_frame", "bad_version", "bad_type", "bad_state", "too_large", "internal")
+CODES = ("bad_frame", "bad_version", "bad_type", "bad_state", "too_large", "forbidden", "internal")
 
 
 class SetupError(EbblineError):

@@ -147,7 +147,7 @@ def _prometheus(data: bytes) -> Table:
 
 
 def _record(path: Path) -> Table:
-    from ebbline.record.files import read_backgrounds
+    from ebbline.record.history import read_backgrounds
 
     schema = {"time_s": pl.Float64, "background_bps": pl.Float64}
     cells = [

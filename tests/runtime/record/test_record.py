@@ -11,7 +11,8 @@ from click.testing import CliRunner
 from ebbline import Client, EbblineError, HandsetState
 from ebbline.cli import main
 from ebbline.files import write_atomically
-from ebbline.record.files import RecordWriter, is_record, read_backgrounds, read_entries
+from ebbline.record.files import RecordWriter, is_record, read_entries
+from ebbline.record.history import read_backgrounds
 from ebbline.record.replay import Replay, replay
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "record-1.rec"
@@ -56,13 +57,15 @@ def test_a_record_replays_to_the_same_decisions_across_a_restart(record, path):
 
 def test_it_stays_within_its_limit_and_what_is_left_still_replays(record, path):
     record(range(150), record_limit_bytes=60_000)
-    assert sorted(file.name for file in path.parent.iterdir()) == ["site.rec", "site.rec.1"]
+    assert sorted(file.name for file in path.parent.iterdir()) == [
+        "site.rec",
+        "site.rec.1",
+        "site.rec.history",
+    ]
     assert 25_000 < sum(file.stat().st_size for file in path.parent.iterdir()) <= 60_000
-    times_s = read_backgrounds(path)["a"][0] % 1000
-    assert times_s[0] > 50
-    assert times_s.tolist() == list(range(int(times_s[0]), 150))
+    assert (read_backgrounds(path)["a"][0] % 1000).tolist() == list(range(1, 150))
     result = replay(path)
-    assert (result.same > 40, result.different, result.without_history <= 3) == (True, 0, True)
+    assert (15 < result.same < 450, result.different, result.without_history <= 3) == (True, 0, True)
 
 
 def test_replay_follows_a_swap_and_names_a_policy_that_it_lacks(
@@ -109,6 +112,23 @@ def test_a_torn_entry_costs_only_itself(record, path):
         damaged[pick.randrange(17, len(whole))] ^= 1 << pick.randrange(8)
         path.write_bytes(damaged)
         assert sum(entry is not None for entry, _ in read_entries(path)) == 5
+
+
+@pytest.mark.parametrize("damage", ["first entry", "empty", "one cell's first entry"])
+def test_a_replay_that_checked_nothing_or_lost_decisions_to_damage_fails(serve, peer, message, path, damage):
+    server = serve(record=path)
+    client = peer(server.endpoint)
+    for slot in range(3 * (damage != "empty")):
+        for cell in "ab"[: 1 + (damage != "first entry")]:
+            client.ask(message(slot, cell))
+    server.end()
+    data = bytearray(path.read_bytes())
+    if damage != "empty":
+        data[60] ^= 1
+    path.write_bytes(data)
+    result = CliRunner().invoke(main, ["replay", str(path)])
+    first = "3 of 3 decisions" if damage == "one cell's first entry" else "Nothing was checked."
+    assert (result.exit_code, result.stdout.startswith(first)) == (1, True)
 
 
 def test_the_background_is_the_load_less_what_was_managed(serve, peer, path, message):
@@ -158,9 +178,9 @@ def test_two_servers_cannot_share_one(listen, path):
 
 
 def test_a_newer_format_is_refused_by_name(path):
-    path.write_bytes(b"ebbline record 2\n")
+    path.write_bytes(b"ebbline record 3\n")
     assert is_record(path)
-    with pytest.raises(EbblineError, match="format 2; this version reads 1"):
+    with pytest.raises(EbblineError, match="format 3; this version reads up to 2"):
         read_backgrounds(path)
 
 
@@ -172,3 +192,7 @@ def test_the_first_format_still_opens():
     result = replay(FIXTURE)
     assert (result.same + result.different, result.torn) == (5, 1)  # a later rule may decide otherwise
     assert list(result.missing_policies.values()) == [1]  # a handset's, by a table that was never released
+    assert result.other_versions == {"0.1.0": 6}
+    assert (
+        "Another version, Ebbline 0.1.0, made 6" in CliRunner().invoke(main, ["replay", str(FIXTURE)]).stdout
+    )

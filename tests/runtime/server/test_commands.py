@@ -2,7 +2,6 @@ import hashlib
 import json
 import os
 import re
-import resource
 import signal
 import sys
 from pathlib import Path
@@ -15,7 +14,7 @@ from ebbline.cli import main
 from ebbline.commands.serve import serve
 from ebbline.files import BUNDLED
 from ebbline.record.replay import Replay, replay
-from ebbline.server.settings import _Settings
+from ebbline.server.settings import Settings
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -75,16 +74,19 @@ def test_after_a_kill_the_socket_is_recovered_and_the_record_is_whole(spawn, pee
 
 
 @linux_only
-def test_under_a_cap_on_memory_an_endless_multipart_message_drops_only_its_sender(spawn, peer, message):
-    process = spawn("--bind", "tcp://127.0.0.1:*", "--cell-policy", "laxity")
+@pytest.mark.parametrize(("bind", "frame_bytes"), [("tcp://127.0.0.1:*", 2**22), ("ipc://{}/socket", 2**12)])
+def test_an_endless_multipart_message_drops_only_its_sender(
+    spawn, peer, message, short_path, bind, frame_bytes
+):
+    process = spawn("--bind", bind.format(short_path), "--cell-policy", "laxity")
     sender, other = peer(process.endpoint), peer(process.endpoint)
     assert sender.ping()["type"] == other.ping()["type"] == "pong"
-    data_kb = int(re.search(r"VmData:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
-    resource.prlimit(process.pid, resource.RLIMIT_DATA, (1024 * data_kb + 100 * 2**20,) * 2)
     with sender.socket.get_monitor_socket(zmq.EVENT_DISCONNECTED) as monitor:
-        sender.socket.send_multipart([zmq.Frame(bytes(8 * 2**20))] * 40, copy=False)
+        sender.socket.send_multipart([zmq.Frame(bytes(frame_bytes))] * (2**30 // frame_bytes), copy=False)
         assert monitor.poll(20_000)
         sender.socket.disable_monitor()
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    assert int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) * 1024 < 600e6
     assert other.ask(message())["source"] == "policy"
 
 
@@ -102,7 +104,7 @@ def test_options_win_over_the_environment_and_that_over_the_file(tmp_path, monke
     assert (given["bind"], given["publish"], given["subscribe"]) == ("option", "environment", "file")
     assert (given["cell_policy"], given["shadow"]) == (str(tmp_path / "a.onnx"), "mdop")
     assert (given["record_limit"], given["metrics_port"]) == (2e6, 9)
-    assert set(given) == set(_Settings.model_fields)
+    assert set(given) == set(Settings.model_fields)
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,14 @@ def test_fallbacks_are_counted(serve, peer, message, monkeypatch):
     assert scrape(server)["ebbline_fallbacks_total",] == 1
 
 
+def test_a_dead_feeds_age_outlasts_its_other_metrics(serve, peer, message, monkeypatch, eventually):
+    monkeypatch.setattr(metrics, "SILENT_S", 0)
+    server = serve(metrics_port=0, cell_policy="laxity")
+    peer(server.endpoint).ask(message() | {"slot_s": 0.001})
+    eventually(lambda: scrape(server).get(("ebbline_load_age_seconds", "enb-1"), 0) > 0.1)
+    assert ("ebbline_load_bps", "enb-1") not in scrape(server)
+
+
 def test_labels_are_bounded_and_silent_cells_leave(serve, peer, message, monkeypatch, eventually):
     monkeypatch.setattr(metrics, "MAX_LABELLED", 3)
     server = serve(metrics_port=0, cell_policy="laxity")
@@ -66,3 +74,33 @@ def test_labels_are_bounded_and_silent_cells_leave(serve, peer, message, monkeyp
     for port in (server.metrics_port, -1, 70_000, "x"):
         with pytest.raises(EbblineError, match="cannot serve metrics"):
             serve(metrics_port=port)
+
+
+def test_outcomes_and_time_over_the_target_are_counted(serve, peer, message, eventually):
+    server = serve(metrics_port=0, cell_policy="laxity")
+    client = peer(server.endpoint)
+    for slot, load_bps in [(0, 40e6), (0, 40e6), (2, 10e6), (4, 34e6)]:
+        client.ask(
+            message(slot, rows=0) | {"type": "load", "slot_s": 2, "load_bps": load_bps, "load_age_s": 30}
+        )
+    upload = {"v": 1, "type": "upload", "cell": "enb-1", "content": 1, "remaining_bytes": 1e6}
+    ends = [(60, {"remaining_bytes": 0}), (-5, {"remaining_bytes": 0}), (60, {"abandoned": True})]
+    for ue, (deadline_s, end) in enumerate(ends):
+        for fields in ({}, end):
+            client.ask(upload | {"ue": ue, "deadline_s": deadline_s} | fields)
+    client.ask(upload | {"cell": "a device's own idea", "ue": 9, "deadline_s": 60})
+    client.ping()
+    found = scrape(server)
+    expected = {
+        ("ebbline_over_target_seconds_total", "enb-1"): 4,
+        ("ebbline_over_target_bytes_total", "enb-1"): 2.5e6,
+        ("ebbline_uploads_unfed",): 1,
+        **{
+            ("ebbline_uploads_ended_total", "enb-1", outcome): 1
+            for outcome in ("in_time", "late", "abandoned")
+        },
+    }
+    assert expected.items() <= found.items()
+    assert "a device's own idea" not in str(found)
+    age = "ebbline_load_age_seconds", "enb-1"
+    assert 30 < found[age] < scrape(server)[age]

@@ -12,7 +12,7 @@ import zmq
 from ebbline import CellController, EbblineError, PolicyError, Server
 from ebbline.cell.model import Model
 from ebbline.files import write_atomically
-from ebbline.record.files import read_backgrounds
+from ebbline.record.history import read_backgrounds
 from ebbline.server import router
 from ebbline.wire import endpoints
 

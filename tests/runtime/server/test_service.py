@@ -12,6 +12,7 @@ from ebbline import CellController, HandsetAgent, HandsetState
 from ebbline.files import BUNDLED
 from ebbline.server.deciders import Deciders
 from ebbline.server.service import Service
+from ebbline.server.site import Site
 from ebbline.wire.errors import CODES
 
 HANDSET = {"remaining_bytes": 50e6, "deadline_s": 600.0, "cellular_bps": 6e6, "wifi_bps": 0.0}
@@ -159,7 +160,7 @@ def test_an_id_too_deep_to_send_back_still_gets_a_reply(ask):
 
 def test_a_fault_of_the_servers_own_is_an_error_reply(ask, message, monkeypatch, logged):
     with monkeypatch.context() as patch:
-        patch.setattr(CellController, "decide", lambda *_: 1 / 0)
+        patch.setattr(CellController, "decide_many", lambda *_: 1 / 0)
         assert ask(message())["code"] == "internal"
     assert logged("request_failed")
     assert ask(message())["type"] == "plan"
@@ -171,7 +172,7 @@ def test_a_batch_is_answered_as_its_requests_would_be_in_turn(service, logger, m
     requests = [binary(request) if pick.random() < 0.5 else request for request in requests]
     requests[10:10] = [{"v": 1, "type": "handset", **HANDSET}, {"v": 3}, message(4, 1, 0) | {"type": "load"}]
     frames = [msgpack.packb(request) for request in requests]
-    alone = Service(Deciders(None, None, logger), logger)
+    alone = Service(Site(Deciders(None, None, logger), logger), logger)
     assert service.answer(frames) == [alone.answer([frame])[0] for frame in frames]
 
 
@@ -197,4 +198,4 @@ def test_no_damage_to_a_request_gets_past_the_checks(ask, message, logged):
         if reply["type"] == "plan" and isinstance(reply["rate_bps"], list):
             assert np.isfinite(reply["rate_bps"]).all()
     assert not logged("request_failed")
-    assert seen == {"plan", "action", "grant", *CODES} - {"internal", "too_large"}
+    assert seen == {"plan", "action", "grant", *CODES} - {"internal", "too_large", "forbidden"}

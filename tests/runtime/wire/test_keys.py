@@ -7,8 +7,9 @@ from click.testing import CliRunner
 
 from ebbline import Client, EbblineError
 from ebbline.cli import main
+from ebbline.server.gate import Gate
 from ebbline.wire.errors import NoReplyError
-from ebbline.wire.keys import Gate, make_keys, read_key
+from ebbline.wire.keys import Admitted, make_keys, read_key
 
 FREE = "tcp://127.0.0.1:*"
 PING = {"v": 1, "type": "ping"}
@@ -16,7 +17,7 @@ PING = {"v": 1, "type": "ping"}
 
 @pytest.fixture
 def keys(tmp_path):
-    make_keys(tmp_path, ["ann", "bob"])
+    make_keys(tmp_path, ["ann", "bob"], "operator")
     return tmp_path
 
 
@@ -70,7 +71,7 @@ def test_only_a_listed_client_is_answered(serve, peer, keys, curve, eventually, 
 
 def test_without_its_authenticator_a_server_admits_nobody(listen, peer, keys, curve, monkeypatch):
     monkeypatch.setattr(Gate, "start", lambda *_: None)
-    monkeypatch.setattr(Gate, "admits", lambda *_: True)
+    monkeypatch.setattr(Gate, "client", lambda *_: Admitted("ann", "", True))
     server = listen(keys=keys)
     peer(server.endpoint, **curve("ann")).send(PING)
     assert server.step(0.3) == 0
@@ -105,6 +106,16 @@ def test_a_listener_stops_hearing_when_its_key_goes(serve, peer, keys, curve, ev
     eventually(lambda: logged("listeners_dropped"))
     eventually(lambda: hears(ann, "after"))
     assert not hears(bob, "after")
+
+
+def test_a_devices_key_cannot_listen_to_the_stream(serve, peer, keys, curve, eventually, logged):
+    make_keys(keys, ["bob"], "device")
+    server = serve(keys=keys, subscribe=FREE, publish=FREE)
+    source = peer(server.subscribe, zmq.PUB, **curve("ann"))
+    ann, bob = (peer(server.publish, zmq.SUB, subscribe=b"", **curve(name)) for name in ("ann", "bob"))
+    eventually(lambda: source.send(PING) or ann.socket.poll(20))
+    assert eventually(lambda: logged("client_refused"))[0]["reason"].endswith("bob --role operator")
+    assert not bob.socket.poll(100)
 
 
 def test_a_refused_client_gets_in_once_it_is_listed(serve, keys, state, eventually, monkeypatch):

@@ -1,0 +1,117 @@
+"""All that a server knows and decides, with no sockets and no bytes."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Sequence
+from hashlib import sha256
+from typing import Any, Protocol
+
+from ebbline import checks
+from ebbline.cell.state import CellPlan, CellState
+from ebbline.coordination.coordinator import Coordinator
+from ebbline.coordination.grants import Grant
+from ebbline.events import Activity
+from ebbline.handset.state import HandsetChoice, HandsetState
+from ebbline.limits import MAX_NAME_CHARS, MAX_OWNED_DEVICES
+from ebbline.log import Logger
+from ebbline.progress import EndedUpload, WaitingUpload
+from ebbline.server.board import Board
+from ebbline.server.deciders import Deciders
+from ebbline.throttle import Throttle
+
+Observer = Callable[[Activity], None]
+
+
+class Sender(Protocol):
+    """Who sent a request."""
+
+    @property
+    def owner(self) -> str | None:
+        """The name of its key, if that is a device's. None: it may do everything."""
+
+    @property
+    def address(self) -> str | None:
+        """Its IP address, if it has one."""
+
+
+class Keeper(Protocol):
+    """Keeps the uploads in the coordinator's place, as the shaper does."""
+
+    def report(self, report: dict[str, Any], sender: Sender, /) -> Grant: ...
+
+    def waiting(self) -> Iterable[WaitingUpload]: ...
+
+
+class Site:
+    """Decides, and gathers what happens into one `Activity` for its observers.
+
+    A process with a loop of its own calls `decide` and `ended` on the thread that steps its server.
+
+    Attributes:
+        keeper: If set, it takes devices' reports, and the coordinator does not.
+        recorders: Observers that hear before the replies leave, so that a kill loses nothing that was answered.
+        observers: Those that hear afterwards, so that they delay no reply.
+    """
+
+    def __init__(self, deciders: Deciders, logger: Logger) -> None:
+        self.deciders, self.board, self.activity = deciders, Board(), Activity()
+        self.coordinator = Coordinator(self, logger=logger, on_ended=self.ended)
+        self.keeper: Keeper | None = None
+        self.recorders: list[Observer] = []
+        self.observers: list[Observer] = [self.board.observe]
+        self._devices: dict[str, OrderedDict[str, None]] = {}  # each owner's, the longest silent first
+        self._throttle = Throttle(logger)
+
+    def decide(self, state: CellState) -> CellPlan:
+        return self.decide_many([state])[0]
+
+    def decide_many(self, states: Sequence[CellState], *, bare: bool = False) -> list[CellPlan]:
+        """The plans. `bare` says that the caller will not tell of the uploads that end."""
+        decided = self.deciders.plan(states, bare)
+        self.activity.decided += decided
+        return [each.decision for each in decided]  # type: ignore[misc]
+
+    def choose(self, state: HandsetState) -> HandsetChoice:
+        self.activity.decided.append(decided := self.deciders.choose(state))
+        return decided.decision  # type: ignore[return-value]
+
+    def ended(self, upload: EndedUpload) -> None:
+        self.activity.ended.append(upload)
+
+    def report(self, report: dict[str, Any], sender: Sender) -> Grant:
+        if self.keeper:
+            return self.keeper.report(report, sender)
+        return self.coordinator.upload(**report, owner=sender.owner)
+
+    def waiting(self) -> Iterable[WaitingUpload]:
+        return (self.keeper or self.coordinator).waiting()
+
+    def own_device(self, owner: str, device: object) -> str:
+        """The name under which an owner's device is remembered. No other owner can reach it.
+
+        An owner that has too many loses the memory of its own longest silent one.
+        """
+        name = f"{owner}/{checks.name('device', device)!r}"  # an owner's name is a file's, so it has no slash
+        if len(name) > MAX_NAME_CHARS:
+            name = sha256(ascii(name).encode()).hexdigest()
+        devices = self._devices.setdefault(owner, OrderedDict())
+        devices[name] = None
+        devices.move_to_end(name)
+        if len(devices) > MAX_OWNED_DEVICES:
+            self.deciders.agent.restore(devices.popitem(last=False)[0], None)
+        return name
+
+    def commit(self) -> Activity:
+        """End the activity and record it. `settle` takes it from there."""
+        activity, self.activity = self.activity, Activity()
+        self._tell(self.recorders, activity)
+        return activity
+
+    def settle(self, activity: Activity) -> None:
+        self._tell(self.observers, activity)
+
+    def _tell(self, observers: list[Observer], activity: Activity) -> None:
+        for observe in observers:
+            try:
+                observe(activity)
+            except Exception as error:  # watching must never cost a site its plans
+                self._throttle.error("observer_failed", exc_info=error)

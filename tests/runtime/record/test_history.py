@@ -1,0 +1,117 @@
+import random
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ebbline import CellController, CellState
+from ebbline.events import Activity, Decided
+from ebbline.progress import EndedUpload
+from ebbline.record.history import OUTCOMES, read_backgrounds, read_history
+from ebbline.record.recorder import Recorder
+from ebbline.record.replay import replay
+
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+START_S = 1_798_000_000.25
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "site.rec"
+
+
+@pytest.fixture
+def write(path, logger):
+    """Record some 1 s slots of a cell, in each of which an upload ends, as a server that is then killed."""
+
+    def write(slots, limit_bytes, rows=3):
+        recorder, controller = Recorder(path, limit_bytes, logger), CellController("none")
+        columns = {
+            "ue": range(rows),
+            "remaining_bytes": [1e7] * rows,
+            "deadline_s": [600] * rows,
+            "link_bps": [4e6] * rows,
+        }
+        for slot in slots:
+            pick, time_s = random.Random(slot), START_S + slot
+            cell = {"cell": "a", "slot_s": 1, "capacity_bps": 4e7, "target_bps": 3e7, "managed_bps": 0}
+            state = CellState(time_s=time_s, load_bps=pick.uniform(0, 4e7), **cell, **columns)
+            recorder.needs_memory(("cell", "a"), digest := controller.policy.sha256)
+            memory = controller.snapshot("a")
+            start_s, size_bytes = time_s - 300 + pick.random(), pick.uniform(1e6, 1e8)
+            figures = (
+                start_s,
+                size_bytes,
+                start_s + 600,
+                time_s + pick.random(),
+                0,
+                OUTCOMES[slot % 3],
+                pick.uniform(1e6, 9e6),
+            )
+            ended = EndedUpload("a", f"camera-{slot % 300}", f"{pick.getrandbits(64):x}", *figures)
+            recorder.observe(Activity([Decided(state, controller.decide(state), digest, memory)], [ended]))
+            assert sum(file.stat().st_size for file in path.parent.iterdir()) <= limit_bytes
+        recorder.close()
+
+    return write
+
+
+def slots_in(path):
+    """The slots that the record holds, each of which must have come back whole."""
+    cell = read_history(path)["a"]
+    slots = (cell.slots.time_s - START_S).astype(int).tolist()
+    assert cell.slots.background_bps.tolist() == [random.Random(slot).uniform(0, 4e7) for slot in slots]
+    assert cell.uploads.outcome.tolist() == [slot % 3 for slot in slots]
+    assert [cell.names[device] for device in cell.uploads.device] == [
+        f"camera-{slot % 300}" for slot in slots
+    ]
+    return slots
+
+
+def test_the_default_limit_holds_thirty_days_of_300_waiting_uploads(write, path, logged):
+    """At a thousandth of the scale. The history's first file has not filled, so nothing has been dropped yet."""
+    write(range(2592), 1e6, rows=300)
+    assert slots_in(path) == list(range(2592))
+    assert not path.with_name("site.rec.history.1").exists()
+    result = replay(path)
+    assert (result.same > 20, result.passed, logged("record_failed")) == (True, True, [])
+
+
+def test_kills_lose_nothing_and_repeat_nothing(write, path):
+    pick, slot = random.Random(1), 0
+    while slot < 600:
+        write(range(slot, slot := slot + pick.randrange(1, 60)), 4e5)
+        assert slots_in(path) == list(range(slot))
+
+
+def test_rows_that_were_packed_just_before_a_kill_count_once(write, path):
+    write(range(150), 4e5)
+    data = path.read_bytes()
+    assert b"kept" in data
+    path.write_bytes(data.replace(b"kept", b"torn"))
+    assert slots_in(path) == list(range(150))
+
+
+@pytest.mark.parametrize("limit_bytes", [3e4, 7e4])
+def test_past_its_limit_the_oldest_go(write, path, limit_bytes):
+    write(range(1200), limit_bytes)
+    slots = slots_in(path)
+    assert 0 < slots[0] < 1190
+    assert slots == list(range(slots[0], 1200))
+
+
+def test_a_file_that_was_copied_without_its_history_gives_all_that_it_holds(write, path):
+    write(range(150), 4e5)
+    path.with_name("site.rec.history").unlink()
+    assert slots_in(path) == list(range(150))
+
+
+def test_a_server_carries_on_from_a_released_record_and_keeps_its_past(write, path):
+    shutil.copy(FIXTURES / "record-1.rec", path)
+    before = read_backgrounds(path)["enb-1"]
+    write(range(3), 1e5)
+    assert replay(path).other_versions == {"0.1.0": 6}
+    write(range(3, 200), 1e5)
+    assert not replay(path).other_versions
+    assert np.array_equal(read_backgrounds(path)["enb-1"], before)
