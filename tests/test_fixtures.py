@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 import ebbline
+from ebbline.record.files import read_entries
 from ebbline.record.replay import replay
+from ebbline.wire.messages import cell_state, handset_state
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -31,8 +33,23 @@ def test_the_first_cell_policy_keeps_the_headroom_that_it_was_released_with():
 
 
 def test_a_record_that_begins_mid_run_keeps_its_memories():
-    result = replay(FIXTURES / "record-1-mid-run.rec", [FIXTURES])
-    assert result.same + result.different == 11  # another processor may round the network otherwise
+    path = FIXTURES / "record-1-mid-run.rec"
+    result = replay(path, [FIXTURES])
+    assert (result.same + result.different, result.other_versions) == (11, {"0.1.0": 11})
+    handset, cell = (entry for entry, _ in read_entries(path) if "memory" in entry)
+
+    # Only the last slot's rows can tell how much of this load was managed.
+    controller = ebbline.CellController("laxity")
+    controller.restore("enb-1", cell["memory"])
+    assert controller.decide(cell_state(cell)).background_bps == 24e6 != cell["load_bps"]
+
+    # Only the memory knows the links' rates, once the device leaves them unsaid.
+    def action(memory):
+        agent = ebbline.HandsetAgent(FIXTURES / "handset-1.msgpack")
+        agent.restore("phone", memory)
+        return agent.decide(handset_state(handset | {"wifi_bps": None, "cellular_bps": None}))
+
+    assert action(handset["memory"]) != action(None)
 
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("handset-*.msgpack")), ids=lambda path: path.name)
