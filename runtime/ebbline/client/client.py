@@ -15,6 +15,7 @@ import zmq
 
 from ebbline import checks
 from ebbline.client.dealer import Dealer
+from ebbline.client.dialing import Dialing
 from ebbline.client.local import LocalRule
 from ebbline.coordination.grants import Grant, grant_in
 from ebbline.errors import StateError
@@ -31,7 +32,11 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_REDIAL_S = 2.0  # ZeroMQ does not dial again once its key was refused, so a new socket has to
+TIMEOUT_S, GRANT_TIMEOUT_S = 1.0, 4.0
+"""The default waits. A plan is soon out of date, but a grant has to cross a loaded cell both ways."""
+
+HANDSHAKE_TIMEOUTS = 3
+"""A handshake with keys takes over four round trips, so a report waits this many timeouts for it."""
 
 
 class Client:
@@ -42,7 +47,8 @@ class Client:
 
     Args:
         endpoint: Where the server listens. It need not be there yet.
-        timeout_s: How long a call waits for its reply.
+        timeout_s: How long a call waits for its reply. By default 1 s, and 4 s for `upload`, which first
+            also waits for a connection.
         key_file: This client's `NAME.key_secret`, for a server that has keys.
         server_key: That server's `server.key`.
         fallback: With no reply in time, decide here: by the least-laxity rule for a cell, with `source` set
@@ -58,16 +64,20 @@ class Client:
         self,
         endpoint: str = DEFAULT_ENDPOINT,
         *,
-        timeout_s: float = 1.0,
+        timeout_s: float | None = None,
         key_file: StrPath | None = None,
         server_key: StrPath | None = None,
         fallback: bool = True,
         logger: Logger | None = None,
     ) -> None:
         self.endpoint = endpoints.checked(endpoint)
-        self.timeout_s = min(checks.number("timeout_s", timeout_s, 1e-3), 1e6)
+        self.timeout_s = (
+            TIMEOUT_S if timeout_s is None else min(checks.number("timeout_s", timeout_s, 1e-3), 1e6)
+        )
+        self._least_grant_s = GRANT_TIMEOUT_S if timeout_s is None else 0.0
         self.away = False
         self._options = keys.client_options(key_file, server_key)
+        self._dialing = Dialing(self.endpoint)
         self._local = LocalRule() if fallback else None
         self._logger = logger or default_logger()
         self._closed = False
@@ -113,7 +123,10 @@ class Client:
         """As `Coordinator.upload`, on the server. It raises as `request` does."""
         names = {"type": "upload", "cell": cell, "ue": ue, "content": content}
         figures = {"remaining_bytes": remaining_bytes, "deadline_s": deadline_s, "link_bps": link_bps}
-        return grant_in(self.request(names | figures | {"time_s": time_s, "abandoned": abandoned}))
+        request = {"v": VERSION, **names, **figures, "time_s": time_s, "abandoned": abandoned}
+        connect_s = self.timeout_s * (HANDSHAKE_TIMEOUTS if self._options and not self.away else 1)
+        replies = self._exchange([request], max(self.timeout_s, self._least_grant_s), connect_s)
+        return grant_in(self._accepted(replies[0]))
 
     def request(self, message: Message) -> Message:
         """Send any message, and return its reply. `v` may be left out. There is no local rule for this.
@@ -155,7 +168,7 @@ class Client:
     def _open(self) -> None:
         self._pid = os.getpid()
         self._context: zmq.Context[endpoints.Socket] = zmq.Context()
-        self._idle = [Dealer(self._context, self.endpoint, self._options)]
+        self._idle = [self._dial()]
         self._threads = ThreadPoolExecutor(32, "ebbline-client")  # they start as coroutines need them
 
     def _ensure_open(self) -> None:
@@ -168,7 +181,8 @@ class Client:
         from ebbline.wire import messages
 
         local = self._local
-        replies = self._exchange([messages.request_for(state) for state in states], left_s, patient=not local)
+        connect_s = 0.0 if local and self.away else None
+        replies = self._exchange([messages.request_for(state) for state in states], left_s, connect_s)
         decisions = []
         for state, reply in zip(states, replies, strict=True):
             try:
@@ -185,7 +199,7 @@ class Client:
     def _request(self, message: Message, left_s: float) -> Message:
         if not isinstance(message, Mapping):
             raise StateError(f"message is {checks.shown(message)}; it must be a dict with a type")
-        reply = self._accepted(self._exchange([{"v": VERSION, **message}], left_s, patient=True)[0])
+        reply = self._accepted(self._exchange([{"v": VERSION, **message}], left_s)[0])
         del reply["id"]
         return reply | {"id": message["id"]} if "id" in message else reply
 
@@ -193,31 +207,32 @@ class Client:
         if reply is None:
             keyed = "is this client's key on its list" if self._options else "does it want keys"
             raise NoReplyError(
-                f"no reply from {self.endpoint} within {self.timeout_s:g} s; "
-                f"is `ebbline serve` running there, and {keyed}?"
+                f"no reply from {self.endpoint} in time; is `ebbline serve` running there, and {keyed}?"
             )
         if reply.get("type") == "error":
             raise RefusedError(str(reply.get("code")), str(reply.get("message")))
         return reply
 
-    def _exchange(self, requests: list[Message], left_s: float, *, patient: bool) -> list[Message | None]:
-        """The replies. Unless `patient`, a server known to be away is not waited for until it connects."""
+    def _exchange(
+        self, requests: list[Message], left_s: float, connect_s: float | None = None
+    ) -> list[Message | None]:
+        """The replies. A connection is waited for within `left_s`, or else beforehand, for `connect_s`."""
         if not requests:
             return []
         dealer = self._borrow()
         try:
-            if self.away and not dealer.connected():
-                if time.monotonic() - dealer.opened_s > max(_REDIAL_S, 4 * self.timeout_s):
-                    dealer.close()
-                    dealer = Dealer(self._context, self.endpoint, self._options)
-                if not patient:
-                    return [None] * len(requests)
+            if self.away and dealer.failed(
+                max(self._dialing.renew_s, 2 * HANDSHAKE_TIMEOUTS * self.timeout_s)
+            ):
+                self._dialing.failed()
+                dealer = self._renewed(dealer)
+            if connect_s is not None and not dealer.connected(connect_s):
+                self._set_away(True)
+                return [None] * len(requests)
             replies = dealer.exchange(requests, left_s, self.timeout_s)
             self._set_away(None in replies)
             if dealer.unanswered:  # the connection may be dead, and what is queued on it is stale
-                dealer.close()
-                self._close_idle()
-                dealer = Dealer(self._context, self.endpoint, self._options)
+                dealer = self._renewed(dealer)
             return replies
         except zmq.ContextTerminated:
             raise SetupError("the client is closed") from None
@@ -226,12 +241,20 @@ class Client:
             if self._closed:
                 self._close_idle()
 
+    def _dial(self) -> Dealer:
+        return Dealer(self._context, self.endpoint, self._options, self._dialing)
+
+    def _renewed(self, dealer: Dealer) -> Dealer:
+        dealer.close()
+        self._close_idle()
+        return self._dial()
+
     def _borrow(self) -> Dealer:
         self._ensure_open()
         try:
             return self._idle.pop()
         except IndexError:
-            return Dealer(self._context, self.endpoint, self._options)
+            return self._dial()
 
     def _close_idle(self) -> None:
         try:
@@ -241,6 +264,8 @@ class Client:
             pass
 
     def _set_away(self, away: bool) -> None:
+        if not away:
+            self._dialing.answered()
         if away != self.away:
             self.away = away
             if away and self._local:

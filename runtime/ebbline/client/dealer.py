@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import msgpack
 import zmq
 
+from ebbline.client.dialing import RETRY_S, Dialing
 from ebbline.errors import LimitError, StateError
 from ebbline.limits import MAX_MESSAGE_BYTES
 from ebbline.wire import codec
@@ -24,8 +25,10 @@ _send = zmq.backend.Socket.send  # pyzmq's wrapper around it takes as long again
 class Dealer:
     """A connection that queues nothing while the server is away, so that no stale state is sent later."""
 
-    def __init__(self, context: "zmq.Context[Socket]", endpoint: str, options: dict[int, bytes]) -> None:
-        self.opened_s = time.monotonic()
+    def __init__(
+        self, context: "zmq.Context[Socket]", endpoint: str, options: dict[int, bytes], dialing: Dialing
+    ) -> None:
+        self._opened_s = time.monotonic()
         self.unanswered = False
         self._next_id = 0
         self._encode = codec.encoder()
@@ -33,9 +36,9 @@ class Dealer:
         self._socket = socket = context.socket(zmq.DEALER)
         socket.linger = 0
         socket.immediate = True
-        socket.reconnect_ivl = 50
+        socket.reconnect_ivl, socket.reconnect_ivl_max = round(1e3 * dialing.retry_s), round(1e3 * RETRY_S[1])
         socket.maxmsgsize = MAX_FRAME_BYTES
-        socket.ipv6 = "[" in endpoint
+        socket.ipv6 = dialing.ipv6
         try:
             for option, value in options.items():
                 socket.set(option, value)
@@ -44,8 +47,12 @@ class Dealer:
             socket.close()
             raise SetupError(f"cannot connect to {endpoint}: {zmq.strerror(error.errno or 0)}") from None
 
-    def connected(self) -> bool:
-        return bool(self._socket.poll(0, zmq.POLLOUT))
+    def connected(self, wait_s: float = 0.0) -> bool:
+        return bool(self._socket.poll(math.ceil(1e3 * wait_s), zmq.POLLOUT))
+
+    def failed(self, within_s: float) -> bool:
+        """Whether it has had that long to connect, and is not connected."""
+        return time.monotonic() - self._opened_s > within_s and not self.connected()
 
     def exchange(self, requests: Sequence[Message], first_s: float, next_s: float) -> list[Message | None]:
         """Each request's reply, or None where none came. The requests' `id`s are set here.
