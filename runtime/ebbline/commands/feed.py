@@ -1,5 +1,6 @@
 """`ebbline feed`: a cell's load, from where it is measured to the server."""
 
+import re
 from collections.abc import Callable
 from contextlib import closing
 from functools import wraps
@@ -11,10 +12,11 @@ import click
 from ebbline.commands.connection import connection_options
 from ebbline.commands.logs import json_logger
 from ebbline.commands.quantities import DURATION, RATE
+from ebbline.terminal import plain
 from ebbline.units import bps_in, format_duration, format_rate
 
 if TYPE_CHECKING:
-    from ebbline.feeds.reading import Source
+    from ebbline.feeds.reading import NoReading, Reading, Source
 
 MIN_SLOT_S = 0.01
 
@@ -39,7 +41,7 @@ def feed() -> None:
 def _feeding(open_source: Callable[..., "Source"]) -> Callable[..., None]:
     """Turn a function that opens a source into the body of a command that feeds from it."""
 
-    @click.option("--cell", metavar="NAME", required=True, help="The cell's name, as its devices give it.")
+    @click.option("--cell", metavar="NAME", help="The cell's name, as its devices give it.")
     @click.option("--capacity", type=RATE, required=True, help="The most that the cell's uplink can carry.")
     @click.option("--target", type=RATE, required=True, help="The load to stay under.")
     @click.option("--slot", type=DURATION, default="1 s", show_default=True, help="The time between loads.")
@@ -47,7 +49,7 @@ def _feeding(open_source: Callable[..., "Source"]) -> Callable[..., None]:
     @connection_options()
     @wraps(open_source)
     def command(
-        cell: str,
+        cell: str | None,
         capacity: float,
         target: float,
         slot: float,
@@ -63,12 +65,14 @@ def _feeding(open_source: Callable[..., "Source"]) -> Callable[..., None]:
 
         if not MIN_SLOT_S <= slot <= 86400:
             raise click.BadParameter("a slot lasts from 10 ms to a day", param_hint="--slot")
-        checks.name("--cell", cell)
+        if (cell is None) == (options.get("cell_label") is None):
+            either = "either --cell or --cell-label" if "cell_label" in options else "--cell"
+            raise click.UsageError(f"name the cell with {either}")
+        cell = "*" if cell is None else str(checks.name("--cell", cell))
         with closing(open_source(**options)) as source:
             if check:
-                load_bps, window_s, age_s = loop.first_reading(source, slot, CHECK_SLOTS)
-                window, age = format_duration(round(window_s, 2)), format_duration(round(age_s, 2))
-                click.echo(f"{format_rate(load_bps)} over {window}, {age} ago")
+                for name, figure in loop.first_figures(source, cell, slot, CHECK_SLOTS).items():
+                    click.echo(("" if name == cell else f"{plain(name)}: ") + _told(figure))
                 return
             timeout_s = min(max(slot, 0.2), 2.0)
             with Client(
@@ -80,13 +84,39 @@ def _feeding(open_source: Callable[..., "Source"]) -> Callable[..., None]:
     return command
 
 
+def _told(figure: "Reading | NoReading") -> str:
+    if isinstance(figure, Exception):
+        return f"no load: {figure}"
+    window, age = format_duration(round(figure.window_s, 2)), format_duration(round(figure.age_s, 2))
+    return f"{format_rate(figure.load_bps)} over {window}, {age} ago"
+
+
+def _headers(given: tuple[str, ...]) -> dict[str, str]:
+    """The headers that `--header` gives. One may hold a token, so no message repeats it."""
+    headers = {}
+    for text in given:
+        try:
+            lines = Path(text[1:]).read_text("utf-8-sig").splitlines() if text.startswith("@") else [text]
+        except (OSError, ValueError) as error:
+            raise click.BadParameter(f"cannot read {text[1:]}: {error}", param_hint="--header") from None
+        for line in filter(str.strip, lines):
+            if not (header := re.fullmatch(r"([\w-]+):([ -~]*)", line.strip(), re.ASCII)):
+                raise click.BadParameter('expected "Name: value", in ASCII', param_hint="--header")
+            headers[header[1]] = header[2].strip()
+    return headers
+
+
 @feed.command()
 @click.argument("url")
 @click.argument("query")
 @click.option("--unit", metavar="U", required=True, help="The unit of the query's value: B/s, Mbit/s, ...")
+@click.option("--cell-label", metavar="LABEL", help="Feed a cell for each series, named by this label.")
+@click.option(
+    "--header", metavar="H", multiple=True, help='Send "Name: value", or the lines of @FILE. May be repeated.'
+)
 @_feeding
-def prometheus(url: str, query: str, unit: str) -> "Source":
-    """From a Prometheus query that gives one series.
+def prometheus(url: str, query: str, unit: str, cell_label: str | None, header: tuple[str, ...]) -> "Source":
+    """From a query to Prometheus, or to a store with its API, such as VictoriaMetrics.
 
     \b
     Example:
@@ -98,7 +128,7 @@ def prometheus(url: str, query: str, unit: str) -> "Source":
 
     if (unit_bps := bps_in(unit)) is None:
         raise click.BadParameter(f"expected a rate's unit, such as B/s, not {unit!r}", param_hint="--unit")
-    return Prometheus(url, query, unit_bps)
+    return Prometheus(url, query, unit_bps, cell_label=cell_label, headers=_headers(header))
 
 
 @feed.command()
@@ -126,10 +156,16 @@ def interface(name: str, direction: str) -> "Source":
 @feed.command()
 @click.argument("address")
 @click.option("--pci", type=click.IntRange(0), help="Which cell, if the gNB has several.")
-@click.option("--period", type=DURATION, default="1 s", show_default=True, help="The gNB's report period.")
+@click.option(
+    "--period",
+    type=DURATION,
+    default="1 s",
+    show_default=True,
+    help="The gNB's report period, if it is longer.",
+)
 @_feeding
 def srsran(address: str, pci: int | None, period: float) -> "Source":
-    """From an srsRAN Project gNB's JSON metrics. Not yet tried on a live radio.
+    """From an srsRAN Project or OCUDU gNB's JSON metrics. Not yet tried on a live radio.
 
     \b
     Examples, for 24.10 or 25.04 and for 25.10:

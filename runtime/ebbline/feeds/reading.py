@@ -21,8 +21,12 @@ class NoReading(EbblineError):
     """The source has no sound figure just now. That is never the same as an idle cell."""
 
 
+Figures = dict[str, Reading | NoReading]
+"""Each cell's figure, by its name."""
+
+
 class Source(Protocol):
-    def read(self, wait_s: float) -> Reading:
-        """Wait or listen for `wait_s`, then give the newest figure or raise `NoReading`."""
+    def read(self, wait_s: float) -> Reading | Figures:
+        """Wait or listen for `wait_s`, then give the newest figure, or each cell's, or raise `NoReading`."""
 
     def close(self) -> None: ...

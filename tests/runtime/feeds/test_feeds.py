@@ -14,7 +14,7 @@ from ebbline.cli import main
 from ebbline.feeds import interface, loop
 from ebbline.feeds.edgeric import EdgeRic
 from ebbline.feeds.reading import FeedError, NoReading, Reading
-from ebbline.feeds.srsran import Srsran
+from ebbline.feeds.srsran import Srsran, cell_loads
 
 
 @contextmanager
@@ -76,9 +76,9 @@ def test_an_unknown_interface_lists_the_known(tunnel, tmp_path):
         interface.Interface("../tun0", "rx", tmp_path)
 
 
-def datagram(pci, *rates):
+def datagram(pci, *rates, time_s=0.0):
     ues = [{"ue_container": {"pci": pci, "rnti": 17921, "dl_brate": 8e4, "ul_brate": rate}} for rate in rates]
-    return json.dumps({"timestamp": 1798000000.25, "cell_metrics": {}, "ue_list": ues}).encode()
+    return json.dumps({"timestamp": 1798000000.25 + time_s, "cell_metrics": {}, "ue_list": ues}).encode()
 
 
 @pytest.fixture
@@ -98,7 +98,60 @@ def hear(free_port):
 
 def test_srsran_sums_its_ues_and_averages_its_reports(hear):
     others = b'{"rlc_metrics": []}', b"\xff", b"[]", b"7", b"[" * 5000
-    assert hear(datagram(1, 4e6, 1e6), *others, datagram(1, 3e6))[:2] == (4e6, 2.0)
+    assert hear(datagram(1, 4e6, 1e6), *others, datagram(1, 3e6, time_s=1))[:2] == (4e6, 2.0)
+
+
+def test_srsran_measures_its_own_period(hear):
+    reports = [datagram(1, 4e6, time_s=tenth / 10) for tenth in range(10)]
+    assert hear(*reports).window_s == pytest.approx(1.0, rel=1e-4)
+    stamps = ["2026-12-23T04:26:59.950", "2026-12-23T04:27:00.050"]
+    reports = [json.dumps({"timestamp": stamp, "cells": [{"cell_metrics": {}}]}).encode() for stamp in stamps]
+    assert hear(*reports).window_s == pytest.approx(0.2, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("metrics", "load_bps"),
+    [
+        ({}, 0.0),
+        ({"pucch_tot_rb_usage_avg": 0.0, "pusch_prbs_used_per_tdd_slot_idx": [0, 0]}, 0.0),
+        ({"pucch_tot_rb_usage_avg": 0.0, "pusch_prbs_used_per_tdd_slot_idx": [0, 5100]}, None),
+        ({"pucch_tot_rb_usage_avg": 1.5}, None),
+    ],
+)
+def test_a_cell_that_lists_no_ues_is_idle_only_if_nothing_is_in_use(hear, metrics, load_bps):
+    report = {"cells": [{"cell_metrics": {"pci": 1} | metrics}]}
+    assert cell_loads(report) == [(1, load_bps)]
+    if load_bps is None:
+        with pytest.raises(NoReading, match="enable_sched_ue"):
+            hear(json.dumps(report).encode())
+
+
+def test_srsran_reports_name_their_cell_in_its_ues_or_not_at_all():
+    ue = {"pci": 7, "ul_brate": 1e6}
+    assert cell_loads({"ue_list": [{"ue_container": ue}] * 2}) == [(7, 2e6)]
+    assert cell_loads({"cells": [{"cell_metrics": {}, "ue_list": [ue]}]}) == [(7, 1e6)]
+    assert cell_loads({"cell_metrics": {}, "ue_list": []}) == [(None, 0.0)]
+    assert [cell_loads(other) for other in (None, "cells", [], {"cells": [1]}, {"ue_list": []})] == [[]] * 5
+
+
+def test_srsran_that_is_silent_over_udp_names_the_datagram(hear):
+    with pytest.raises(NoReading, match="more UEs than fit a datagram"):
+        hear(b'{"rlc_metrics": []}')
+
+
+def test_srsran_that_refuses_to_be_subscribed_to_says_why():
+    from websockets.sync.server import serve
+
+    def gnb(connection):
+        for _ in connection:
+            connection.send('{"cmd": "metrics_subscribe", "error": "Unknown command type"}')
+
+    with serve(gnb, "127.0.0.1", 0) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        with closing(Srsran(f"ws://127.0.0.1:{server.socket.getsockname()[1]}", 1.0)) as source:
+            for _ in range(2):
+                with pytest.raises(NoReading, match="refuses to send its metrics: Unknown command type"):
+                    source.read(20)
 
 
 def test_srsran_tells_cells_apart(hear):
@@ -132,7 +185,7 @@ def test_srsran_subscribes_on_every_connection():
     with serve(gnb, "127.0.0.1", 0) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         with closing(Srsran(f"ws://127.0.0.1:{server.socket.getsockname()[1]}", 60.0, 1)) as source:
-            assert loop.first_reading(source, 0.1, 100).load_bps == 4e6
+            assert loop.first_figures(source, "c", 0.1, 100)["c"].load_bps == 4e6
             rates.pop(0)
             hang_up.set()
             with pytest.raises(NoReading, match="no connection"):
@@ -208,6 +261,23 @@ def test_the_loop_sends_only_sound_figures_and_logs_only_changes(server):
     assert [call.args[0] for call in log.calls] == ["feeding", "no_load", "feeding"]
 
 
+def test_the_loop_feeds_each_cell_that_a_source_names(server):
+    good, log = Reading(5e6, 1.0, 0.0), CapturingLogger()
+    script = [{"a": good, "b": good, "x" * 300: good}, {"a": NoReading("stalled"), "b": good}, {"a": good}]
+
+    class Scripted:
+        def read(self, wait_s):
+            return script.pop(0)
+
+    fields = {"cell": "*", "slot_s": 0.01, "capacity_bps": 4e7, "target_bps": 3e7}
+    with Client(server.endpoint, timeout_s=20) as client, pytest.raises(IndexError):
+        loop.run(Scripted(), client, fields, log)
+    assert [f"{call.kwargs['cell'][0]} {call.args[0]}" for call in log.calls] == [
+        *("a feeding", "b feeding", "x load_not_taken"),
+        *("a no_load", "a feeding", "b no_load"),
+    ]
+
+
 def check(*arguments):
     cell = ["--cell", "c", "--capacity", "40Mbps", "--target", "32Mbps", "--slot", "200ms", "--check"]
     return CliRunner().invoke(main, ["feed", arguments[0], *cell, *arguments[1:]])
@@ -230,6 +300,12 @@ def test_the_command_checks_a_source(free_port):
         (["edgeric", "nowhere"], "cannot connect"),
         (["prometheus", "nowhere", "up", "--unit", "B/s"], "must begin with http"),
         (["prometheus", "nowhere", "up", "--unit", "B"], "a rate's unit"),
+        (
+            ["prometheus", "http://127.0.0.1:1", "up", "--unit", "B/s", "--cell-label", "c"],
+            "either --cell or",
+        ),
+        (["prometheus", "http://127.0.0.1:1", "up", "--unit", "B/s", "--header", "token"], '"Name: value"'),
+        (["prometheus", "http://127.0.0.1:1", "up", "--unit", "B/s", "--header", "@/no/such"], "cannot read"),
     ],
 )
 def test_mistakes_are_named(arguments, cause):

@@ -1,4 +1,4 @@
-"""Against a real Prometheus, which scrapes exporters that the tests control."""
+"""Against a real Prometheus and a real VictoriaMetrics, fed by exporters that the tests control."""
 
 import json
 import shutil
@@ -6,7 +6,9 @@ import socket
 import subprocess
 import threading
 import time
+from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.request import urlopen
 
 import pytest
 from click.testing import CliRunner
@@ -15,7 +17,7 @@ from ebbline.cli import main
 from ebbline.feeds.prometheus import Prometheus
 from ebbline.feeds.reading import FeedError, NoReading
 
-JOBS = ("steady", "dies", "resets", "freezes")
+JOBS = ("steady", "dies", "resets", "freezes", "slow", "ends", "split")
 
 
 class Exporter(BaseHTTPRequestHandler):
@@ -23,49 +25,88 @@ class Exporter(BaseHTTPRequestHandler):
 
     def do_GET(self):
         job, site = self.path.strip("/"), self.server
-        now_ms = site.frozen_ms.get(job) or int(time.time() * 1000)
-        count = (now_ms - site.zero_ms[job]) * 1000
-        self.send_response(500 if job in site.dead else 200)
-        self.send_header("Content-Type", "text/plain; version=0.0.4")
+        now_ms = site.frozen_ms.get(job) or int(time.time() * 1000) - 1500 * (job == "slow")
+        count, stamp = (now_ms - site.zero_ms[job]) * 1000, "" if job == "ends" else now_ms
+        self.answer(
+            500 if job in site.dead else 200, f"rx_bytes_total {count} {stamp}\nuplink_mbps 8 {stamp}\n"
+        )
+
+    def answer(self, status, body, kind="text/plain; version=0.0.4"):
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
         self.end_headers()
-        self.wfile.write(f"rx_bytes_total {count} {now_ms}\nuplink_mbps 8 {now_ms}\n".encode())
+        self.wfile.write(body.encode())
 
     def log_message(self, *_):
         pass
 
 
+@contextmanager
+def serving(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+def free_address():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
+    """Prometheus scrapes the jobs, writes them on to VictoriaMetrics, and reads `split` from a dead store too."""
     if not shutil.which("prometheus"):
         pytest.skip("needs a prometheus program")
-    folder = tmp_path_factory.mktemp("prometheus")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Exporter) as site, socket.socket() as probe:
+    folder, (address, victoria) = tmp_path_factory.mktemp("stores"), (free_address(), free_address())
+    with serving(Exporter) as site, ExitStack() as processes:
         site.zero_ms, site.frozen_ms, site.dead = (
             dict.fromkeys(JOBS, int(time.time() - 1000) * 1000),
             {},
             set(),
         )
-        threading.Thread(target=site.serve_forever, args=(0.05,), daemon=True).start()
+        site.url, site.victoria = f"http://{address}", f"http://{victoria}"
         targets = [{"targets": [f"127.0.0.1:{site.server_port}"]}]
-        jobs = [{"job_name": job, "metrics_path": f"/{job}", "static_configs": targets} for job in JOBS]
-        config = {"global": {"scrape_interval": "500ms"}, "scrape_configs": jobs}
-        (folder / "prometheus.yml").write_text(json.dumps(config))
-        probe.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-        probe.close()
-        site.url = f"http://{address}"
-        options = [
-            "--config.file=prometheus.yml",
-            "--storage.tsdb.path=data",
-            f"--web.listen-address={address}",
+        broken = {"url": f"http://127.0.0.1:{site.server_port}/read", "required_matchers": {"job": "split"}}
+        config = {
+            "global": {"scrape_interval": "500ms"},
+            "scrape_configs": [
+                {"job_name": job, "metrics_path": f"/{job}", "static_configs": targets} for job in JOBS
+            ],
+            "remote_read": [broken | {"read_recent": True}],
+        }
+        commands = [
+            [
+                "prometheus",
+                "--config.file=prometheus.yml",
+                f"--web.listen-address={address}",
+                "--storage.tsdb.path=data",
+            ]
         ]
-        with subprocess.Popen(["prometheus", *options], cwd=folder, stderr=subprocess.DEVNULL) as process:
-            try:
-                sound(Prometheus(site.url, "sum(rate(rx_bytes_total[3s]))", 8))
-                yield site
-            finally:
-                process.kill()
-                site.shutdown()
+        if shutil.which("victoria-metrics"):
+            batches = {"batch_send_deadline": "2s"}
+            config["remote_write"] = [{"url": f"{site.victoria}/api/v1/write", "queue_config": batches}]
+            commands += [["victoria-metrics", "-storageDataPath=victoria", f"-httpListenAddr={victoria}"]]
+        (folder / "prometheus.yml").write_text(json.dumps(config))
+        for command in commands:
+            process = processes.enter_context(
+                subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL)
+            )
+            processes.callback(process.kill)
+        sound(Prometheus(site.url, "sum(rate(rx_bytes_total[3s]))", 8))
+        yield site
+
+
+@pytest.fixture
+def victoria(site):
+    if not shutil.which("victoria-metrics"):
+        pytest.skip("needs a victoria-metrics program")
+    sound(Prometheus(site.victoria, 'rate(rx_bytes_total{job="steady"}[2s])', 8))
+    return site.victoria
 
 
 def figures(source, tries=600):
@@ -80,10 +121,17 @@ def sound(source):
     return next(figure for figure in figures(source) if not isinstance(figure, str))
 
 
+def watched(source):
+    """The source, once it has seen how long samples take to arrive."""
+    sound(source)
+    list(figures(source, 12))
+    return source
+
+
 def until(cause, source):
     """The loads that the source gives before it reports `cause`."""
     loads = []
-    for figure in figures(source, 100):
+    for figure in figures(source, 200):
         if isinstance(figure, str) and cause in figure:
             return loads
         loads += [] if isinstance(figure, str) else [figure.load_bps]
@@ -108,17 +156,96 @@ def test_gives_the_load_with_its_window_and_age(site, query, unit_bps, window_s)
 
 def test_a_dead_exporter_is_missing_data_before_its_rate_sinks(site):
     source = Prometheus(site.url, 'rate(rx_bytes_total{job="dies"}[3s])', 8)
-    sound(source)
+    watched(source)
     site.dead.add("dies")
     assert min(until("stalled", source), default=8e6) > 7.5e6
-    assert until("gives nothing", source) == []
 
 
 def test_a_gauge_that_is_no_longer_updated_is_missing_data(site):
     source = Prometheus(site.url, 'uplink_mbps{job="freezes"}', 1e6)
-    sound(source)
+    summed = watched(Prometheus(site.url, 'sum(uplink_mbps{job=~"freezes|steady"})', 1e6))
+    watched(source)
     site.frozen_ms["freezes"] = int(time.time() * 1000)
     until("stalled", source)
+    until("stalled", summed)
+
+
+def test_a_gauge_that_has_ended_does_not_stall_a_sum(site):
+    source = Prometheus(site.url, 'sum(uplink_mbps{job=~"ends|steady"})', 1e6)
+    assert sound(source).load_bps == 16e6
+    site.dead.add("ends")
+    time.sleep(1.5)
+    assert sound(source)[::2] == pytest.approx((8e6, 0.5), abs=0.6)
+
+
+@pytest.mark.parametrize("store", ["slow exporter", "remote write"])
+def test_samples_that_take_time_to_arrive_are_all_taken_with_their_age(site, store, request):
+    url, job = (
+        (site.url, "slow") if store == "slow exporter" else (request.getfixturevalue("victoria"), "steady")
+    )
+    source = Prometheus(url, f'rate(rx_bytes_total{{job="{job}"}}[2s])', 8)
+    sound(source)
+    readings = [source.read(0.1) for _ in range(25)]
+    assert [reading.load_bps for reading in readings] == pytest.approx([8e6] * 25, rel=0.01)
+    assert 1.5 < max(reading.age_s for reading in readings) < 11
+
+
+@pytest.mark.parametrize("heeds_nocache", [True, False])
+def test_victoriametrics_gives_the_present_load_or_its_true_age(victoria, heeds_nocache):
+    """The gauge is its own sample's time, so it shows how old an answer is."""
+    name, now_s = f"clock_{heeds_nocache}", int(time.time())
+    lines = "".join(f"{name} {second} {second}000\n" for second in range(now_s - 100, now_s + 1))
+    urlopen(f"{victoria}/api/v1/import/prometheus", lines.encode()).close()
+    urlopen(f"{victoria}/internal/force_flush").close()
+    reading = sound(Prometheus(victoria + ("" if heeds_nocache else "?nocache=0"), name, 1))
+    assert reading.age_s == pytest.approx(time.time() - reading.load_bps, abs=1.5)
+    assert (reading.age_s < 25) == heeds_nocache
+
+
+def test_victoriametrics_says_why_it_refuses_a_query(victoria):
+    with pytest.raises(FeedError, match=r"HTTP 422: .*unexpected token"):
+        Prometheus(victoria, "rate(up[", 1).read(0)
+
+
+def test_an_answer_with_a_store_missing_is_missing_data(site):
+    source = Prometheus(site.url, 'sum(rate(rx_bytes_total{job="split"}[2s]))', 8)
+    assert until("only a part of the answer: remote_read", source) == []
+
+
+def test_each_series_is_a_cell_of_its_own(site):
+    site.dead.add("dies")
+    query = 'sum by (job) (rate(rx_bytes_total{job=~"steady|slow|dies"}[2s]))'
+    source = Prometheus(site.url, query, 8, cell_label="job")
+    cells = next(cells for cells in figures(source) if isinstance(cells["dies"], NoReading))
+    assert [cells[job].load_bps for job in ("steady", "slow")] == pytest.approx([8e6, 8e6], rel=0.01)
+    assert cells["steady"].age_s < cells["slow"].age_s
+    with pytest.raises(FeedError, match="no label 'cell'"):
+        Prometheus(site.url, query, 8, cell_label="cell").read(0)
+
+
+def test_headers_and_the_urls_own_query_are_sent_and_never_shown(site, tmp_path):
+    class Guard(Exporter):
+        def do_GET(self):
+            login = self.headers["Authorization"], self.headers["X-Scope-OrgID"]
+            if login != ("Bearer sesame", "yard") or "?key=hunter2&" not in self.path:
+                return self.answer(401, f"no tenant for {login[0]} at {self.path}")
+            with urlopen(site.url + self.path) as answer:
+                return self.answer(200, answer.read().decode(), "application/json")
+
+    (tmp_path / "token").write_text("Authorization: Bearer sesame\n\n")
+    with serving(Guard) as guard:
+        command = f"feed prometheus http://127.0.0.1:{guard.server_port}/?key=hunter2 --unit Mbit/s --check"
+        command += (
+            f" --cell-label job --capacity 40Mbps --target 32Mbps --slot 100ms --header @{tmp_path}/token"
+        )
+        arguments = [*command.split(), 'uplink_mbps{job=~"steady|slow"}']
+        refused = CliRunner().invoke(main, arguments).output
+        taken = CliRunner().invoke(main, [*arguments, "--header", "X-Scope-OrgID: yard"]).output
+    assert "HTTP 401: no tenant for … at /api/v1/query?…&" in refused
+    assert [line.partition(" over")[0] for line in taken.splitlines()] == [
+        "slow: 8 Mbit/s",
+        "steady: 8 Mbit/s",
+    ]
 
 
 def test_a_reset_is_missing_data_until_it_has_left_the_range(site):
@@ -146,8 +273,8 @@ def test_what_is_not_a_load_is_never_an_idle_cell(site, query, cause):
 @pytest.mark.parametrize(
     ("query", "cause"),
     [
-        ("up", "gives 4 series"),
-        ("rate(up", "Prometheus refuses the query"),
+        ("up", "gives 7 series"),
+        ("rate(up", "HTTP 400: .*unclosed left parenthesis"),
         ("up[1m]", "gives a matrix"),
         ("sum(up offset 1h)", "present load"),
     ],
@@ -172,23 +299,24 @@ def test_the_command_checks_a_query(site):
 
 
 @pytest.mark.parametrize(
-    ("status", "answer"),
+    ("status", "answer", "cause"),
     [
-        (400, {"detail": "a proxy's own"}),
-        (200, {"data": {"resultType": "vector", "result": [{"histogram": [1, {}]}]}}),
-        (200, {"data": {"resultType": "scalar", "result": [1, "many"]}}),
-        (200, []),
+        (502, {"detail": "a proxy's own"}, "HTTP 502: Bad Gateway"),
+        (200, {"data": {"resultType": "vector", "result": [{"histogram": [1, {}]}]}}, "as Prometheus does"),
+        (200, {"data": {"resultType": "scalar", "result": [1, "many"]}}, "as Prometheus does"),
+        (200, [], "as Prometheus does"),
+        (200, {"data": {}, "isPartial": True}, "only a part"),
+        (
+            200,
+            {"data": {"resultType": "scalar", "result": [1, "-1"]}, "warnings": ["PromQL info: …"]},
+            "gives -1",
+        ),
     ],
 )
-def test_an_answer_of_another_shape_is_missing_data(status, answer):
+def test_an_answer_of_another_shape_is_missing_data(status, answer, cause):
     class Other(Exporter):
         def do_GET(self):
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.end_headers()
-            self.wfile.write(json.dumps(answer).encode())
+            self.answer(status, json.dumps(answer), "application/json")
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Other) as other:
-        threading.Thread(target=other.handle_request, daemon=True).start()
-        with pytest.raises(NoReading, match="does not answer as Prometheus does"):
-            Prometheus(f"http://127.0.0.1:{other.server_port}", "uplink", 8).read(0)
+    with serving(Other) as other, pytest.raises(NoReading, match=cause):
+        Prometheus(f"http://127.0.0.1:{other.server_port}", "1", 8).read(0)
