@@ -30,6 +30,7 @@ class Slots(NamedTuple):
     """A row for each state of a cell, in order of time.
 
     Attributes:
+        yields: 1 where the enforcer yielded, and otherwise NaN.
         load_bps: What the cell carried up to `time_s`.
         background_bps: The part of it that no plan asked for, or NaN where that could not be told.
     """
@@ -38,6 +39,7 @@ class Slots(NamedTuple):
     slot_s: Floats
     capacity_bps: Floats
     target_bps: Floats
+    yields: Floats
     load_bps: Floats
     background_bps: Floats
 
