@@ -5,11 +5,14 @@ from collections.abc import Iterator, Sequence
 MAX_SHOWN_CHARS = 40
 
 
+def printable(text: str) -> str:
+    """`text` with anything that could move the cursor or reorder a line spelled out."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def plain(name: object, most_chars: int = MAX_SHOWN_CHARS) -> str:
-    """`name` on one line, with anything that could move the cursor or reorder text spelled out."""
-    text = str(name)
-    if not text.isprintable():
-        text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    """`name` made printable, and cut to fit a column."""
+    text = printable(str(name))
     if len(text) <= most_chars:
         return text
     return (

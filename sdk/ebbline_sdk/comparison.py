@@ -11,17 +11,18 @@ episodes, which makes their figures pairs.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
 from ebbline.cell.state import Floats, Ints
 from ebbline.errors import EbblineError
-from ebbline.units import format_duration, format_rate, format_size
+from ebbline.terminal import printable
 from ebbline_sdk.intervals import Estimate, mean_of, ratio_of
-from ebbline_sdk.tables import Table, printable
+from ebbline_sdk.tables import Table, Unit, amount
 
 JSON_FORMAT = 1
 
@@ -58,23 +59,16 @@ class Figure:
     Attributes:
         key: Its name in Python and JSON, which ends in its unit: `late_bytes`.
         label: Its column's heading.
-        unit: A `share` runs from 0 to 1 and is shown in per cent; a `number` has no unit.
         table: The title of the table that shows it. The main table has none.
     """
 
     key: str
     label: str
-    unit: Literal["bytes", "s", "bps", "share", "number"] = "number"
+    unit: Unit = "number"
     table: str = ""
 
     def text(self, value: float) -> str:
-        if math.isnan(value):
-            return "-"
-        if self.unit == "share":  # 100% is kept for all, and 0% for none
-            return f"{min(max(value, 1e-3), 1 - 1e-3):.1%}" if 1e-9 < value < 1 - 1e-9 else f"{value:.0%}"
-        if self.unit == "number":
-            return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-        return {"bytes": format_size, "s": format_duration, "bps": format_rate}[self.unit](value)
+        return amount(value, self.unit)
 
 
 @dataclass(frozen=True)
@@ -93,6 +87,17 @@ class Result:
     info: Mapping[str, Any] = field(default_factory=dict)
 
 
+class Opening(Protocol):
+    """The answer in the user's own terms, which comes before the costs."""
+
+    @property
+    def text(self) -> str: ...
+
+    def table(self) -> Table: ...
+
+    def to_json(self) -> dict[str, Any]: ...
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Comparison:
     """Policies, baselines and a bound on the same episodes. `print` it, or read figures with `mean`.
@@ -109,6 +114,7 @@ class Comparison:
             draws. None when each episode is a draw of its own.
         notes: What a reader must know of how the figures were made.
         extra_tables: Tables of the kind's own, and `extra_json` the same facts for `to_json`.
+        opener: Makes the `headline`. That takes simulations of its own, so it waits until it is wanted.
         detail: Whatever the kind's charts need.
     """
 
@@ -123,6 +129,7 @@ class Comparison:
     notes: Sequence[str] = ()
     extra_tables: Sequence[Table] = ()
     extra_json: Mapping[str, Any] = field(default_factory=dict)
+    opener: Callable[["Comparison"], Opening | None] | None = None
     detail: Any = None
 
     def mean(self, policy: str, figure: str | None = None) -> Estimate:
@@ -142,9 +149,18 @@ class Comparison:
         names = [name for name, result in self.results.items() if result.role == role]
         return min(names, key=lambda name: self.mean(name).mean, default=None)
 
+    @cached_property
+    def headline(self) -> Opening | None:
+        return self.opener(self) if self.opener else None
+
     @property
     def answer(self) -> str:
-        """The finding in a sentence: the best policy against no control, the reference and the best baseline."""
+        """The finding in a few sentences: the headline, and then the costs."""
+        return f"{self.headline.text} {self.costs}" if self.headline else self.costs
+
+    @property
+    def costs(self) -> str:
+        """The costs in a sentence: the best policy against no control, the reference and the best baseline."""
         rival = self.best("baseline") or self.reference
         name = self.best("policy") or rival
         cost = self.figures[0].text(self.mean(name).mean)
@@ -178,6 +194,7 @@ class Comparison:
             "kind": self.kind,
             "scenario": self.scenario,
             "answer": self.answer,
+            **({"headline": self.headline.to_json()} if self.headline else {}),
             "episodes": len(self.results[self.reference].episodes[self.figures[0].key]),
             "reference": self.reference,
             "results": results,
@@ -187,10 +204,11 @@ class Comparison:
 
     def __str__(self) -> str:
         notes = "\n".join(map(printable, self.notes))
-        return "\n\n".join(filter(None, (printable(self.answer), *map(str, self.tables()), notes)))
+        opening = (printable(self.headline.text), str(self.headline.table())) if self.headline else ()
+        return "\n\n".join(filter(None, (*opening, printable(self.costs), *map(str, self.tables()), notes)))
 
     def __repr__(self) -> str:
-        return f"<Comparison: {self.answer}>"
+        return f"<Comparison: {self.costs}>"
 
     def _samples(self, policy: str, figure: str | None) -> Floats:
         """One value for each independent draw."""
@@ -214,7 +232,7 @@ class Comparison:
             return f"no clear difference from {other}"
         if not ratio.mean < 2:
             return f"{self.figures[0].text(gap.mean)} more than {other}"
-        share = Figure("", "", "share").text(abs(ratio.mean - 1))
+        share = amount(abs(ratio.mean - 1), "share")
         return f"{share} {'less' if gap.mean < 0 else 'more'} than {other}"
 
     def _cells(self, name: str, figures: Sequence[Figure]) -> list[str]:

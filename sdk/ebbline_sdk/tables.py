@@ -1,7 +1,39 @@
 """A table of text, which the terminal and the report show alike."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal, Self
+
+from ebbline.terminal import printable
+from ebbline.units import format_duration, format_rate, format_size
+
+Unit = Literal["bytes", "s", "bps", "share", "number"]
+"""A `share` runs from 0 to 1 and is shown in per cent; a `number` has no unit."""
+
+
+class Amount(str):
+    """Text for a table that still knows its exact value, which a spreadsheet is given in its place."""
+
+    value: float
+    unit: Unit
+
+    def __new__(cls, text: str, value: float = math.nan, unit: Unit = "number") -> Self:
+        self = super().__new__(cls, text)
+        self.value, self.unit = value, unit
+        return self
+
+
+def amount(value: float, unit: Unit = "number") -> Amount:
+    if math.isnan(value):
+        text = "-"
+    elif unit == "share":  # 100% is kept for all, and 0% for none
+        text = f"{min(max(value, 1e-3), 1 - 1e-3):.1%}" if 1e-9 < value < 1 - 1e-9 else f"{value:.0%}"
+    elif unit == "number":
+        text = f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    else:
+        text = {"bytes": format_size, "s": format_duration, "bps": format_rate}[unit](value)
+    return Amount(text, int(value) if float(value).is_integer() else float(value), unit)
 
 
 @dataclass(frozen=True)
@@ -23,8 +55,3 @@ class Table:
             for name, *cells in lines
         ]
         return "\n".join(filter(None, (printable(self.title), *body, printable(self.caption))))
-
-
-def printable(text: str) -> str:
-    """`text` with its control characters spelled out, so that a name from a file cannot drive a terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

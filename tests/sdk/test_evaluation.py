@@ -211,7 +211,7 @@ def test_the_command_judges_a_server_beside_other_policies():
     with serving(cell_policy="mdop") as server:
         result = run("site.toml", "--endpoint", server.endpoint, "--policy", "mdop", "--seeds", "2")
         refused = run("site.toml", "--endpoint", server.endpoint, "--no-guard")
-    rule, served = (line.split() for line in result.stdout.splitlines()[5:7])
+    rule, served = (line.split() for line in result.stdout.split("\n\n", 2)[2].splitlines()[5:7])
     assert (rule[0], served[0], rule[1:]) == ("mdop", server.endpoint, served[1:])
     assert f"Planning is slow for {server.endpoint}" in result.stdout
     assert "guards cannot be switched off" in refused.stderr

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -13,16 +14,18 @@ from ebbline.cell.controller import CellController
 from ebbline.cell.core import CellPolicy
 from ebbline.cell.policy import load_policy
 from ebbline.cell.state import Floats
+from ebbline.terminal import printable
 from ebbline.units import format_duration, format_rate, format_size
 from ebbline_sdk.cell.baselines import baselines
 from ebbline_sdk.cell.bound import Hindsight
 from ebbline_sdk.cell.episodes import Episodes, blocks, cut_slots, episodes, holds_back, judged_on_seen
 from ebbline_sdk.cell.figures import Outcome
+from ebbline_sdk.cell.growth import Growth
 from ebbline_sdk.cell.harness import simulate, unguarded
+from ebbline_sdk.cell.headline import DAY_S, UNAIDED, Headline, Side
 from ebbline_sdk.cell.planning import Lowest, Planner, planning_table
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_sdk.comparison import Comparison, EvaluationError, Figure, Options, Result
-from ebbline_sdk.tables import printable
 
 QUICK_SLOTS = 3_000
 """A longer episode gets fewer draws by default, and planning only when it is asked for."""
@@ -95,7 +98,9 @@ def evaluate(scenario: CellScenario, policies: Mapping[str, Any], options: Optio
         notes.append(f"The guards are off for {', '.join(bare)}.")
 
     duration_s = trials.slots * trials.slot_s
-    return Comparison(
+    quick_ones = {name: policy for name, policy in judged.items() if options.planning or name not in objects}
+    unaided = {own(name): rules[own(name)] for name in UNAIDED if own(name) in rules}
+    comparison = Comparison(
         kind="cell",
         scenario=scenario.name,
         episode="per day" if duration_s == 86400 else f"per episode of {format_duration(duration_s)}",
@@ -105,9 +110,49 @@ def evaluate(scenario: CellScenario, policies: Mapping[str, Any], options: Optio
         uncontrolled=own("no control"),
         draws=np.array([episode.draw for episode in trials.each]),
         notes=notes,
-        extra_tables=[planning_table(lowest, own("no control"))] if lowest else [],
+        extra_tables=[planning_table(lowest, own("no control"), trials.capacity_bps)] if lowest else [],
         extra_json={"target_bps": trials.target_bps} | ({"lowest_target_bps": lowest} if lowest else {}),
+        opener=partial(_headline, scenario, trials, quick_ones, unaided),
         detail=shown,
+    )
+    if options.planning:
+        _ = comparison.headline  # now, while a server that is judged is still there
+    return comparison
+
+
+def _headline(
+    scenario: CellScenario,
+    trials: Episodes,
+    policies: Mapping[str, Any],
+    unaided: Mapping[str, Any],
+    comparison: Comparison,
+) -> Headline | None:
+    """The best policy beside the rules that need no controller. Only `policies` are quick enough to search with."""
+    if (ours := comparison.best("policy")) is None:
+        return None
+    growth = Growth(
+        trials, in_step=bool(scenario.traffic) and all(t.start == "together" for t in scenario.traffic)
+    )
+    days = trials.slots * trials.slot_s / DAY_S
+    daily = {
+        name: {key: comparison.mean(name, key).mean / days for key in comparison.results[name].episodes}
+        for name in (ours, *unaided)
+    }
+    searched = {
+        ours: policies.get(ours),
+        (best := min(unaided, key=lambda name: daily[name]["cost_bytes"])): unaided[best],
+    }
+    first, *others = (
+        Side.of(name, figures, growth.most_devices(searched[name]) if searched.get(name) else None)
+        for name, figures in daily.items()
+    )
+    return Headline(
+        ours=first._replace(name=f"Ebbline ({ours})"),
+        others=others,
+        background_over_s=daily[ours]["background_over_target_s"],
+        uploads=daily[ours]["uploads"],
+        offered_bytes=daily[ours]["offered_bytes"],
+        devices=growth.devices,
     )
 
 

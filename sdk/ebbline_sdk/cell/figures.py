@@ -21,6 +21,10 @@ def excess_bytes(
     return np.where(over_bps > _ROUNDING * target_bps, over_bps, 0.0) * (slot_s / 8)
 
 
+def is_over(load_bps: Floats, target_bps: Floats | float) -> NDArray[np.bool_]:
+    return load_bps > target_bps * (1 + _ROUNDING)
+
+
 @dataclass(frozen=True)
 class Outcome:
     """Timelines are (episodes, slots). From `episode` on, the columns have one row for each content."""
@@ -73,6 +77,10 @@ class Outcome:
             "largest_excess_bytes": excess.max(1),
             "longest_excess_s": run.max(1) * self.episodes.slot_s,
             "excesses": (run == 1).sum(1).astype(float),
+            "over_target_s": self._over_target_s(self.background_bps + self.managed_bps),
+            "background_over_target_s": self._over_target_s(self.background_bps),
+            "uploads": self._total(np.ones(len(self.episode))),
+            "late_uploads": self._total(self.late_bytes > 0),
         }
 
     def in_time_by_class(self) -> dict[str, Floats]:
@@ -92,6 +100,10 @@ class Outcome:
         columns = {name: column[[place] if column.ndim > 1 else own] for name, column in columns.items()}
         columns["episode"] -= place
         return Outcome(replace(self.episodes, each=[self.episodes.each[place]]), **columns)
+
+    def _over_target_s(self, load_bps: Floats) -> Floats:
+        over_s: Floats = is_over(load_bps, self.episodes.target_bps).sum(1) * self.episodes.slot_s
+        return over_s
 
     def _total(self, column: NDArray[np.generic]) -> Floats:
         return np.bincount(self.episode, column.astype(float), len(self.managed_bps)).astype(float)

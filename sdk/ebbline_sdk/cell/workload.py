@@ -30,6 +30,13 @@ class Workload:
     link_bps: Floats
     fading: Floats
 
+    def of(self, contents: Ints, ues: Ints) -> "Workload":
+        """Some of the contents, and some of the UEs. The contents' `ue` is left as it was."""
+        each_content = ("ue", "traffic", "arrival", "tolerance_s", "size_bytes")
+        return Workload(
+            **{name: column[contents if name in each_content else ues] for name, column in vars(self).items()}
+        )
+
 
 def class_names(scenario: CellScenario) -> list[str]:
     if scenario.logged is not None:

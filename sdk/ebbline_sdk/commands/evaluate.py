@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ebbline.commands.connection import connection_options
+from ebbline_sdk.commands.output import PAGE, check_page, export_options, write
 
 if TYPE_CHECKING:
     from ebbline_sdk.comparison import Comparison
     from ebbline_sdk.fleet.ranking import Ranking
+    from ebbline_sdk.report import Section
 
 _PATIENCE_S = 5.0
 """A simulation can wait for a busy server: no slot passes meanwhile."""
@@ -50,12 +52,8 @@ _PATIENCE_S = 5.0
     help="Run for each cell that COLUMN names; may be repeated. `--each column` takes columns as cells.",
 )
 @click.option("--ray", "ray_address", metavar="HOST:PORT", help="With --each, use this Ray cluster.")
-@click.option(
-    "--report",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="FILE.html",
-    help="Also write a report.",
-)
+@click.option("--report", type=PAGE, callback=check_page, metavar="FILE.html", help="Also write a report.")
+@export_options
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of tables.")
 def evaluate(
     scenario: str,
@@ -71,6 +69,7 @@ def evaluate(
     ray_address: str | None,
     report: Path | None,
     as_json: bool,
+    **exports: Any,
 ) -> None:
     """Judge policies beside the baselines and the bound.
 
@@ -83,10 +82,9 @@ def evaluate(
       ebbline evaluate site.toml --policy cell.onnx --policy bundled --seeds 50
       ebbline evaluate site.toml --policy my_module:MyRule --json
       ebbline evaluate site.toml --endpoint tcp://127.0.0.1:5560
+      ebbline evaluate site.toml --figures out --figure-format pdf --tables out
       ebbline evaluate fleet.toml --each cell --report fleet.html
     """
-    if report and report.suffix.lower() not in (".html", ".htm"):  # so that a slip cannot replace a scenario
-        raise click.BadParameter(f"expected a name that ends in .html, not {report}", param_hint="--report")
     if ray_address and not each:
         raise click.UsageError("--ray spreads a fleet's cells over a cluster, so it needs --each")
     if each and (endpoint is not None or planning):
@@ -116,14 +114,13 @@ def evaluate(
 
             found = evaluation.evaluate(scenario, policies, planning=planning, **options)
         click.echo(json.dumps(found.to_json(), indent=2) if as_json else str(found), results)
-        if report:  # a handset's charts ask the policies again, so the client is still open
-            _write(report, found)
+        if report or exports["figures"] or exports["tables"]:
+            write([_section(found)], report, **exports)  # a handset's charts ask the client again
 
 
-def _write(report: Path, found: "Comparison | Ranking") -> None:
+def _section(found: "Comparison | Ranking") -> "Section":
     from ebbline_sdk.fleet.charts import fleet_section
     from ebbline_sdk.fleet.ranking import Ranking
-    from ebbline_sdk.report import write_report
+    from ebbline_sdk.report import section_of
 
-    write_report(report, "Ebbline report", [fleet_section(found) if isinstance(found, Ranking) else found])
-    click.echo(f"Wrote {report}", err=True)
+    return fleet_section(found) if isinstance(found, Ranking) else section_of(found)

@@ -16,7 +16,7 @@ from ebbline_sdk.fleet.cells import fingerprint, split
 from ebbline_sdk.fleet.cluster import environment
 from ebbline_sdk.fleet.journal import Journal
 from ebbline_sdk.fleet.policies import Choice, Packed
-from ebbline_sdk.fleet.ranking import FIGURES, Ranking
+from ebbline_sdk.fleet.ranking import KEPT, Ranking
 from ebbline_sdk.fleet.tasks import run_each
 from ebbline_sdk.scenario import Scenario
 
@@ -62,7 +62,7 @@ def _judge(cell: CellScenario, policies: dict[str, Packed], options: dict[str, A
     comparison = evaluate(cell, {name: packed.unpack() for name, packed in policies.items()}, **options)
     results = {
         name: {"role": result.role}
-        | {key: comparison.mean(name, key).mean for key in FIGURES if key in result.episodes}
+        | {key: comparison.mean(name, key).mean for key in KEPT if key in result.episodes}
         for name, result in comparison.results.items()
     }
     return {

@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from ebbline.cell.state import Floats
-from ebbline.units import format_rate, format_size
-from ebbline_sdk.tables import Table, printable
+from ebbline.terminal import printable
+from ebbline.units import format_size
+from ebbline_sdk.cell.headline import DAY_S, UNAIDED, Headline, Side
+from ebbline_sdk.tables import Table, amount
 
 JSON_FORMAT = 1
 FIGURES = ("cost_bytes", "excess_bytes", "late_bytes")
+KEPT = (*FIGURES, "over_target_s", "background_over_target_s", "uploads", "late_uploads", "offered_bytes")
 """What is kept of each cell's comparison, as means over its episodes."""
 
-_DAY_S = 86_400
 _TIE = 1e-3  # costs this close are the same: a share of the larger, and at least a byte
 _SHOWN_IN_TERMINAL = 15
 
@@ -34,9 +36,9 @@ class Ranking:
         return [name for name, result in results.items() if result["role"] in roles]
 
     def daily(self, name: str, figure: str = "cost_bytes") -> Floats:
-        """One result's figure in each cell, in bytes a day."""
+        """One result's figure in each cell, scaled to a day."""
         cells = self.cells.values()
-        return np.array([cell["results"][name][figure] * _DAY_S / cell["episode_s"] for cell in cells])
+        return np.array([cell["results"][name][figure] * DAY_S / cell["episode_s"] for cell in cells])
 
     @cached_property
     def policy(self) -> str:
@@ -64,12 +66,32 @@ class Ranking:
         won, lost = int((ours < theirs - margin).sum()), int((ours > theirs + margin).sum())
         return {"won": won, "tied": len(ours) - won - lost, "lost": lost}
 
+    @cached_property
+    def headline(self) -> Headline | None:
+        """The average cell. A journal that an earlier version began lacks these figures."""
+        if not all("uploads" in cell["results"][self.policy] for cell in self.cells.values()):
+            return None
+        unaided = [name for name in self.named("baseline") if name in (self.uncontrolled, *UNAIDED)]
+        means = {
+            name: {key: float(self.daily(name, key).mean()) for key in KEPT}
+            for name in (self.policy, *unaided)
+        }
+        ours = means[self.policy]
+        return Headline(
+            ours=Side.of(f"Ebbline ({self.policy})", ours, None),
+            others=[Side.of(name, means[name], None) for name in unaided],
+            subject="the average cell",
+            background_over_s=ours["background_over_target_s"],
+            uploads=ours["uploads"],
+            offered_bytes=ours["offered_bytes"],
+        )
+
     @property
     def answer(self) -> str:
         before, after = self.daily(self.uncontrolled).sum(), self.daily(self.policy).sum()
         rival = min(self.named("baseline"), key=lambda name: self.daily(name).sum())
         record = self.record(self.policy, rival)
-        return (
+        return (f"{self.headline.text} " if self.headline else "") + (
             f"Over the {len(self.cells):,} cells of {self.scenario}, {self.policy} costs "
             f"{format_size(after)} a day, against {format_size(before)} with no control. It beats {rival}, "
             f"the best baseline, on {record['won']:,} of them and loses on {record['lost']:,}."
@@ -92,10 +114,10 @@ class Ranking:
 
     def totals(self) -> Table:
         rows = [
-            [name, *(format_size(self.daily(name, figure).sum()) for figure in FIGURES)]
+            [name, *(amount(self.daily(name, figure).sum(), "bytes") for figure in FIGURES)]
             for name in self.named("policy", "baseline")
         ]
-        rows += [[name, format_size(self.daily(name).sum()), "-", "-"] for name in self.named("bound")]
+        rows += [[name, amount(self.daily(name).sum(), "bytes"), "-", "-"] for name in self.named("bound")]
         return Table("The whole fleet, per day", ["", "cost", "excess", "late"], rows)
 
     def records(self) -> Table:
@@ -117,8 +139,8 @@ class Ranking:
         rows = [
             [
                 names[at],
-                *(format_size(amount[at]) for amount in (self.gain_bytes, before, after, best_rule)),
-                *(format_rate(cells[at][key]) for key in ("mean_load_bps", "target_bps")),
+                *(amount(sizes[at], "bytes") for sizes in (self.gain_bytes, before, after, best_rule)),
+                *(amount(cells[at][key], "bps") for key in ("mean_load_bps", "target_bps")),
             ]
             for at in self.order[:most]
         ]
@@ -137,6 +159,7 @@ class Ranking:
             "kind": "fleet",
             "scenario": self.scenario,
             "answer": self.answer,
+            **({"headline": self.headline.to_json()} if self.headline else {}),
             "policy": self.policy,
             "records": {
                 name: {other: self.record(name, other) for other in self.named("baseline")}

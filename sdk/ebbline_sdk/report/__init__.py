@@ -17,6 +17,7 @@ A page of any other content is `write_report(path, title, [Section(...), ...])`.
 """
 
 from ebbline_sdk.report.drawing import Chart, colours, drawing, rate_unit, size_unit, time_unit
+from ebbline_sdk.report.export import write_figures, write_tables
 from ebbline_sdk.report.page import Section, section_of, write_report
 from ebbline_sdk.tables import Table
 
@@ -30,5 +31,7 @@ __all__ = [
     "section_of",
     "size_unit",
     "time_unit",
+    "write_figures",
     "write_report",
+    "write_tables",
 ]

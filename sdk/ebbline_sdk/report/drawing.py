@@ -12,8 +12,8 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ebbline.terminal import printable
 from ebbline.units import bps_in, bytes_in, format_duration, format_rate, format_size, seconds_in
-from ebbline_sdk.tables import printable
 
 # Okabe and Ito's palette, then Paul Tol's muted one. Both are safe for the common kinds of colour blindness.
 PALETTE = (
@@ -36,7 +36,11 @@ _STYLE: dict[str, Any] = {
     "grid.color": "#e8e8e8",
     "legend.frameon": False,
     "lines.linewidth": 1.3,
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+    "svg.fonttype": "none",  # text stays text, which can be edited
+    "svg.hashsalt": "ebbline",
 }
+_UNDATED = {"png": {"Software": None}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
 @dataclass
@@ -48,6 +52,13 @@ class Chart:
     figure: Figure
     axes: list[Axes]
     png: bytes = b""
+
+    def rendered(self, suffix: str) -> bytes:
+        """The picture as a `png`, an `svg` or a `pdf`."""
+        picture = io.BytesIO()
+        with _styled():
+            self.figure.savefig(picture, format=suffix, dpi=DPI, metadata=_UNDATED[suffix])
+        return picture.getvalue()
 
     def legend(self) -> None:
         """One legend above all the axes, with each label once."""
@@ -78,15 +89,19 @@ def drawing(
     title: str, caption: str = "", *, rows: int = 1, columns: int = 1, height_in: float = 0, **layout: Any
 ) -> Iterator[Chart]:
     """A chart to draw on, rendered when the block ends. `layout` goes to matplotlib's `subplots`."""
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # the tables still show such a name
+    with _styled():
         figure = Figure(figsize=(WIDTH_IN, height_in or 1.2 + 2 * rows), layout="constrained")
         axes = figure.subplots(rows, columns, squeeze=False, **layout)
         chart = Chart(title, caption, figure, list(axes.flat))
         yield chart
-        picture = io.BytesIO()
-        figure.savefig(picture, format="png", dpi=DPI, metadata={"Software": None})
-        chart.png = picture.getvalue()
+    chart.png = chart.rendered("png")
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # the tables still show such a name
+        yield
 
 
 def colours(names: Iterable[str]) -> dict[str, str]:

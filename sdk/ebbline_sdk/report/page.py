@@ -17,7 +17,7 @@ from ebbline_sdk.tables import Table
 
 @dataclass(frozen=True)
 class Section:
-    """One part of a report: the answer in a sentence, then its evidence in the order given, then notes."""
+    """One part of a report: the answer in words, then its evidence in the order given, then notes."""
 
     title: str
     answer: str = ""
@@ -26,10 +26,12 @@ class Section:
 
 
 def section_of(comparison: Comparison) -> Section:
-    """The main table, the charts of the comparison's kind, the other tables and the learning curves."""
+    """The headline, the main table, the charts of the comparison's kind, the other tables and the learning curves."""
     main, *others = comparison.tables()
     charts = import_module(f"ebbline_sdk.{comparison.kind}.charts").charts(comparison)
     content = [main, *charts, *others, *learning_curves(comparison)]
+    if comparison.headline:
+        content.insert(0, comparison.headline.table())
     title = f"{comparison.kind.capitalize()}: {comparison.scenario}"
     return Section(title, comparison.answer, content, comparison.notes)
 

@@ -39,11 +39,21 @@ def test_the_lowest_targets_of_a_case_worked_by_hand():
     assert comparison.tables()[-1].rows[-1][-1] == "80%"
 
 
-def test_no_target_is_kept_when_a_link_is_too_slow_for_the_deadline():
+def test_what_a_link_is_too_slow_for_does_not_hide_the_answer():
+    """With tolerances halved, the links carry only 60 of the 80 Mbit in time, and that takes all 4 Mbit/s."""
     planner = Planner(episodes(scenario_of("30 s")))
     for lowest in (planner.bound, planner.lowest(load_policy("laxity"))):
-        assert lowest["halved"] is None
+        assert 2.9e6 < lowest["halved"] < 4e6 / STEP  # the bound's slots are 10 s, and the deadline is at 15
         assert lowest["as given"] > 0.99 * 80e6 / 30
+
+
+def test_an_overloaded_cell_is_told_the_capacity_that_it_needs():
+    cell = {"capacity": "0.3 Mbit/s", "target": "0.2 Mbit/s"}
+    comparison = evaluate(scenario_of("100 s", **cell), {}, seeds=1, planning=True)
+    lowest = comparison.to_json()["lowest_target_bps"]
+    for name in ("bound", "no control", "MDOP"):
+        assert 0.8e6 <= lowest[name]["as given"] < 0.8e6 / STEP
+    assert "its capacity of 300 kbit/s would have to rise" in comparison.tables()[-1].caption
 
 
 def test_a_target_that_is_found_is_kept_and_the_next_is_not():
