@@ -15,7 +15,8 @@ import numpy as np
 
 import ebbline
 import ebbline_trainer
-from ebbline.handset.policy import HandsetPolicy, Margins
+from ebbline.handset.policy import HandsetPolicy
+from ebbline.handset.table import Margins
 from ebbline_sdk import evaluate, load_scenario
 from ebbline_sdk.handset.baselines import baselines, usual_rates
 from ebbline_sdk.handset.bound import hindsight

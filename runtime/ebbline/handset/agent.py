@@ -1,17 +1,20 @@
-"""The handset agent: the table proposes, and the guard decides."""
+"""The handset agent: a policy proposes, and the guard decides."""
 
 from collections import OrderedDict
+from dataclasses import replace
 from threading import Lock
 from typing import Any
 
-from ebbline.checks import shown
-from ebbline.errors import StateError
+from ebbline.checks import name, shown
+from ebbline.errors import PolicyError, StateError
 from ebbline.files import StrPath
 from ebbline.handset import snapshots
-from ebbline.handset.core import choose
+from ebbline.handset.core import Weighing
+from ebbline.handset.guard import CAUTIOUS_SHARE
 from ebbline.handset.learning import Learner
+from ebbline.handset.links import Links
 from ebbline.handset.memory import Memory
-from ebbline.handset.policy import HandsetPolicy, load_policy, save_policy
+from ebbline.handset.policy import HandsetPolicy, PolicySource, load_policy, save_policy
 from ebbline.handset.state import HandsetChoice, HandsetState
 from ebbline.limits import MAX_REMEMBERED
 
@@ -22,53 +25,67 @@ class HandsetAgent:
     One agent can serve many devices, from many threads.
 
     Args:
-        policy: A policy file or a loaded policy. By default, the bundled one.
+        policy: A policy file, a loaded policy, or any object with `decide(state)`. By default, the bundled one.
         learn: Improve the table from the links seen in the states. `save` keeps the result.
     """
 
     _guarded = True
 
-    def __init__(self, policy: StrPath | HandsetPolicy | None = None, *, learn: bool = False) -> None:
+    def __init__(self, policy: PolicySource = None, *, learn: bool = False) -> None:
         self._memories: OrderedDict[str | int, Memory] = OrderedDict()
         self._lock = Lock()
         self._policy = load_policy(policy)
-        self._learner = Learner(self._policy) if learn else None
+        self._learner = Learner(_with_table(self._policy)) if learn else None
 
     @property
     def policy(self) -> HandsetPolicy:
         """The loaded policy in use. `reload` changes it."""
         return self._policy
 
-    def reload(self, policy: StrPath | HandsetPolicy | None = None) -> None:
-        """Swap in another policy, keeping devices' memory but not what was learned.
+    def reload(self, policy: PolicySource = None) -> None:
+        """Swap in another policy, keeping devices' memory but not what the table has learned.
 
         If the file is refused, the old policy stays.
         """
         loaded = load_policy(policy)
         with self._lock:
-            self._policy, self._learner = loaded, self._learner and Learner(loaded)
+            self._policy, self._learner = loaded, self._learner and Learner(_with_table(loaded))
 
     def save(self, path: StrPath) -> None:
-        """Write the policy, with all that was learned. A crash leaves the old file or the new."""
+        """Write the table as it has learned, with devices' routines and needs. A crash leaves the old or the new."""
         with self._lock:
-            policy = self._policy = self._learner.finish() if self._learner else self._policy
-        save_policy(path, policy)
+            policy = self._policy = self._learner.finish() if self._learner else _with_table(self._policy)
+            devices = {
+                device: snapshots.take(memory)
+                for device, memory in self._memories.items()
+                if memory.routine.spells or memory.needs.daily_bytes
+            }
+        earlier = [item for item in policy.devices.items() if item[0] not in devices]
+        save_policy(path, replace(policy, devices=dict([*earlier, *devices.items()][-MAX_REMEMBERED:])))
 
     def decide(self, state: HandsetState) -> HandsetChoice:
         """What the device should do now."""
         if not isinstance(state, HandsetState):
             raise StateError(f"state is {shown(state)}; it must be a HandsetState")
         with self._lock:
-            device, now_s = state.device, state.time_s
+            policy, device, now_s = self._policy, state.device, state.time_s
             if device is None or now_s is None or (memory := self._recall(device, now_s)) is None:
-                cellular, wifi, memory = state.cellular_bps, state.wifi_bps, None
+                cellular_bps, wifi_bps, memory = state.cellular_bps, state.wifi_bps, None
             else:
-                cellular, wifi = memory.see(now_s, state)
-            choice = choose(self._policy, state, cellular, wifi, memory, self._guarded)
+                cellular_bps, wifi_bps = memory.see(now_s, state, CAUTIOUS_SHARE * policy.margins.wifi_bps)
+            weighing = Weighing(
+                policy, state, Links(state, cellular_bps, wifi_bps, policy.margins, memory), memory
+            )
+            if policy.adviser is None or not weighing.rows:
+                choice = weighing.choice(None, self._guarded)
+            else:
+                choice = weighing.choice(advice := policy.adviser.advice(state), self._guarded)
+                if advice is None:
+                    choice.reason = "fallback"
             if memory is not None:
                 memory.note(state, choice)
             if self._learner is not None:
-                self._policy = self._learner.see(state, cellular, wifi, memory, choice.recheck_s)
+                self._policy = self._learner.see(state, cellular_bps, wifi_bps, memory, choice.recheck_s)
             return choice
 
     def snapshot(self, device: str | int | None) -> Any:
@@ -84,25 +101,34 @@ class HandsetAgent:
         """
         if device is None:
             return
-        memory = None if snapshot is None else snapshots.read(snapshot)
+        device, memory = name("device", device), None if snapshot is None else snapshots.read(snapshot)
         with self._lock:
             self._memories.pop(device, None)
             if memory is not None:
                 self._remember(device, memory)
 
-    def _remember(self, device: str | int, memory: Memory) -> None:
+    def _remember(self, device: str | int, memory: Memory) -> Memory:
         self._memories[device] = memory
         if len(self._memories) > MAX_REMEMBERED:
             self._memories.popitem(last=False)
+        return memory
 
     def _recall(self, device: str | int, now_s: float) -> Memory | None:
         """The device's memory, or None for a state that is older than the last."""
-        memories = self._memories
-        memory = memories.get(device)
-        if memory is None or memory.lapsed(now_s):
-            self._remember(device, memory := Memory(now_s))
+        memory = self._memories.get(device)
+        if memory is None:
+            saved = self._policy.devices.get(device)
+            memory = self._remember(device, Memory(now_s) if saved is None else snapshots.read(saved))
+        if memory.lapsed(now_s):
+            memory = self._remember(device, memory.resumed(now_s))
         elif now_s < memory.time_s:
             memory.behind_s = now_s
             return None
-        memories.move_to_end(device)
+        self._memories.move_to_end(device)
         return memory
+
+
+def _with_table(policy: HandsetPolicy) -> HandsetPolicy:
+    if policy.adviser is not None:
+        raise PolicyError(f"{policy.name} is an object, which has no table to improve or save")
+    return policy

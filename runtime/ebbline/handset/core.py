@@ -1,156 +1,239 @@
-"""One choice: the table proposes, and the guard decides. Nothing here is remembered.
-
-The links are taken as a *paid* one and a *free* one. Those are cellular and Wi-Fi, unless Wi-Fi is metered:
-then the faster of the two is the paid link, and there is no free one.
-
-This runs in every choice, so its constants are floats and it compares in place of `min` and `max`: the
-interpreter is several times quicker at both.
-"""
+"""One choice: a policy proposes, and the guard decides. docs/handset-format.md gives the same steps."""
 
 from math import inf
 
-from ebbline.handset import guard
-from ebbline.handset.guard import CAUTIOUS_SHARE, LEAST_HOLD_S, RESERVE_S
+from ebbline.handset import guard, room
+from ebbline.handset.foreign import Advice
+from ebbline.handset.guard import CAUTIOUS_SHARE, IN_HAND_S, slack_s
+from ebbline.handset.links import MAX_SLEEP_S, Links
 from ebbline.handset.memory import Memory
 from ebbline.handset.policy import HandsetPolicy
 from ebbline.handset.state import HandsetChoice, HandsetState
-from ebbline.handset.table import Demand
-
-MAX_SLEEP_S = 3600.0
-"""The longest `recheck_s`, so that a device that misses a link's change is not lost for good."""
+from ebbline.handset.triage import Triage, queue
 
 MAX_SEND_S = 30.0
 """The longest `recheck_s` while sending, unless a slot is longer, so that a stalled link is soon found."""
 
-_IDLE, _FREE, _PAID = range(3)
+MAX_RESCUE_S = 30.0
+"""The most time in hand with which the paid link takes over from a free one that may be dead."""
+
+Move = tuple[str, str, float]
+"""An action, its reason, and how long it holds."""
 
 
-def choose(
-    policy: HandsetPolicy,
-    state: HandsetState,
-    paid: float | None,
-    free: float | None,
-    memory: Memory | None,
-    guarded: bool,
-) -> HandsetChoice:
-    """The choice for `state`, given the cellular (`paid`) and Wi-Fi (`free`) rates that are believed."""
-    margins = policy.margins
-    sizes, deadlines, budget = state.sizes_bytes, state.deadlines_s, state.cellular_budget_bytes
-    paid_link, reported_bps = "cellular", state.cellular_bps
-    paid_bps = margins.cellular_bps if paid is None else paid
-    free_bps = margins.wifi_bps if free is None else free
-    if state.wifi_metered:
-        if free_bps >= paid_bps and not (free is None and paid and memory is None):
-            paid_link, reported_bps, paid, paid_bps = "wifi", state.wifi_bps, free, free_bps
-        free = free_bps = 0.0
+class Weighing:
+    """One state on its way to a choice.
 
-    fastest_bps = paid_bps if paid_bps > free_bps else free_bps
-    if len(sizes) == 1 and (size_bytes := sizes[0]) > 0.0 and (budget is None or budget >= size_bytes):
-        row, demands = 0, [(size_bytes, deadlines[0])]
-        at_risk = [8.0 * size_bytes > fastest_bps * deadlines[0]]
-    else:
-        limit_bytes = inf if budget is None else budget
-        row, demands, at_risk = guard.triage(sizes, deadlines, paid_bps, free_bps, limit_bytes)
-        if not demands:
+    Attributes:
+        slot_s: The policy's own slot. `step_s` is longer if the device is slower to ask again.
+        rows: The transfers that may be paid for, in deadline order.
+        demands: The demand at each of them. `reserved` has each brought forward by its reserve.
+        spendable_bytes: How much of the budget they may take.
+    """
+
+    def __init__(
+        self, policy: HandsetPolicy, state: HandsetState, links: Links, memory: Memory | None
+    ) -> None:
+        self.policy, self.state, self.links = policy, state, links
+        self.memory = memory
+        self.slot_s = self.step_s = policy.margins.step_s
+        if memory is not None and memory.lag_s > self.slot_s:
+            self.step_s = memory.lag_s
+        self.rows, self.demands, self.needed_bps = queue(state)
+        self.reserved = self.demands
+        self.spendable_bytes = links.budget_bytes
+
+    def choice(self, advice: Advice | None, guarded: bool) -> HandsetChoice:
+        """The choice, on the table's proposal or else on `advice`."""
+        state, links = self.state, self.links
+        at_risk = [False] * len(state.sizes_bytes)
+        if not self.rows:
             return HandsetChoice("idle", None, at_risk, "done", MAX_SLEEP_S)
-        if at_risk[row]:
-            short = limit_bytes < demands[-1][0]
-            row = guard.turn(row, at_risk, sizes, deadlines, fastest_bps, margins.step_s, short)
-    due_s = deadlines[row]
+        row, refusal, spend_s = self.rows[0], "", inf
+        if self.needed_bps > links.fastest_bps or (links.budget_bytes < inf and self._short_of_budget()):
+            row, refusal = self._triage(at_risk)
+        if links.budget_bytes < inf and not refusal:
+            spend_s = self._spend_s(row)
+            refusal = "" if spend_s else "budget"
 
-    spend_s, spent = inf, False
-    if budget is not None and paid_bps > 0.0:
-        rate_bps = reported_bps or (paid and max(paid, margins.cellular_bps))
-        spend_s = guard.budget_s(budget, demands[-1][0], rate_bps)
-        spent = sizes[row] > budget and spend_s < max(LEAST_HOLD_S, memory.lag_s if memory else 0.0)
-    if spent or fastest_bps == 0.0:
-        link, reason = _FREE if free_bps else _IDLE, "budget" if spent else "no_link"
-        recheck_s = margins.step_s if free_bps else max(margins.step_s, min(due_s / 4.0, MAX_SLEEP_S))
-    else:
-        link, reason, recheck_s = _weigh(
-            policy, state, demands, paid, paid_bps, free, free_bps, memory, guarded
+        if not refusal:
+            action, reason, recheck_s = self._weigh(advice, guarded)
+        elif links.free_bps:
+            action, reason, recheck_s = links.free, refusal, self.slot_s
+        else:
+            sleep_s = min(state.deadlines_s[row] / 4.0, links.horizon_s)
+            action, reason, recheck_s = "idle", refusal, max(sleep_s, self.slot_s)
+        if advice and reason == "policy" and advice.transfer in self.rows and advice.transfer != row:
+            spare_s = slack_s(self.reserved, self.policy.margins.share * links.best_bps, self.step_s)
+            if spare_s >= self.step_s:  # the others can wait for the one that it named
+                row, recheck_s = advice.transfer, min(recheck_s, spare_s)
+
+        if 0.0 < state.deadlines_s[row] < recheck_s:
+            recheck_s = state.deadlines_s[row]
+        if action == "idle":
+            return HandsetChoice("idle", None, at_risk, reason, recheck_s)
+        if len(self.rows) > 1:  # the next transfer should not wait long after this one ends
+            rate_bps = links.free_bps if action == links.free else links.paid_bps
+            recheck_s = min(recheck_s, max(8.0 * state.sizes_bytes[row] / rate_bps, self.slot_s))
+        if action == links.paid and spend_s < recheck_s:
+            recheck_s = spend_s
+        return HandsetChoice(action, row, at_risk, reason, recheck_s)
+
+    def _short_of_budget(self) -> bool:
+        """Whether the budget may not pay for all that waits, beside what it has to last for."""
+        return self.demands[-1][0] > self.spendable_bytes or self.state.budget_renews_s is not None
+
+    def _triage(self, at_risk: list[bool]) -> tuple[int, str]:
+        """Set aside what cannot be served. Returns the transfer to send, and any reason not to pay for it."""
+        triage = Triage(self.state, self.rows, self.links, self.memory)
+        for row in (*triage.late, *triage.unpaid):
+            at_risk[row] = True
+        self.rows, self.demands, self.needed_bps = queue(self.state, without=triage.unpaid)
+        self.reserved, self.spendable_bytes = self.demands, triage.spendable_bytes
+        row = triage.first(self.step_s)
+        return row, "no_link" if self.links.fastest_bps == 0.0 else triage.unpaid.get(row, "")
+
+    def _spend_s(self, row: int) -> float:
+        """How long the paid link may run: 0 if the device could not stop it in time."""
+        links, state = self.links, self.state
+        if links.paid_bps == 0.0:
+            return inf
+        reported_bps = state.wifi_bps if links.paid == "wifi" else state.cellular_bps
+        rate_bps = reported_bps or (
+            links.paid_known_bps and max(links.paid_bps, self.policy.margins.cellular_bps)
+        )
+        spend_s = guard.budget_s(self.spendable_bytes, self.demands[-1][0], rate_bps)
+        if state.sizes_bytes[row] <= self.spendable_bytes:
+            return spend_s
+        return (
+            0.0 if spend_s < max(guard.LEAST_HOLD_S, self.memory.lag_s if self.memory else 0.0) else spend_s
         )
 
-    if 0.0 < due_s < recheck_s:
-        recheck_s = due_s
-    if link == _IDLE:
-        return HandsetChoice("idle", None, at_risk, reason, recheck_s)
-    if len(demands) > 1:  # the next transfer should not wait long after this one ends
-        needed_s = 8.0 * sizes[row] / (free_bps if link == _FREE else paid_bps)
-        recheck_s = min(recheck_s, needed_s if needed_s > margins.step_s else margins.step_s)
-    if link == _FREE:
-        return HandsetChoice("wifi", row, at_risk, reason, recheck_s)
-    return HandsetChoice(paid_link, row, at_risk, reason, spend_s if spend_s < recheck_s else recheck_s)
+    def _weigh(self, advice: Advice | None, guarded: bool) -> Move:
+        state, links, memory = self.state, self.links, self.memory
+        if memory is not None and (memory.sightings or self.demands[-1][1] > guard.PATIENT_S):
+            self.reserved = [
+                (size_bytes, deadline_s - guard.reserve_s(memory.sighting(state, row).deadline_s))
+                for row, (size_bytes, deadline_s) in zip(self.rows, self.demands, strict=True)
+            ]
+        fastest = links.fastest or self._likely_fastest()
+        if self.demands[0][1] <= 0.0 and guarded:
+            return fastest, "late", self.slot_s
+        if state.low_power:
+            spare_s = slack_s(self.reserved, CAUTIOUS_SHARE * links.best_bps, self.step_s) - IN_HAND_S
+            if spare_s >= self.step_s:
+                return "idle", "low_power", min(spare_s, MAX_SLEEP_S)
 
+        if advice is not None:
+            move = self._advised(advice, fastest)
+        elif fastest == links.free:
+            move = fastest, "wifi_best" if fastest == "wifi" else "unmetered", self._send_s()
+        elif state.cell_room_bps is None or links.paid != "cellular":
+            move = self._by_table(guarded) if links.metered else (fastest, "unmetered", self._send_s())
+        else:
+            move = self._within_room(self._by_table(guarded), state.cell_room_bps)
+        return self._rescued(move) if move[0] == links.free and guarded else move
 
-def _weigh(
-    policy: HandsetPolicy,
-    state: HandsetState,
-    demands: list[Demand],
-    paid: float | None,
-    paid_bps: float,
-    free: float | None,
-    free_bps: float,
-    memory: Memory | None,
-    guarded: bool,
-) -> tuple[int, str, float]:
-    """Which link to take, why, and for how long. `paid_bps` and `free_bps` fill in what is unmeasured."""
-    table, share, slot_s = policy.table, policy.margins.share, policy.margins.step_s
-    step_s = memory.lag_s if memory is not None and memory.lag_s > slot_s else slot_s
-    first_s = demands[0][1]
-    send_s = first_s / 32.0
-    if send_s > MAX_SEND_S:
-        send_s = MAX_SEND_S
-    if send_s < slot_s:
-        send_s = slot_s
+    def _likely_fastest(self) -> str:
+        """The link to take when there is no time to spare, and one of them is not measured."""
+        links = self.links
+        if links.paid_known_bps is None and links.free_known_bps:  # a free link that will not do gives way
+            if slack_s(self.demands, self.policy.margins.share * links.free_bps, self.step_s) < self.step_s:
+                return links.paid
+        elif links.free_known_bps is None and links.paid_known_bps:  # one that might do is worth a try
+            if self.needed_bps > links.paid_bps:
+                return links.free
+            if self.memory is None:  # but only if its progress can be watched
+                return links.paid
+        return links.paid if links.paid_bps > links.free_bps else links.free
 
-    # What each link is counted on for, and which to take when there is no time to spare.
-    sure_paid_bps = paid_bps if paid is not None else CAUTIOUS_SHARE * paid_bps
-    sure_free_bps = free_bps if free is not None else 0.0 if paid else CAUTIOUS_SHARE * free_bps
-    best_bps = sure_paid_bps if sure_paid_bps > sure_free_bps else sure_free_bps
-    fastest = _PAID if paid_bps > free_bps else _FREE
-    if paid is None and free:  # Wi-Fi that will not do gives way to cellular that might
-        if guard.slack_s(demands, share * free, step_s) < step_s:
-            fastest = _PAID
-    elif free is None and paid:  # Wi-Fi that might do is worth a try, if its progress can be watched
-        hopeless = guard.slack_s(demands, paid, 0.0) < 0
-        fastest = _FREE if hopeless or (memory is not None and fastest == _FREE) else _PAID
+    def _by_table(self, guarded: bool) -> Move:
+        """Spend or hold back, for the bytes that the routine will not take."""
+        links, table, share = self.links, self.policy.table, self.policy.margins.share
+        demands, reserved, reason = self.demands, self.reserved, "policy"
+        if links.windows and links.windows[0].start_s < links.now_s + demands[-1][1]:
+            demands, reserved = links.uncovered(demands, reserved, self.step_s)
+            reason = "routine"
 
-    if first_s <= 0.0 and guarded:
-        return fastest, "late", slot_s
-    if state.low_power:
-        spare_s = guard.slack_s(demands, CAUTIOUS_SHARE * best_bps, step_s) - RESERVE_S
-        if spare_s >= step_s:
-            return _IDLE, "low_power", min(spare_s, MAX_SLEEP_S)
-    if fastest == _FREE:
-        return _FREE, "wifi_best", send_s
+        link_state, lost_s = (
+            table.axes.link_state(links.paid_known_bps, links.free_bps),
+            self.step_s - self.slot_s,
+        )
+        spends = None if link_state is None else table.spends(link_state, demands, lost_s)
+        if spends:
+            return links.paid, "policy", self._send_s()
+        if spends is None:
+            link_state, reason = None, "outside_table"
+            spare_s = slack_s(reserved, min(share, CAUTIOUS_SHARE) * links.best_bps, self.step_s) - IN_HAND_S
+        else:
+            spare_s = slack_s(reserved, share * links.best_bps, self.step_s) if guarded else inf
 
-    link, lost_s = table.axes.link_state(paid, free_bps), step_s - slot_s
-    saving = None if link is None else table.saving(link, demands, lost_s)
-    if saving is None:
-        link, reason = None, "outside_table"
-        slack_s = guard.slack_s(demands, min(share, CAUTIOUS_SHARE) * best_bps, step_s) - RESERVE_S
-    elif saving > 0.0:
-        return _PAID, "policy", send_s
-    else:
-        reason = "policy"
-        slack_s = guard.slack_s(demands, share * best_bps, step_s) if guarded else inf
+        allowed_s = guard.allowed_s(spare_s, links.sure_free_bps, links.best_bps, self.step_s)
+        if allowed_s == 0.0:
+            return links.paid, reason if link_state is None else "deadline", self._send_s()
+        if links.free_bps > 0.0:
+            if (
+                self.memory is not None
+                and links.free == "wifi"
+                and self.memory.wifi.resting(self.memory.time_s)
+            ):
+                return "idle", "wifi_stalled", self.slot_s
+            return links.free, reason, min(self._send_s(), allowed_s)
 
-    # On a slower link the slack drains more slowly than when idling, so the device may stay on it longer.
-    allowed_s = slack_s / (1.0 - sure_free_bps / best_bps) if sure_free_bps < best_bps else inf
-    if allowed_s < step_s - 1e-9 or slack_s < -1e-9:
-        return _PAID, reason if link is None else "deadline", send_s
-    if free_bps > 0.0:
-        if memory is not None and memory.wifi.resting(memory.time_s):
-            return _IDLE, "wifi_stalled", slot_s
-        return _FREE, reason, send_s if send_s < allowed_s else allowed_s
+        # Sleep for as long as the guard allows and the table, read that far ahead, still holds back.
+        sleep_s = min(allowed_s, self.demands[0][1] / 2.0, links.horizon_s)
+        while sleep_s > self.slot_s:
+            if link_state is None or not table.spends(link_state, demands, lost_s + sleep_s):
+                return "idle", reason, sleep_s
+            sleep_s /= 3.0
+        return "idle", reason, self.slot_s
 
-    # Sleep for as long as the guard allows and the table, read that far ahead, still holds back.
-    sleep_s = first_s / 2.0
-    if sleep_s > MAX_SLEEP_S:
-        sleep_s = MAX_SLEEP_S
-    if sleep_s > allowed_s:
-        sleep_s = allowed_s
-    while link is not None and sleep_s > slot_s and table.saving(link, demands, lost_s + sleep_s):
-        sleep_s /= 3.0
-    return _IDLE, reason, sleep_s if sleep_s > slot_s else slot_s
+    def _advised(self, advice: Advice, fastest: str) -> Move:
+        """What a user's own policy proposes, unless the link is missing or a deadline forbids it."""
+        links, action = self.links, advice.action
+        rate_bps, sure_bps = {
+            links.paid: (links.paid_bps, links.sure_paid_bps),
+            links.free: (links.free_bps, links.sure_free_bps),
+        }.get(action, (0.0, 0.0))
+        spare_s = slack_s(self.reserved, self.policy.margins.share * links.best_bps, self.step_s)
+        allowed_s = (
+            inf if action == fastest else guard.allowed_s(spare_s, sure_bps, links.best_bps, self.step_s)
+        )
+        if allowed_s == 0.0:
+            return fastest, "deadline", self._send_s()
+        hold_s = min(advice.recheck_s or self.slot_s, allowed_s, self._send_s() if rate_bps else MAX_SLEEP_S)
+        return action if rate_bps else "idle", "policy", hold_s
+
+    def _within_room(self, move: Move, room_bps: float) -> Move:
+        """Use the cell's room for bytes that will go over cellular in any case, while it is enough."""
+        links, margins, (action, _, recheck_s) = self.links, self.policy.margins, move
+        if action == links.paid:
+            counted_bps = margins.share * min(room_bps, links.sure_paid_bps)
+            if slack_s(self.reserved, counted_bps, self.step_s) >= self.step_s:
+                return action, "cell_room", recheck_s
+            return move
+        usable = action == "idle" and room_bps > 0.0 and links.paid_bps > 0.0
+        if usable and (not links.metered or room.beyond_wifi(self.demands, self.memory, margins.wifi_bps)):
+            return links.paid, "cell_room", min(recheck_s, self._send_s())
+        return move
+
+    def _rescued(self, move: Move) -> Move:
+        """Try a free link that may be dead only for as long as the paid one could still come to the rescue."""
+        links, memory, total_bytes = self.links, self.memory, self.demands[-1][0]
+        if memory is not None:
+            moved_bps = (memory.wifi if links.free == "wifi" else memory.cellular).moved_bps
+            if moved_bps >= links.paid_bps or moved_bps >= 0.9 * links.free_bps:
+                return move
+        spare_s = slack_s(self.demands, links.sure_paid_bps, self.step_s)
+        if spare_s < 1e-6 or total_bytes > self.spendable_bytes:
+            return move
+        needed_s = 8.0 * total_bytes / links.sure_paid_bps
+        spare_s -= min((1.0 - self.policy.margins.share) * (2.0 * self.slot_s + needed_s / 2.0), MAX_RESCUE_S)
+        if spare_s < self.step_s - 1e-9:
+            return links.paid, "deadline", self._send_s()
+        action, reason, recheck_s = move
+        return action, reason, min(recheck_s, spare_s - self.slot_s / 2.0)
+
+    def _send_s(self) -> float:
+        send_s = self.demands[0][1] / 32.0
+        return self.slot_s if send_s < self.slot_s else min(send_s, max(MAX_SEND_S, self.slot_s))

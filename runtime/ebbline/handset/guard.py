@@ -1,6 +1,5 @@
-"""The guard: what deadlines and a budget allow, whatever the table would like."""
+"""The guard's arithmetic: what deadlines and a budget allow, whatever a policy would like."""
 
-from collections.abc import Sequence
 from math import inf
 
 from ebbline.handset.table import Demand
@@ -8,8 +7,11 @@ from ebbline.handset.table import Demand
 CAUTIOUS_SHARE = 0.3
 """The share of a rate to count on with no table to say better: outside it, on low power, or unmeasured."""
 
-RESERVE_S = 60.0
+IN_HAND_S = 60.0
 """Time kept in hand where there is no table to allow for an outage."""
+
+PATIENT_S, RESERVE_SHARE, MAX_RESERVE_S = 1200.0, 0.05, 3600.0
+"""A transfer that could wait longer than the first gives up this share of the rest, as a reserve for outages."""
 
 BURST_BPS = 1e9
 """What a link with no rate to go by may turn out to move, when that would break a budget."""
@@ -34,60 +36,16 @@ def slack_s(demands: list[Demand], counted_bps: float, step_s: float) -> float:
     return least_s
 
 
-def triage(
-    sizes: list[float], deadlines: list[float], paid_bps: float, free_bps: float, budget_bytes: float
-) -> tuple[int, list[Demand], list[bool]]:
-    """The first unfinished transfer that is due, the demand at each in turn, and which will be late.
-
-    A transfer is late if the links as they are, one at a time, cannot reach it. It then gives way, so its
-    bytes do not count against those that follow.
-    """
-    at_risk = [False] * len(sizes)
-    demands: list[Demand] = []
-    first, total_bytes, ahead_bytes = 0, 0.0, 0.0
-    lasts_s = 8.0 * budget_bytes / paid_bps if paid_bps > free_bps else -inf
-    for row in by_deadline(deadlines):
-        size_bytes, deadline_s = sizes[row], deadlines[row]
-        if size_bytes == 0.0:
-            continue
-        if not demands:
-            first = row
-        total_bytes += size_bytes
-        demands.append((total_bytes, deadline_s))
-        paid_s = deadline_s if deadline_s < lasts_s else lasts_s if lasts_s > 0.0 else 0.0
-        if 8.0 * (ahead_bytes + size_bytes) > paid_bps * paid_s + free_bps * (deadline_s - paid_s):
-            at_risk[row] = True
-        else:
-            ahead_bytes += size_bytes
-    return first, demands, at_risk
+def allowed_s(spare_s: float, rate_bps: float, best_bps: float, step_s: float) -> float:
+    """How long the device may idle or stay on a slower link, which drains the slack more slowly. 0 under a step."""
+    if rate_bps > 0.0 and spare_s >= -1e-9:
+        spare_s = spare_s / (1.0 - rate_bps / best_bps) if rate_bps < best_bps else inf
+    return spare_s if spare_s >= step_s - 1e-9 else 0.0
 
 
-def by_deadline(deadlines: list[float]) -> Sequence[int]:
-    """The transfers in deadline order, with ties as they were given."""
-    return (0,) if len(deadlines) == 1 else sorted(range(len(deadlines)), key=deadlines.__getitem__)
-
-
-def demands_of(rows: Sequence[int], sizes: list[float], deadlines: list[float]) -> list[Demand]:
-    """The cumulative demand at each of `rows`, which are in deadline order."""
-    total_bytes = 0.0
-    return [(total_bytes := total_bytes + sizes[row], deadlines[row]) for row in rows]
-
-
-def turn(
-    first: int,
-    at_risk: list[bool],
-    sizes: list[float],
-    deadlines: list[float],
-    fastest_bps: float,
-    step_s: float,
-    short_of_budget: bool,
-) -> int:
-    """The transfer to send when the `first` due is lost: itself, until another needs the time or budget."""
-    timely = [row for row in by_deadline(deadlines) if sizes[row] and not at_risk[row]]
-    if not timely:
-        return first
-    spare_s = slack_s(demands_of(timely, sizes, deadlines), CAUTIOUS_SHARE * fastest_bps, step_s)
-    return timely[0] if short_of_budget or spare_s < RESERVE_S + step_s else first
+def reserve_s(first_deadline_s: float) -> float:
+    """How early a transfer is to be finished, given the time that it had at first."""
+    return min(RESERVE_SHARE * max(first_deadline_s - PATIENT_S, 0.0), MAX_RESERVE_S)
 
 
 def budget_s(budget_bytes: float, size_bytes: float, rate_bps: float | None) -> float:

@@ -5,18 +5,21 @@ import math
 import sys
 from array import array
 from collections.abc import Sized
-from dataclasses import asdict, dataclass, field
-from importlib import import_module
+from dataclasses import asdict, dataclass, field, replace
+from hashlib import sha256
 from itertools import pairwise
-from typing import Any
+from typing import Any, Protocol
 
 import msgpack
 
+from ebbline.checks import name as checked_name
 from ebbline.checks import shown
 from ebbline.errors import PolicyError
 from ebbline.files import BUNDLED, StrPath, policy_kind, read_policy, write_atomically
-from ebbline.handset.state import LARGEST
-from ebbline.handset.table import Axes, Costs, Table
+from ebbline.handset import snapshots
+from ebbline.handset.foreign import Adviser
+from ebbline.handset.state import LARGEST, HandsetState
+from ebbline.handset.table import Axes, Costs, Margins, Table
 
 FORMAT = 1
 
@@ -29,32 +32,16 @@ MAX_VALUES = 2_000_000
 _AXES = ("deadlines_s", "sizes_bytes", "cellular_bps", "wifi_bps")
 _DIGEST_BYTES = 32
 
-try:  # as the standard `random` does: hashlib loads OpenSSL, which would add 4 MB to an 18 MB process
-    _sha256 = import_module("_sha2" if sys.version_info >= (3, 12) else "_sha256").sha256
-except ImportError:
-    _sha256 = import_module("hashlib").sha256
-
-
-@dataclass(frozen=True, slots=True)
-class Margins:
-    """What the guard counts on.
-
-    Attributes:
-        share: The part of a seen rate that it expects to get until the deadline.
-        step_s: How long a choice may stand before the device acts on the next.
-        cellular_bps: The usual cellular rate, for a link that is not measured.
-        wifi_bps: The same for Wi-Fi.
-    """
-
-    share: float
-    step_s: float
-    cellular_bps: float
-    wifi_bps: float
-
 
 @dataclass(frozen=True, slots=True, eq=False)
 class HandsetPolicy:
-    """A table with what it takes to use it. `about` says where it came from and how it scored."""
+    """A table with what it takes to use it.
+
+    Attributes:
+        about: Where it came from and how it scored.
+        devices: Snapshots of the devices whose routines and needs were saved with it.
+        adviser: A user's object that proposes in the table's place. The table answers when it fails.
+    """
 
     table: Table = field(repr=False)
     margins: Margins
@@ -62,16 +49,21 @@ class HandsetPolicy:
     about: dict[str, Any] = field(repr=False)
     name: str = "unsaved"
     sha256: str = ""
+    devices: dict[str | int, Any] = field(default_factory=dict, repr=False)
+    adviser: Adviser | None = None
 
     @property
     def info(self) -> dict[str, Any]:
         """What `ebbline inspect` shows."""
+        if self.adviser is not None:
+            return {"kind": "handset", "method": f"{self.name}, inside the guards"}
         axes = self.table.axes
         return {
             **self.about,
             "kind": "handset",
             "format": FORMAT,
             "sha256": self.sha256,
+            **({"devices": len(self.devices)} if self.devices else {}),
             "guard": asdict(self.margins),
             "axes": {
                 "shape": list(axes.shape),
@@ -83,10 +75,25 @@ class HandsetPolicy:
         }
 
 
-def load_policy(source: "StrPath | HandsetPolicy | None" = None) -> HandsetPolicy:
-    """The policy in a file, or the bundled one. A loaded policy passes through."""
+class Decider(Protocol):
+    """Answers a state with an action, or with an object that has `action` and perhaps `transfer`."""
+
+    def decide(self, state: HandsetState, /) -> Any: ...
+
+
+PolicySource = StrPath | HandsetPolicy | Decider | None
+
+
+def load_policy(source: PolicySource = None) -> HandsetPolicy:
+    """The policy in a file, the bundled one, or one that asks an object. A loaded policy passes through."""
     if isinstance(source, HandsetPolicy):
         return source
+    if isinstance(source, type):
+        raise PolicyError(f"{source.__name__} is a class; make an object of it")
+    if hasattr(source, "decide"):
+        return replace(
+            load_policy(), about={}, name=type(source).__name__, sha256="", adviser=Adviser(source)
+        )
     if source is None:
         return parse_policy(read_policy(BUNDLED / "handset.msgpack"), "bundled")
     return parse_policy(read_policy(source), str(source))
@@ -115,11 +122,12 @@ def _packed(policy: HandsetPolicy) -> Any:
         "costs": policy.costs._asdict(),
         "axes": {name: getattr(policy.table.axes, name) for name in _AXES},
         "q": memoryview(_little_endian(policy.table.q)),
+        **({"devices": msgpack.packb(list(policy.devices.items()))} if policy.devices else {}),
         "checksum": bytes(_DIGEST_BYTES),
     }
     packer = msgpack.Packer(autoreset=False, buf_size=4 * len(policy.table.q) + 2**16)
     packer.pack(content)
-    content["checksum"] = _sha256(packer.getbuffer()[:-_DIGEST_BYTES]).digest()
+    content["checksum"] = sha256(packer.getbuffer()[:-_DIGEST_BYTES]).digest()
     packer.reset()
     packer.pack(content)
     return packer.getbuffer()
@@ -156,7 +164,7 @@ def parse_policy(data: bytes, name: str) -> HandsetPolicy:
         raise PolicyError(
             f"{name} is of format {shown(content.get('format'))}; this version of Ebbline reads {FORMAT}"
         )
-    if _sha256(memoryview(data)[:-_DIGEST_BYTES]).digest() != content.get("checksum"):
+    if sha256(memoryview(data)[:-_DIGEST_BYTES]).digest() != content.get("checksum"):
         raise PolicyError(f"{name} is damaged: its checksum does not match")
     try:
         about = dict(json.loads(json.dumps(content["about"], allow_nan=False)))
@@ -164,11 +172,21 @@ def parse_policy(data: bytes, name: str) -> HandsetPolicy:
         table = _table(content["axes"], content["q"])
         margins = Margins(*(_number(key, content["guard"][key], 1e-6) for key in Margins.__match_args__))
         _number("share", margins.share, 1e-6, 1.0)
+        devices = _devices(content["devices"]) if "devices" in content else {}
     except KeyError as error:
         raise PolicyError(f"{name} is malformed: it lacks {error}") from None
-    except (ValueError, TypeError, RecursionError) as error:
+    except (ValueError, TypeError, RecursionError, msgpack.UnpackException) as error:
         raise PolicyError(f"{name} is malformed: {error}") from None
-    return HandsetPolicy(table, margins, costs, about, name, _sha256(data).hexdigest())
+    return HandsetPolicy(table, margins, costs, about, name, sha256(data).hexdigest(), devices)
+
+
+def _devices(data: bytes) -> dict[str | int, Any]:
+    devices = {
+        checked_name("device", device): snapshot for device, snapshot in msgpack.unpackb(data, max_ext_len=0)
+    }
+    for snapshot in devices.values():
+        snapshots.read(snapshot)
+    return devices
 
 
 def _table(edges: Any, values: Any) -> Table:

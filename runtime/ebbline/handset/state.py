@@ -9,6 +9,8 @@ from ebbline import checks
 from ebbline.errors import LimitError, StateError
 from ebbline.limits import MAX_NAME_CHARS, MAX_ROWS
 
+ACTIONS = ("idle", "cellular", "wifi")
+
 LARGEST = 1e18
 """Any size, deadline or rate above this counts as this, so that no sum or product of them overflows."""
 

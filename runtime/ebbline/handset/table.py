@@ -7,9 +7,8 @@ takes Wi-Fi if there is any and otherwise idles, and SPEND takes cellular.
 from array import array
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
-from itertools import cycle
-from math import inf
-from operator import gt
+from itertools import pairwise
+from math import nextafter
 from typing import Any, NamedTuple
 
 HOLD, SPEND = 0, 1
@@ -33,6 +32,23 @@ class Costs(NamedTuple):
     def penalty(self, left_bytes: Any) -> Any:
         """miss + linear·k + quadratic·k² for k > 0 bytes left. `left_bytes` is a number or an array."""
         return (left_bytes > 0) * self.miss + (self.linear + self.quadratic * left_bytes) * left_bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Margins:
+    """What the guard counts on.
+
+    Attributes:
+        share: The part of a seen rate that it expects to get until the deadline.
+        step_s: How long a choice may stand before the device acts on the next.
+        cellular_bps: The usual cellular rate, for a link that is not measured.
+        wifi_bps: The same for Wi-Fi.
+    """
+
+    share: float
+    step_s: float
+    cellular_bps: float
+    wifi_bps: float
 
 
 @dataclass(slots=True)
@@ -81,43 +97,41 @@ class Table:
 
     axes: Axes
     q: "array[float]"
-    _holds_bytes: list[float] = field(init=False, repr=False, compare=False)
+    _turns: dict[int, list[float]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
-    def __post_init__(self) -> None:
-        """For each link state and row, find the size below which cellular saves nothing. Most are."""
-        spends = bytes(map(gt, memoryview(self.q)[HOLD::2], memoryview(self.q)[SPEND::2]))
-        width = len(self.axes.sizes_bytes[0])
-        self._holds_bytes = [
-            inf if (first := spends.find(1, at, at + width)) < 0 else sizes[max(first - at - 1, 0)]
-            for at, sizes in zip(range(0, len(spends), width), cycle(self.axes.sizes_bytes))
-        ]
+    def spends(self, link: int, demands: list[Demand], ahead_s: float = 0.0) -> bool | None:
+        """Whether Q(SPEND) is below Q(HOLD) for any demand, `ahead_s` from now.
 
-    def saving(self, link: int, demands: list[Demand], ahead_s: float = 0.0) -> float | None:
-        """Q(HOLD) − Q(SPEND), what cellular saves `ahead_s` from now, for the first demand where it does.
-
-        If it saves nothing for any, this is 0, or None if one is outside the table. A deadline between rows
-        reads the row below, at the size that needs the same rate, and a size between entries is interpolated.
+        None if it is for none, and one is outside the table. A deadline between rows reads the row below, at
+        the size that needs the same rate, and a size between entries is interpolated.
         """
-        deadlines, q = self.axes.deadlines_s, self.q
-        nothing: float | None = 0.0
+        deadlines_s = self.axes.deadlines_s
+        answer: bool | None = False
         for size_bytes, deadline_s in demands:
             deadline_s -= ahead_s
-            row = bisect_right(deadlines, deadline_s, 1) - 1
-            sizes, row_s = self.axes.sizes_bytes[row], deadlines[row]
-            if deadline_s > deadlines[-1] or size_bytes > sizes[-1]:
-                nothing = None
+            row = bisect_right(deadlines_s, deadline_s, 1) - 1
+            turns = self._turns.get(at := link * len(deadlines_s) + row) or self._find_turns(at, row)
+            if deadline_s > deadlines_s[-1] or size_bytes > turns[-1]:
+                answer = None
                 continue
-            if deadline_s > row_s:
-                size_bytes *= row_s / deadline_s
-            at = link * len(deadlines) + row
-            if size_bytes < self._holds_bytes[at]:
-                continue
-            above = bisect_left(sizes, size_bytes, 1)
-            at, below = 2 * (at * len(sizes) + above), sizes[above - 1]
-            low, high = q[at - 2] - q[at - 1], q[at] - q[at + 1]
-            if (saving := low + (high - low) * (size_bytes - below) / (sizes[above] - below)) > 0.0:
-                return saving
-        return nothing
+            if deadline_s > deadlines_s[row]:
+                size_bytes *= deadlines_s[row] / deadline_s
+            if bisect_left(turns, size_bytes) % 2:
+                return True
+        return answer
+
+    def _find_turns(self, at: int, row: int) -> list[float]:
+        """The sizes above which a row turns from holding to spending or back, and then its largest size."""
+        sizes = self.axes.sizes_bytes[row]
+        values = self.q[2 * at * len(sizes) : 2 * (at + 1) * len(sizes)]
+        savings = [hold - spend for hold, spend in zip(values[HOLD::2], values[SPEND::2], strict=True)]
+        turns = [-1.0] if savings[0] > 0.0 else []
+        for (below, low), (above, high) in pairwise(zip(sizes, savings, strict=True)):
+            if (low > 0.0) != (high > 0.0):
+                size_bytes = below + (above - below) * low / (low - high)
+                turns.append(nextafter(size_bytes, 0.0) if low > 0.0 else size_bytes)  # a tie holds
+        self._turns[at] = [*turns, sizes[-1]]
+        return self._turns[at]
 
 
 def updated(q: Any, weight: float, target: Any, samples: Any = 1.0) -> Any:

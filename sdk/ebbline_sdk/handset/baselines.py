@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ebbline.handset.guard import demands_of
-from ebbline.handset.state import HandsetChoice, HandsetState
+from ebbline.handset.state import ACTIONS, HandsetChoice, HandsetState
+from ebbline.handset.triage import queue
 from ebbline_sdk.handset.episodes import affordable, journeys
 from ebbline_sdk.handset.harness import Policy, simulate
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.optimum import Chain, fitted_chain, solve, zone_chain
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.simulator import ACTIONS
 
 USABLE_BPS = 0.5e6
 """Slower Wi-Fi counts as none, unless the scenario's Wi-Fi is seldom faster."""
@@ -44,11 +43,8 @@ class Rule:
     usual_bps: tuple[float, float]
 
     def decide(self, state: HandsetState) -> HandsetChoice:
-        sizes, deadlines = state.sizes_bytes, state.deadlines_s
-        row, demand = 0, (sizes[0], deadlines[0])
-        if len(sizes) > 1:
-            order = sorted(range(len(sizes)), key=deadlines.__getitem__)
-            row, demand = order[0], max(demands_of(order, sizes, deadlines), key=lambda due: due[0] / due[1])
+        sizes, (rows, demands, _) = state.sizes_bytes, queue(state)
+        row, demand = rows[0], max(demands, key=lambda due: due[0] / max(due[1], 1e-3))
         cellular = self.usual_bps[0] if state.cellular_bps is None else state.cellular_bps
         wifi = self.usual_bps[1] if state.wifi_bps is None else state.wifi_bps
         action = self.act(View(*demand, cellular, wifi, state))

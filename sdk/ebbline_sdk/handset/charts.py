@@ -7,13 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
-from ebbline.handset.state import HandsetState
+from ebbline.handset.state import ACTIONS, HandsetState
 from ebbline.units import format_rate
 from ebbline_sdk.comparison import Comparison
 from ebbline_sdk.handset.baselines import usual_rates
 from ebbline_sdk.handset.evaluation import Detail
 from ebbline_sdk.handset.harness import action_of, timeline
-from ebbline_sdk.handset.simulator import ACTIONS
 from ebbline_sdk.report import Chart, colours, drawing, rate_unit, size_unit, time_unit
 from ebbline_sdk.report.drawing import short
 

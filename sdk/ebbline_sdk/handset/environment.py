@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from ebbline.checks import shown
 from ebbline.files import StrPath
-from ebbline.handset.state import HandsetState
+from ebbline.handset.state import ACTIONS, HandsetState
 from ebbline_sdk.comparison import EvaluationError
 from ebbline_sdk.handset.baselines import Rule, View
 from ebbline_sdk.handset.episodes import Part, journeys, links_of
 from ebbline_sdk.handset.harness import Policy
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.simulator import ACTIONS, Simulation
+from ebbline_sdk.handset.simulator import Simulation
 from ebbline_sdk.scenario import load_scenario
 from ebbline_sdk.schema import ScenarioError
 

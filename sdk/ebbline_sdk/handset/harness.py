@@ -8,12 +8,12 @@ import numpy as np
 
 from ebbline.checks import shown
 from ebbline.handset.agent import HandsetAgent
-from ebbline.handset.state import HandsetState
+from ebbline.handset.state import ACTIONS, HandsetState
 from ebbline_sdk.comparison import EvaluationError
 from ebbline_sdk.handset.episodes import Journey
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.simulator import ACTIONS, Simulation
+from ebbline_sdk.handset.simulator import Simulation
 from ebbline_sdk.handset.zones import Floats
 
 

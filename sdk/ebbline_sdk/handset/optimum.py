@@ -9,12 +9,11 @@ from itertools import product
 
 import numpy as np
 
-from ebbline.handset.state import HandsetState
+from ebbline.handset.state import ACTIONS, HandsetState
 from ebbline.handset.table import Costs
 from ebbline_sdk.handset.harness import Policy
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.simulator import ACTIONS
 from ebbline_sdk.handset.zones import Flags, Floats, Ints
 
 MAX_STATES = 4_000_000

@@ -9,8 +9,6 @@ from ebbline_sdk.handset.episodes import Journey
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
 
-ACTIONS = ("idle", "cellular", "wifi")
-
 
 class Simulation:
     """One journey. Read `state`, `step` with a choice, and go on until it is `over`.

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 import pytest
 
 from ebbline import HandsetAgent, HandsetState
-from ebbline.handset.policy import HandsetPolicy, Margins, load_policy
-from ebbline.handset.table import Axes, Costs, Table
+from ebbline.handset.policy import HandsetPolicy, load_policy
+from ebbline.handset.table import Axes, Costs, Margins, Table
 
 
 @pytest.fixture(scope="session")

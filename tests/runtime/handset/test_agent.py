@@ -54,9 +54,9 @@ def test_the_bundled_table_chooses_and_says_why(agent, state, action, reason):
 
 
 def test_the_guard_overrides_idling_and_a_slow_link_one_step_before_it_is_too_late(tiny):
-    # 4 MB takes 16 s at 2 Mbit/s. Ten seconds on Wi-Fi at half that rate lose five.
+    # 4 MB takes 16 s at 2 Mbit/s. Ten seconds on Wi-Fi lose all ten if it turns out dead.
     agent = HandsetAgent(tiny)
-    assert [ask(agent, 4e6, due, 2e6, 1e6).action for due in (21, 20.9)] == ["wifi", "cellular"]
+    assert [ask(agent, 4e6, due, 2e6, 1e6).action for due in (26, 25.9)] == ["wifi", "cellular"]
     agent.reload(replace(tiny, table=Table(tiny.table.axes, array("f", [0] * 72))))
     assert [ask(agent, 4e6, due, 2e6).reason for due in (26, 25.9)] == ["policy", "deadline"]
 
@@ -90,8 +90,47 @@ def test_wifi_that_does_not_move_what_it_reports_is_found_out(agent, live, slot_
     assert live(agent, [1e8], [deadline_s], steady(6e6), wifi, slot_s=slot_s).late == 0
 
 
-def test_without_memory_it_cannot_be(agent, live):
-    assert live(agent, [1e8], [600], steady(6e6), steady(3e7, 0), device=None).late == 1
+def flapping(time_s):
+    return (5e7, 0) if time_s % 17 < 15 else (0, 0)
+
+
+@pytest.mark.parametrize("slot_s", [None, 1, 5, 10])
+@pytest.mark.parametrize(
+    ("size", "cellular_bps", "wifi", "device"),
+    [
+        pytest.param(3e8, 5e6, steady(6e6, 3.2e6), "phone", id="it moves half of what it reports"),
+        pytest.param(5e7, 2e6, flapping, "phone", id="it is dead, and drops often"),
+        pytest.param(5e7, 2e6, steady(5e7, 0), None, id="it is dead, and nothing is remembered"),
+    ],
+)
+def test_wifi_is_counted_on_only_for_what_it_moves(agent, live, size, cellular_bps, wifi, device, slot_s):
+    assert live(agent, [size], [600], steady(cellular_bps), wifi, slot_s=slot_s, device=device).late == 0
+
+
+def test_a_short_drop_does_not_restore_trust_but_a_long_one_does(agent):
+    def reason(time_s, wifi):
+        return ask(agent, deadline=900 - time_s, wifi=wifi, device="a", time_s=time_s).reason
+
+    assert [reason(time_s, 5e7) for time_s in (0, 5, 10)][-1] == "wifi_stalled"
+    assert [reason(11, 0), reason(13, 5e7)][-1] == "wifi_stalled"
+    assert [reason(14, 0), reason(200, 5e7)][-1] == "wifi_best"
+
+
+def test_with_no_memory_sound_wifi_is_not_given_up(agent, live):
+    assert live(agent, [5e7], [300], steady(2e6), steady(5e7), device=None).cellular_bytes == 0
+
+
+@pytest.mark.parametrize(("deadline_s", "outage_s"), [(86400, 120), (86400, 3000), (6 * 3600, 600)])
+def test_the_reserve_grows_with_the_deadline(agent, live, deadline_s, outage_s):
+    def cellular(time_s):
+        return (6e6, 6e6) if time_s < deadline_s - outage_s else (0, 0)
+
+    assert live(agent, [5e6], [deadline_s], cellular, steady(0)).late == 0
+
+
+def test_much_is_not_paid_to_be_a_little_less_late(agent, live):
+    assert live(agent, [5e9], [3600], steady(8e6), steady(7e6)).cellular_bytes == 0
+    assert ask(agent, 5e9, 3600, 8e6, 2e6).action == "cellular"
 
 
 def test_stalled_wifi_is_used_again_once_it_recovers(agent, live):
@@ -150,10 +189,18 @@ def test_the_longest_silent_device_is_forgotten_first(agent, monkeypatch):
     ("cellular", "slot_s"),
     [(steady(6e6), None), (steady(6e6, 11e6), None), (steady(None, 9e7), None), (steady(6e6), 10)],
 )
-def test_a_budget_is_kept_at_the_price_of_a_deadline(agent, live, cellular, slot_s):
-    life = live(agent, [1e8], [300], cellular, steady(0), budget=4e7, slot_s=slot_s)
-    assert life.late == 1
-    assert 2e7 < life.cellular_bytes <= 4e7
+def test_a_budget_is_not_spent_on_what_it_cannot_finish(agent, live, cellular, slot_s):
+    life = live(agent, [5e9, 3e7], [5400, 5500], cellular, steady(0), budget=1e9, slot_s=slot_s)
+    assert (life.late, life.cellular_bytes) == (1, pytest.approx(3e7))
+
+
+@pytest.mark.parametrize("slot_s", [None, 10])
+def test_a_budget_is_kept_when_the_wifi_that_would_have_helped_goes(agent, live, slot_s):
+    def wifi(time_s):
+        return (2e6, 2e6) if time_s < 100 else (0, 0)
+
+    life = live(agent, [1e8], [300], steady(6e6, 11e6), wifi, budget=4.5e7, slot_s=slot_s)
+    assert 0 < life.cellular_bytes <= 4.5e7
 
 
 def test_a_budget_that_just_suffices_meets_the_deadline(agent, live):
@@ -168,7 +215,8 @@ def test_at_risk_counts_the_budget_and_earlier_transfers(agent):
 
 def test_a_lost_transfer_keeps_its_turn_only_until_another_needs_it(agent, live):
     assert ask(agent, [1e9, 5e6], [-10, 3000]).transfer == 0
-    assert ask(agent, [1e9, 5e6], [-10, 3000], cellular_budget_bytes=6e6).transfer == 1
+    assert ask(agent, [1e9, 5e6], [-10, 3000], cellular_budget_bytes=6e6).action == "idle"
+    assert ask(agent, [1e9, 5e6], [-10, 12], cellular_budget_bytes=6e6).transfer == 1
     assert live(agent, [1e10, 5e7], [10, 600], steady(6e6), steady(0)).late == 1
 
 
@@ -216,7 +264,7 @@ def test_any_states_get_choices_that_can_be_carried_out(bundled, sequence, learn
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_the_agent_needs_only_msgpack_and_under_20_mb_even_to_learn_and_save(tmp_path):
+def test_the_agent_needs_only_msgpack_and_under_25_mb_even_to_learn_and_save(tmp_path):
     program = """
 import sys
 sys.modules.update(dict.fromkeys(["numpy", "onnxruntime", "pydantic", "zmq", "structlog", "click"]))
@@ -231,4 +279,4 @@ print(choice.action, open("/proc/self/status").read().split("VmHWM:")[1].split()
     command = [sys.executable, "-c", program, tmp_path / "learned.msgpack"]
     action, peak_kib = subprocess.check_output(command, text=True).split()
     assert action == "cellular"
-    assert int(peak_kib) * 1024 < 20e6
+    assert int(peak_kib) * 1024 < 25e6

@@ -13,7 +13,7 @@ def watch(agent, slots, **more):
     for slot in range(slots):
         clock = {"time_s": 10.0 * slot} if more else {}
         state = HandsetState(
-            remaining_bytes=1e12 - 1e6 * slot,
+            remaining_bytes=1e12 - 2e6 * slot,
             deadline_s=1e5 - 10 * slot,
             cellular_bps=1.6e6,
             wifi_bps=0,

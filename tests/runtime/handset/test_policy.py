@@ -75,11 +75,11 @@ def test_a_missing_file_and_a_cell_policy_are_named(tmp_path):
 
 def test_a_lookup_interpolates_sizes_and_keeps_the_rate_between_rows(tiny):
     table, link = tiny.table, tiny.table.axes.link_state(4e6, 0.0)
-    assert table.saving(link, [(12e6, 100)]) == 7  # halfway from 3 − 4 to 35 − 20
-    assert table.saving(link, [(2.5e6, 60)], 10) == 54.5  # 0.5 MB in 10 s
-    assert table.saving(link, [(4.9e6, 100)]) == 0
-    assert table.saving(link, [(1e6, 101)]) is table.saving(link, [(1e6, 100), (2.1e7, 100)]) is None
-    assert table.saving(link, [(1e6, 101), (12e6, 100)]) == 7
+    # Cellular saves 3 − 4 at 4 MB and 35 − 20 at 20 MB, so nothing at 5 MB.
+    assert [table.spends(link, [(size, 100)]) for size in (4.9e6, 5e6, 5.1e6)] == [False, False, True]
+    assert table.spends(link, [(2.5e6, 100)], 50)  # read as 0.5 MB in 10 s
+    assert table.spends(link, [(1e6, 101)]) is table.spends(link, [(1e6, 100), (2.1e7, 100)]) is None
+    assert table.spends(link, [(1e6, 101), (12e6, 100)])
     assert [table.axes.link_state(*rates) for rates in ((9e5, 0), (1e7, 0), (0, 1e7))] == [None] * 3
 
 

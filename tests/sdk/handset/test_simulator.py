@@ -3,6 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 
+from ebbline.handset.state import ACTIONS
 from ebbline_sdk import load_scenario
 from ebbline_sdk.comparison import EvaluationError
 from ebbline_sdk.handset.baselines import baselines
@@ -11,7 +12,7 @@ from ebbline_sdk.handset.episodes import Journey, Transfer, links_of
 from ebbline_sdk.handset.harness import simulate, timeline
 from ebbline_sdk.handset.links import Links, Recording
 from ebbline_sdk.handset.scenario import Penalty, Price
-from ebbline_sdk.handset.simulator import ACTIONS, Simulation
+from ebbline_sdk.handset.simulator import Simulation
 from ebbline_sdk.schema import ScenarioError
 
 

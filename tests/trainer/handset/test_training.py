@@ -89,8 +89,9 @@ def test_on_a_steady_link_the_fit_finds_the_hand_worked_values(traced):
     table = fit(load_scenario(traced()), steady, Recipe(paths=2000, variants=0), np.random.default_rng(0))
     link = table.axes.link_state(4e6, 0.0)
     # A slot sends 2.5 MB. Idling through the last one with 2 MB left costs 500 + 20, and sending costs 2.
-    assert table.saving(link, [(2e6, 5)]) == pytest.approx(518, abs=0.01)
-    assert table.saving(link, [(1e6, 30)]) == pytest.approx(0, abs=1e-3)
+    q = np.reshape(table.q, table.axes.shape)[link]
+    savings = [np.interp(2e6, table.axes.sizes_bytes[row], q[row, :, 0] - q[row, :, 1]) for row in (0, 5)]
+    assert savings == pytest.approx([518, 0], abs=0.01)
 
 
 def test_training_on_a_trace_beats_the_bundled_table_and_never_reads_the_held_back_blocks(traced, tmp_path):

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from ebbline.handset.policy import HandsetPolicy, Margins, load_policy
+from ebbline.handset.policy import HandsetPolicy, load_policy
 from ebbline.handset.state import HandsetState
-from ebbline.handset.table import Axes, Table
+from ebbline.handset.table import Axes, Margins, Table
 from ebbline_sdk.handset.baselines import baselines, usual_rates
 from ebbline_sdk.handset.episodes import links_of
 from ebbline_sdk.handset.harness import Policy

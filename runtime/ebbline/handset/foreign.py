@@ -1,0 +1,53 @@
+"""A user's own policy: any object with `decide(state)`, which may raise or answer nonsense."""
+
+from contextlib import suppress
+from dataclasses import replace
+from math import inf
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+from ebbline.checks import shown
+from ebbline.handset.state import ACTIONS, HandsetState
+from ebbline.throttle import Throttle
+
+
+class Advice(NamedTuple):
+    """A sound answer. With no `transfer` the first due is sent, and a `recheck_s` of 0 is one slot."""
+
+    action: str
+    transfer: int | None
+    recheck_s: float
+
+
+class Adviser:
+    """Asks the object, and complains now and then if it fails."""
+
+    def __init__(self, policy: Any) -> None:
+        self._policy, self._complaints = policy, Throttle()
+
+    def advice(self, state: HandsetState) -> Advice | None:
+        """The object's answer, or None if it has no sound one."""
+        try:
+            return _checked(self._policy.decide(replace(state)), state)  # a copy, which it may change
+        except Exception as error:
+            with suppress(ImportError):  # a device with msgpack alone has no logger, and sees the reason
+                self._complaints.error(
+                    "handset_policy_failed", error=f"{type(error).__name__}: {error}"[:200]
+                )
+            return None
+
+
+def _checked(answer: Any, state: HandsetState) -> Advice:
+    action = getattr(answer, "action", answer)
+    if not isinstance(action, str) or action not in ACTIONS:
+        raise ValueError(f"it chose {shown(action)}; an action is one of {', '.join(ACTIONS)}")
+    row = None if action == "idle" else getattr(answer, "transfer", None)
+    if row is not None and not (isinstance(row, Integral) and 0 <= int(row) < len(state.sizes_bytes)):
+        raise ValueError(f"it chose transfer {shown(row)}, but {len(state.sizes_bytes)} are waiting")
+    recheck_s = getattr(answer, "recheck_s", None)
+    timed = isinstance(recheck_s, Real) and 0.0 < float(recheck_s) < inf
+    return Advice(
+        ACTIONS[ACTIONS.index(action)],
+        None if row is None else int(row),
+        float(recheck_s or 0.0) if timed else 0.0,
+    )
