@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from ebbline.checks import shown
 from ebbline.faults import fault_lines
 from ebbline.files import StrPath
+from ebbline.record.files import is_record
 from ebbline_sdk.schema import ScenarioError
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ def load_scenario(source: "StrPath | Scenario") -> Scenario:
         return source
     path = _find(Path(source))
     try:
-        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        content = tomllib.loads(_of_record(path) if is_record(path) else path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise ScenarioError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -40,6 +41,16 @@ def load_scenario(source: "StrPath | Scenario") -> Scenario:
         return model.model_validate({"name": path.stem, **content}, context={"folder": path.parent})
     except ValidationError as error:
         raise ScenarioError("\n".join(fault_lines(path, error))) from None
+
+
+def _of_record(path: Path) -> str:
+    from ebbline_sdk.record.starter import record_starter
+
+    if (text := record_starter(path.absolute(), path.parent, {})) is None:
+        raise ScenarioError(
+            f"{path} holds no upload that has ended; `ebbline init` can add examples to its load"
+        )
+    return text
 
 
 def _find(path: Path) -> Path:

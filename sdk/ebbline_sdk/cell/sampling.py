@@ -8,8 +8,9 @@ import numpy as np
 from ebbline_sdk.cell.episodes import Episode, Episodes
 
 SAMPLE_SLOTS = 4_000
-"""About how many slots a sample has in all. It has more if uploads can wait for a large part of that."""
+"""The most slots that a sample has in all. It has fewer if over 500 uploads can wait at once."""
 
+_SAMPLE_ROWS, _FEWEST_SLOTS = 500 * SAMPLE_SLOTS, 400
 _FEWEST_SLOTS_TO_WAIT, _WINDOW_TOLERANCES, _WINDOWS = 10, 6, 4
 
 
@@ -28,17 +29,21 @@ def coarsened(episodes: Episodes, factor: int) -> Episodes:
 
 
 def sampled(episodes: Episodes) -> Episodes:
-    """Stretches spread evenly over the episodes, on slots that are still short beside the uploads' tolerances."""
+    """Stretches spread evenly over the episodes, on slots that stay short beside the tolerances if they can."""
     tolerances_s = np.concatenate([episode.workload.tolerance_s for episode in episodes.each])
-    if episodes.slots * len(episodes.each) <= SAMPLE_SLOTS or not len(tolerances_s):
+    slots, slot_s = episodes.slots * len(episodes.each), episodes.slot_s
+    crowd = np.minimum(tolerances_s / slot_s, episodes.slots).sum() / slots
+    most = int(np.clip(_SAMPLE_ROWS / max(crowd, 1), _FEWEST_SLOTS, SAMPLE_SLOTS))
+    if slots <= most or not len(tolerances_s):
         return episodes
-    shortest_s, longest_s = np.percentile(tolerances_s, [5, 100])
-    allowed = int(shortest_s / episodes.slot_s / _FEWEST_SLOTS_TO_WAIT)
-    episodes = coarsened(episodes, max(1, min(allowed, episodes.slots * _WINDOWS // SAMPLE_SLOTS)))
-    needed = math.ceil(_WINDOW_TOLERANCES * longest_s / episodes.slot_s)
-    length = min(episodes.slots, max(needed, SAMPLE_SLOTS // _WINDOWS))
+    shortest_s, longest_s = np.percentile(tolerances_s, [5, 99])
+    needed = min(episodes.slots, _WINDOW_TOLERANCES * longest_s / slot_s)  # for a stretch to be worth having
+    harmless = min(int(shortest_s / slot_s / _FEWEST_SLOTS_TO_WAIT), episodes.slots * _WINDOWS // most)
+    factor = max(harmless, math.ceil(needed / most))
+    episodes = coarsened(episodes, factor)
+    length = min(episodes.slots, max(math.ceil(needed / factor), most // _WINDOWS))
     places = [(e, first) for e in episodes.each for first in range(0, episodes.slots - length + 1, length)]
-    count = min(len(places), max(1, SAMPLE_SLOTS // length))
+    count = min(len(places), max(1, most // length))
     chosen = [places[int((place + 0.5) * len(places) / count)] for place in range(count)]
     return replace(episodes, each=[_window(e, first, length, episodes.slot_s) for e, first in chosen])
 

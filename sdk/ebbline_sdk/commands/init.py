@@ -40,14 +40,19 @@ def init(capacity: str | None, target: str | None, output: Path, **keys: Any) ->
     from pydantic import ValidationError
 
     from ebbline.files import write_atomically
+    from ebbline.record.files import is_record
     from ebbline_sdk.cell.scenario import CellScenario
+    from ebbline_sdk.record.starter import record_starter
     from ebbline_sdk.traces.starter import starter
 
     if output.exists():
         raise click.ClickException(f"{output} exists already; choose another name with -o")
     source = trace_source(**keys)
     trace = source.read()
-    text = starter(source, trace, output.parent, capacity, target)
+    real = is_record(source.trace) and record_starter(
+        source.trace, output.parent, source.where, capacity, target
+    )
+    text = real or starter(source, trace, output.parent, capacity, target)
     try:
         CellScenario.model_validate({"name": output.stem, **tomllib.loads(text)})
         data = text.encode()
@@ -57,8 +62,9 @@ def init(capacity: str | None, target: str | None, output: Path, **keys: Any) ->
         raise click.ClickException("a scenario is UTF-8, and the file's name or an option is not") from None
     write_atomically(output, data)
     click.echo(described(trace))
-    click.echo(f"\nWrote {output}. Its uploads are examples: edit them, or see a first report with")
+    uploads = "are the record's own:" if real else "are examples: edit them, or"
+    click.echo(f"\nWrote {output}. Its uploads {uploads} see a first report with")
     evaluate = ["ebbline", "evaluate", str(output), "--report", "report.html"]
     click.echo(f"  {shlex.join(evaluate)}")
-    if each := [word for column in source.where for word in ("--each", column)]:
+    if each := [word for column in source.where if not real for word in ("--each", column)]:
         click.echo(f"To rank every cell of the file:\n  {shlex.join(evaluate + each)}")

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import model_validator
 
+from ebbline.record.cells import device_links, read_cell
+from ebbline.record.files import is_record
 from ebbline_sdk.schema import Duration, File
 from ebbline_sdk.traces.options import Column, TableOptions, unit_of
 from ebbline_sdk.traces.trace import Floats, TraceError, about
@@ -58,7 +60,15 @@ class UploadSource(TableOptions):
     def read(self) -> Uploads:
         """The uploads, less those of no bytes. A row that lacks a value is refused: it would hide load."""
         with about(self.log):
-            return self._read()
+            return self._recorded() if is_record(self.log) else self._read()
+
+    def _recorded(self) -> Uploads:
+        uploads = read_cell(self.log, self.where)[1].uploads
+        if not len(uploads.device):
+            raise TraceError("the record holds no upload that has ended")
+        device, links_bps = device_links(uploads)
+        tolerance_s = np.maximum(np.round(uploads.due_s - uploads.start_s, 3), 1e-3)
+        return Uploads(uploads.start_s, device, uploads.size_bytes, tolerance_s, links_bps[device])
 
     def _read(self) -> Uploads:
         import polars as pl

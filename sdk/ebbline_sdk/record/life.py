@@ -1,0 +1,178 @@
+"""One cell's recorded life, as it was and as episodes that a simulation can run again."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ebbline.cell.rules import NoControl
+from ebbline.cell.state import LARGEST, Floats, Ints
+from ebbline.record.cells import device_links
+from ebbline.record.history import OUTCOMES, CellHistory
+from ebbline_sdk.cell.episodes import Episode, Episodes
+from ebbline_sdk.cell.figures import excess_bytes, is_over
+from ebbline_sdk.cell.harness import simulate
+from ebbline_sdk.cell.sampling import coarsened
+from ebbline_sdk.cell.scenario import CellScenario, Site
+from ebbline_sdk.cell.workload import Workload, uncontrolled_bps
+
+LATE_WEIGHT: float = CellScenario.model_fields["late_weight"].default
+
+GAP_STEPS = 3
+"""A longer silence between two loads is a gap. Simulations leave it out, with the uploads that began in it."""
+
+_SLOT_ROWS = 40  # a simulated slot takes about as long as this many of its rows
+
+
+@dataclass(frozen=True)
+class Course:
+    """How a cell fared, in fact or in a simulation.
+
+    Attributes:
+        time_s: For each slot, as are the others up to `target_bps`.
+        uploads: Which of the record's uploads took part. `late` and `late_bytes` are for each of those.
+    """
+
+    name: str
+    time_s: Floats
+    slot_s: Floats
+    load_bps: Floats
+    background_bps: Floats
+    target_bps: Floats
+    uploads: Ints
+    late: Floats
+    late_bytes: Floats
+
+    @cached_property
+    def over_target_s(self) -> Floats:
+        return self.slot_s * is_over(self.load_bps, self.target_bps)
+
+    @cached_property
+    def excess_bytes(self) -> Floats:
+        managed_bps = np.maximum(self.load_bps - self.background_bps, 0.0)
+        return excess_bytes(self.background_bps, managed_bps, self.target_bps, 1.0) * self.slot_s
+
+    def figures(self) -> dict[str, float]:
+        excess, late = float(self.excess_bytes.sum()), float(self.late_bytes.sum())
+        return {
+            "over_target_s": float(self.over_target_s.sum()),
+            "excess_bytes": excess,
+            "late_uploads": float(self.late.sum()),
+            "late_bytes": late,
+            "cost_bytes": excess + LATE_WEIGHT * late,
+        }
+
+
+class Life:
+    def __init__(self, history: CellHistory) -> None:
+        self.history, self.slots, self.uploads = history, history.slots, history.uploads
+        self.device, self.links_bps = device_links(self.uploads)
+
+    @cached_property
+    def real(self) -> Course:
+        """Where the load could not be split, all of it counts as background."""
+        slots, late = self.slots, self.uploads.outcome == OUTCOMES.index("late")
+        background_bps = np.where(np.isnan(slots.background_bps), slots.load_bps, slots.background_bps)
+        return Course(
+            name="Ebbline",
+            time_s=slots.time_s,
+            slot_s=np.minimum(slots.slot_s, LARGEST),
+            load_bps=slots.load_bps,
+            background_bps=background_bps,
+            target_bps=slots.target_bps,
+            uploads=np.arange(len(late)),
+            late=late.astype(float),
+            late_bytes=self.uploads.late_bytes * late,
+        )
+
+    @cached_property
+    def step_s(self) -> float:
+        """The usual time between two loads."""
+        return float(
+            np.median(np.diff(self.slots.time_s) if len(self.slots.time_s) > 2 else self.real.slot_s)
+        )
+
+    @cached_property
+    def episodes(self) -> Episodes:
+        """One episode with the recorded background and uploads, without its gaps, at the newest target."""
+        uploads, step_s, rows, present = self.uploads, self.step_s, self._rows, self._present
+        capacity_bps = min(float(self.slots.capacity_bps[-1]), LARGEST)
+        arrival = np.interp(uploads.start_s[present], self.slots.time_s, self._heard_s) / step_s + 1e-6
+        workload = Workload(
+            ue=self.device[present],
+            traffic=np.zeros(len(present), np.int64),
+            arrival=arrival.astype(np.int64).clip(0, len(rows) - 2),
+            tolerance_s=np.maximum(uploads.due_s - uploads.start_s, 1e-3)[present],
+            size_bytes=uploads.size_bytes[present],
+            link_bps=np.minimum(self.links_bps, capacity_bps),
+            fading=np.zeros(len(self.links_bps)),
+        )
+        background_bps = self.real.background_bps[rows].clip(0, capacity_bps)
+        start_s = float(self.slots.time_s[0])
+        return Episodes(
+            each=[Episode(background_bps, workload, start_s, block=0, draw=0, gaps=0, seed=0)],
+            slot_s=step_s,
+            capacity_bps=capacity_bps,
+            target_bps=min(float(self.slots.target_bps[-1]), capacity_bps),
+            late_weight=LATE_WEIGHT,
+            classes=["uploads"],
+            site=Site(enforces="yield" if self.slots.yields[-1] == 1 else "rate"),
+        )
+
+    def can_be_simulated(self) -> bool:
+        return len(self.slots.time_s) > 2 and self.slots.capacity_bps[-1] > 0 and len(self._present) > 0
+
+    def simulated(self, name: str, policy: Any, work: float) -> Course:
+        """The same uploads under another rule. Slots are taken together until slots × rows is under `work`."""
+        whole = self.episodes
+        factor = math.ceil(whole.slots * (_SLOT_ROWS + self._crowd(policy)) / work)
+        trials = coarsened(whole, factor)
+        outcome, rows = simulate(trials, policy), self._rows[1::factor]
+        return Course(
+            name=name,
+            time_s=self.slots.time_s[rows],
+            slot_s=self.step_s * np.diff(np.arange(0, whole.slots, factor), append=whole.slots),
+            load_bps=outcome.background_bps[0] + outcome.managed_bps[0],
+            background_bps=outcome.background_bps[0],
+            target_bps=self.slots.target_bps[rows],
+            uploads=self._present,
+            late=(outcome.late_bytes > 0).astype(float),
+            late_bytes=outcome.late_bytes,
+        )
+
+    @cached_property
+    def _longest_step_s(self) -> Floats:
+        return GAP_STEPS * np.maximum(self.real.slot_s, self.step_s)
+
+    @cached_property
+    def _heard_s(self) -> Floats:
+        """Each load's time on a clock that stops in the gaps."""
+        steps_s = np.diff(self.slots.time_s)
+        return np.append(0.0, np.where(steps_s > self._longest_step_s[:-1], self.step_s, steps_s).cumsum())
+
+    @cached_property
+    def _rows(self) -> Ints:
+        """For each step of that clock, the load that covers the time up to it."""
+        steps = np.arange(round(self._heard_s[-1] / self.step_s) + 1)
+        return self._heard_s.searchsorted((steps - 0.5) * self.step_s).clip(max=len(self._heard_s) - 1)
+
+    @cached_property
+    def _present(self) -> Ints:
+        """The uploads that began while loads were coming."""
+        start_s, time_s = self.uploads.start_s, self.slots.time_s
+        before = (time_s.searchsorted(start_s, "right") - 1).clip(0)
+        return np.flatnonzero(np.abs(start_s - time_s[before]) <= self._longest_step_s[before])
+
+    def _crowd(self, policy: Any) -> float:
+        """About how many uploads wait at once. With no control, it is those that are sending or that queue."""
+        trials = self.episodes
+        (episode,), span_s = trials.each, trials.slots * trials.slot_s
+        load = episode.workload
+        unsent = np.minimum(8 * load.size_bytes / load.link_bps[load.ue], span_s).sum() / span_s
+        offered_bps = uncontrolled_bps(load, trials.slots, trials.slot_s) + episode.background_bps[1:]
+        surplus_bytes = np.append(0.0, (offered_bps - trials.capacity_bps).cumsum()) * trials.slot_s / 8
+        queued = (surplus_bytes - np.minimum.accumulate(surplus_bytes)).mean() / load.size_bytes.mean()
+        held = 0.0 if type(policy) is NoControl else np.minimum(load.tolerance_s, span_s).sum() / span_s
+        return float(min(unsent + 2 * queued + held, len(load.ue)))

@@ -1,0 +1,269 @@
+"""What really happened in a cell, by day and by device, beside what simulations of the same uploads give."""
+
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ebbline.cell.policy import load_policy
+from ebbline.cell.rules import NoControl
+from ebbline.cell.state import Floats, Ints
+from ebbline.progress import Name
+from ebbline.record.history import OUTCOMES
+from ebbline.units import format_duration
+from ebbline_sdk.cell.figures import is_over
+from ebbline_sdk.cell.growth import Growth
+from ebbline_sdk.cell.harness import unguarded
+from ebbline_sdk.cell.headline import DAY_S, Headline, Side
+from ebbline_sdk.record.life import Course, Life
+from ebbline_sdk.tables import Amount, Table, Unit, amount
+
+MOST_MISSED = 100
+"""The newest late or abandoned uploads that are listed by name."""
+
+_EPOCH_S = (1e9, 4e9)  # times between these are dates, from 2001 to 2096
+_Columns = dict[str, Floats]
+_HEADS: dict[str, tuple[str, Unit]] = {
+    "recorded_s": ("recorded", "s"),
+    "uploads": ("uploads", "number"),
+    "size_bytes": ("size", "bytes"),
+    "in_time": ("in time", "number"),
+    "late": ("late", "number"),
+    "abandoned": ("abandoned", "number"),
+    "max_lateness_s": ("latest by", "s"),
+    "over_target_s": ("over the target", "s"),
+    "simulated_late": ("late with no control (simulated)", "number"),
+    "simulated_over_target_s": ("over with no control (simulated)", "s"),
+}
+
+
+@dataclass(frozen=True)
+class Review:
+    """One cell.
+
+    Attributes:
+        work: The slots × rows that each simulation may take. With none, only the facts are given.
+    """
+
+    cell: Name
+    life: Life
+    work: float
+
+    @cached_property
+    def simulations(self) -> list[Course]:
+        """No control comes first."""
+        if not (self.work and self.life.can_be_simulated()):
+            return []
+        return [self.life.simulated(name, rule, self.work) for name, rule in self._rules.items()]
+
+    @cached_property
+    def totals(self) -> dict[str, float]:
+        life = self.life
+        totals = self._of_slots(np.zeros(len(life.slots.time_s), np.int64), 1)
+        totals |= self._of_uploads(np.zeros(len(life.uploads.end_s), np.int64), 1)
+        return {key: float(column[0]) for key, column in totals.items()}
+
+    @cached_property
+    def headline(self) -> Headline | None:
+        if not self.simulations:
+            return None
+        real, recorded_s = self.life.real, self.totals["recorded_s"]
+        days = max(1.0, recorded_s / DAY_S)
+        growth = Growth(self.life.episodes)
+        best = min(self.simulations, key=lambda course: course.figures()["cost_bytes"])
+
+        def side(name: str, course: Course, policy: Any) -> Side:
+            figures = {key: total / days for key, total in course.figures().items()}
+            return Side.of(name, figures, growth.most_devices(policy) if policy else None)
+
+        return Headline(
+            ours=side(real.name, real, load_policy()),
+            others=[
+                side(f"{course.name} (simulated)", course, course is best and self._rules[course.name])
+                for course in self.simulations
+            ],
+            period="a day" if recorded_s > DAY_S - 60 else f"in the {format_duration(recorded_s)} recorded",
+            background_over_s=float(real.slot_s @ is_over(real.background_bps, real.target_bps)) / days,
+            uploads=self.totals["uploads"] / days,
+            offered_bytes=self.totals["size_bytes"] / days,
+            devices=growth.devices,
+        )
+
+    @property
+    def answer(self) -> str:
+        totals = self.totals
+        counts = [f"{totals[outcome]:,.0f} {outcome.replace('_', ' ')}" for outcome in OUTCOMES]
+        ended = f"Uploads that ended: {', '.join(counts)}." if totals["uploads"] else "No upload ended in it."
+        if self.headline:
+            return f"{self.headline.text} {ended}"
+        if not totals["recorded_s"]:
+            return f"The record has no load for this cell, so its uploads were not planned. {ended}"
+        over, recorded = (format_duration(totals[key]) for key in ("over_target_s", "recorded_s"))
+        return f"The cell was over its target for {over} of the {recorded} recorded. {ended}"
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [f"Days begin at midnight, UTC{self._offset_s / 3600:+g}."] if self._has_dates else []
+        notes.append("An upload is counted when it ends, so those that still wait are left out.")
+        if not self.simulations:
+            return notes
+        slots = dict.fromkeys(format_duration(course.slot_s[0]) for course in self.simulations)
+        notes.append(
+            "Ebbline's load and lateness are measured. The rest is simulated: the same uploads on the recorded "
+            f"background, with steady links, in slots of {' and '.join(slots)}. Room for more devices is simulated "
+            "for Ebbline too, with the bundled policy."
+        )
+        if left_out := len(self.life.uploads.end_s) - len(self.simulations[0].uploads):
+            notes.append(f"Uploads that began while no load was coming, and are not simulated: {left_out:,}.")
+        if not (self.life.uploads.link_bps > 0).all():
+            notes.append("Where no link was recorded, it is taken as the best rate that an upload reached.")
+        return notes
+
+    @cached_property
+    def days(self) -> tuple[list[str], _Columns]:
+        """The days' names, and a column for each figure."""
+        slots, uploads = (self._day(time_s) for time_s in (self.life.slots.time_s, self.life.uploads.end_s))
+        days = self._days
+        columns = self._of_slots(days.searchsorted(slots), len(days))
+        columns |= self._of_uploads(days.searchsorted(uploads), len(days))
+        for course in self.simulations[:1]:
+            day = days.searchsorted(self._day(course.time_s))
+            columns["simulated_over_target_s"] = _sums(day, course.over_target_s, len(days))
+        if self._has_dates:
+            return [self.when(day * DAY_S - self._offset_s)[:10] for day in days.tolist()], columns
+        return [f"day {day - days[0] + 1:.0f}" for day in days.tolist()], columns
+
+    @cached_property
+    def devices(self) -> tuple[list[Name], _Columns]:
+        """As `days`, with the devices that missed most first."""
+        indices, device = np.unique(self.life.uploads.device), self.life.device
+        columns = self._of_uploads(device, len(indices))
+        order = np.lexsort((-columns["size_bytes"], columns["in_time"] - columns["uploads"]))
+        names = [self.life.history.names[index] for index in indices[order].tolist()]
+        return names, {key: column[order] for key, column in columns.items()}
+
+    def when(self, time_s: float) -> str:
+        if self._has_dates and 0 <= time_s < _EPOCH_S[1]:
+            return f"{datetime.fromtimestamp(time_s + self._offset_s, UTC):%Y-%m-%d %H:%M:%S}"
+        return Amount(f"{time_s:,.0f} s", time_s, "s")
+
+    def times_on(self, place: int) -> Floats:
+        """The times of the loads on one of `days`."""
+        time_s = self.life.slots.time_s
+        return time_s[np.flatnonzero(self._day(time_s) == self._days[place])]
+
+    def missed(self) -> list[dict[str, Any]]:
+        uploads, names = self.life.uploads, self.life.history.names
+        missed = np.flatnonzero(uploads.outcome != OUTCOMES.index("in_time"))
+        return [
+            {"device": names[uploads.device[at]], "content": names[uploads.content[at]]}
+            | {"outcome": OUTCOMES[uploads.outcome[at]]}
+            | {key: float(getattr(uploads, key)[at]) for key in ("size_bytes", "start_s", "due_s", "end_s")}
+            for at in missed[np.argsort(-uploads.end_s[missed])[:MOST_MISSED]]
+        ]
+
+    def tables(self, most: int) -> list[Table]:
+        """By day, by device and the uploads that were missed, with at most `most` rows of the last two."""
+        devices, columns = self.devices
+        missed = [
+            [
+                str(upload["device"]),
+                str(upload["content"]),
+                amount(upload["size_bytes"], "bytes"),
+                self.when(upload["due_s"]),
+                upload["outcome"],
+                amount(upload["end_s"] - upload["due_s"], "s") if upload["outcome"] == "late" else "-",
+            ]
+            for upload in self.missed()[:most]
+        ]
+        tables = [
+            figures_table("By day", *self.days),
+            figures_table("By device, those that missed most first", devices, columns, most),
+            Table(
+                "The newest uploads that were missed",
+                ["device", "upload", "size", "due", "ended", "late by"],
+                missed,
+            ),
+        ]
+        return [table for table in tables if table.rows]
+
+    def to_json(self) -> dict[str, Any]:
+        def rows(key: str, names: list[Any], columns: _Columns) -> list[dict[str, Any]]:
+            return [
+                {key: name} | _plain({k: c[at] for k, c in columns.items()}) for at, name in enumerate(names)
+            ]
+
+        return {
+            "cell": self.cell,
+            "answer": self.answer,
+            "headline": self.headline.to_json() if self.headline else None,
+            **_plain(self.totals),
+            "days": rows("day", *self.days),
+            "devices": rows("device", *self.devices),
+            "missed": self.missed(),
+            "notes": self.notes,
+        }
+
+    @cached_property
+    def _rules(self) -> dict[str, Any]:
+        return {"no control": unguarded(NoControl())}
+
+    @cached_property
+    def _last_s(self) -> float:
+        return float(max(self.life.slots.time_s.max(initial=0), self.life.uploads.end_s.max(initial=0)))
+
+    @property
+    def _has_dates(self) -> bool:
+        return _EPOCH_S[0] < self._last_s < _EPOCH_S[1]
+
+    @cached_property
+    def _offset_s(self) -> int:
+        """This machine's time zone, as it was at the record's end."""
+        return time.localtime(self._last_s).tm_gmtoff if self._has_dates else 0
+
+    @cached_property
+    def _days(self) -> Floats:
+        return np.union1d(self._day(self.life.slots.time_s), self._day(self.life.uploads.end_s))
+
+    def _day(self, time_s: Floats) -> Floats:
+        return np.floor((time_s + self._offset_s) / DAY_S)
+
+    def _of_slots(self, group: Ints, count: int) -> _Columns:
+        real = self.life.real
+        return {
+            "recorded_s": _sums(group, real.slot_s, count),
+            "over_target_s": _sums(group, real.over_target_s, count),
+        }
+
+    def _of_uploads(self, group: Ints, count: int) -> _Columns:
+        uploads = self.life.uploads
+        columns = {"uploads": np.ones(len(group)), "size_bytes": uploads.size_bytes}
+        columns |= {outcome: uploads.outcome == index for index, outcome in enumerate(OUTCOMES)}
+        columns = {key: _sums(group, column, count) for key, column in columns.items()}
+        columns["max_lateness_s"] = np.zeros(count)
+        np.maximum.at(columns["max_lateness_s"], group, (uploads.end_s - uploads.due_s) * self.life.real.late)
+        for course in self.simulations[:1]:
+            columns["simulated_late"] = _sums(group[course.uploads], course.late, count)
+        return columns
+
+
+def figures_table(title: str, names: list[Any], columns: _Columns, most: int | None = None) -> Table:
+    keys = [key for key in _HEADS if key in columns]
+    rows = [
+        [str(name), *(amount(columns[key][at], _HEADS[key][1]) for key in keys)]
+        for at, name in enumerate(names[:most])
+    ]
+    caption = f"The first {len(rows):,} of {len(names):,}; --json has them all." * (len(rows) < len(names))
+    return Table(title, ["", *(_HEADS[key][0] for key in keys)], rows, caption)
+
+
+def _sums(group: Ints, values: Floats, count: int) -> Floats:
+    return np.bincount(group, values, count).astype(float)
+
+
+def _plain(figures: dict[str, Any]) -> dict[str, float]:
+    """Counts as integers."""
+    return {key: int(value) if _HEADS[key][1] == "number" else float(value) for key, value in figures.items()}
