@@ -17,6 +17,8 @@ _EXTRAS = {
     **dict.fromkeys(("gymnasium", "jinja2", "matplotlib", "polars", "rich", "scipy", "tqdm"), "sdk"),
     **dict.fromkeys(("cloudpickle", "loky"), "sdk"),
     **dict.fromkeys(("torch", "onnx", "onnxscript"), "train"),
+    **dict.fromkeys(("inotify_simple", "jeepney"), "spool"),
+    "botocore": "s3",
     "ray": "ray",
 }
 

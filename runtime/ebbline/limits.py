@@ -12,6 +12,9 @@ MAX_MESSAGE_BYTES = 8 * 2**20
 MAX_REMEMBERED = 100_000
 """Cells or devices with a history. The longest silent is forgotten first."""
 
+MAX_SPOOLED = 1_000_000
+"""Files that wait in one spool. Any more stay in the folder until there is room."""
+
 MAX_POLICY_BYTES = 256 * 2**20
 """One policy file."""
 

@@ -1,77 +1,97 @@
-"""`ebbline send`: one file, by HTTP PUT, at the granted pace."""
+"""`ebbline send`: one file to a store, at the granted pace."""
 
-import os
 import sys
 import time
+from datetime import datetime, timedelta
+from datetime import time as time_of_day
 from pathlib import Path
+from typing import Any
 
 import click
 
-from ebbline.commands.connection import connection_options
 from ebbline.commands.logs import json_logger
-from ebbline.commands.quantities import DURATION, RATE
-from ebbline.errors import EbblineError
+from ebbline.commands.quantities import DURATION
+from ebbline.commands.uploads import reporting, upload_options
 from ebbline.units import format_duration, format_size
 
 
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("url")
-@click.option("--within", type=DURATION, required=True, help="When the file is due, from now.")
-@click.option("--cell", metavar="NAME", required=True, help="This device's cell, as its feed names it.")
-@click.option("--ue", metavar="NAME", help="This device's name.  [default: the host's]")
-@click.option("--link", type=RATE, help="What this device could send.  [default: estimated from progress]")
-@click.option("-H", "--header", "headers", metavar="'NAME: VALUE'", multiple=True, help="May be repeated.")
-@connection_options()
+@click.option("--within", type=DURATION, help="When the file is due, from now.")
+@click.option(
+    "--by", metavar="WHEN", help="When it is due by the clock: the next 18:00, or 2030-05-17T18:00."
+)
+@upload_options
 def send(
     file: Path,
     url: str,
-    within: float,
-    cell: str,
-    ue: str | None,
-    link: float | None,
+    within: float | None,
+    by: str | None,
     headers: tuple[str, ...],
-    endpoint: str,
-    key_file: Path | None,
-    server_key: Path | None,
+    dscp: int,
+    **cell: Any,
 ) -> None:
-    """Upload a file by HTTP PUT, as fast as the cell has room for.
+    """Upload a file, as fast as the cell has room for.
 
-    With no server, the file is paced to arrive in time. A failed upload is tried again while time remains.
-    The file is only read, and messages show nothing of the URL but its host.
+    URL is http(s):// for a PUT, tus+http(s)://, or s3://BUCKET/KEY with the usual AWS settings. With tus and
+    S3, the same command run again carries on where the last one stopped.
+
+    With no server, the file is paced to arrive in time, and with no --cell it goes at once. A failed upload
+    is tried again while time remains. The file is only read, and messages show nothing of the URL but its
+    host.
 
     \b
     Examples:
       ebbline send clip.mp4 https://store.example/clip.mp4 --within 30min --cell yard
+      ebbline send day.tar s3://clips/camera-1/ --by 06:00 --cell yard
       ebbline send clip.mp4 "$PRESIGNED_URL" --within 2h --cell yard -H 'Content-Type: video/mp4'
     """
     started_s = time.monotonic()
+    if by is not None and within is None:
+        within = seconds_until(by, datetime.now())
+    elif by is not None or within is None:
+        raise click.UsageError("say when the file is due, with one of --within and --by")
     logger = json_logger()
-    from ebbline import Client, PacedReader
-    from ebbline.uploading import sending
+    import asyncio
 
-    if not file.is_file():
-        raise EbblineError(f"{file} is not a regular file, so its size is not known")
-    destination = sending.Destination(url, headers)
-    due_s, timeout_s = started_s + within, min(max(within / 20, 0.1), 1.0)
+    from ebbline.uploading import sending
+    from ebbline.uploading.stores import open_store
+
+    store = open_store(url, headers, dscp=dscp)
     with (
-        Client(
-            endpoint, timeout_s=timeout_s, key_file=key_file, server_key=server_key, fallback=False
-        ) as client,
-        file.open("rb") as source,
+        reporting(logger, within, **cell) as reporter,
+        click.progressbar(length=file.stat().st_size, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar,
     ):
-        before = os.fstat(source.fileno())
-        left_s = due_s - time.monotonic()
-        with (
-            PacedReader(
-                source, client, cell=cell, deadline_s=left_s, ue=ue, link_bps=link, logger=logger
-            ) as body,
-            click.progressbar(length=before.st_size, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar,
-        ):
-            sending.send(body, destination, due_s, lambda sent: bar.update(sent - bar.pos), logger)
-        after = os.fstat(source.fileno())
-    if (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
-        raise EbblineError(f"{file} changed while it was being sent, so the copy may be wrong; send it again")
+        size_bytes = asyncio.run(
+            sending.send(
+                file,
+                store,
+                due_s=started_s + within,
+                reporter=reporter,
+                logger=logger,
+                progress=lambda sent_bytes: bar.update(sent_bytes - bar.pos),
+            )
+        )
     took_s = time.monotonic() - started_s
     late = f", {format_duration(took_s - within)} late" if took_s > within else ""
-    click.echo(f"sent {format_size(before.st_size)} to {destination.host} in {format_duration(took_s)}{late}")
+    click.echo(f"sent {format_size(size_bytes)} to {store.host} in {format_duration(took_s)}{late}")
+
+
+def seconds_until(when: str, now: datetime) -> float:
+    """From `now`, in local time, to a date and time or to the next such time of day."""
+    try:
+        if ":" in when[:3]:
+            clock = time_of_day.fromisoformat(when if when[2] == ":" else f"0{when}")
+            days = (datetime.combine(now + timedelta(days), clock) for days in (-1, 0, 1, 2))
+            return next(left_s for due in days if (left_s := due.timestamp() - now.timestamp()) > 0)
+        if ":" not in when:  # a date alone could mean either end of the day
+            raise ValueError
+        left_s = datetime.fromisoformat(when).timestamp() - now.timestamp()
+    except (ValueError, IndexError, OverflowError):
+        raise click.BadParameter(
+            f"expected 18:00 or 2030-05-17T18:00, not {when!r}", param_hint="--by"
+        ) from None
+    if left_s <= 0:
+        raise click.BadParameter(f"{when} has passed", param_hint="--by")
+    return left_s

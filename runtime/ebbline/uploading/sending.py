@@ -1,94 +1,106 @@
-"""An HTTP PUT of a paced file, tried again for as long as there is time."""
+"""One file to a store, tried again for as long as there is time."""
 
-import http.client
-import re
-import socket
-import ssl
-import time
-from collections.abc import Callable, Iterable
-from contextlib import closing, suppress
+import asyncio
+import os
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
 
-from ebbline.errors import EbblineError
 from ebbline.log import Logger
-from ebbline.uploading.pacing import PacedReader
-from ebbline.urls import split_url
+from ebbline.units import format_duration
+from ebbline.uploading.bookmarks import Bookmark
+from ebbline.uploading.failures import BACKOFF_S, PausedError, RejectedError, SendError, StoreError, pause_s
+from ebbline.uploading.gate import UNPACED, Follower, Gate, Need
+from ebbline.uploading.reports import Reporter
+from ebbline.uploading.source import Source
+from ebbline.uploading.stores.store import Store
+from ebbline.uploading.upload import Upload, expires_in_s
 
-PASSING = {408, 425, 429}
-"""The refusals below 500 that another try can mend."""
+GRACE_S = 60.0
+"""How far past the deadline to wait, if the store itself has said when to come back."""
 
-BACKOFF_S = 0.25, 30.0
-"""The first and the longest pause between tries."""
-
-PATIENCE_S = 5.0, 60.0
-"""A connection may stall for the time that is left, within these bounds."""
-
-UNSENT_BYTES = 2**15
-"""What the kernel may queue. With more, a slow link would hide from the reports and outlast a hold."""
-
-
-class SendError(EbblineError):
-    """An upload cannot be made, or has failed for good."""
+PROGRESS_S = 0.2
+SWEEP_S = 5.0
 
 
-class Destination:
-    """A URL and its headers. Any part may hold a token, so messages name only the `host`."""
-
-    def __init__(self, url: str, headers: Iterable[str] = ()) -> None:
-        self._url = split_url(url)
-        self.host = self._url.host
-        self._headers = dict(self._url.login)
-        for header in headers:
-            if not (match := re.fullmatch(r"([\w!#$%&'*+.^`|~-]+):([ -~]*)", header, re.ASCII)):
-                raise SendError("a header must be 'Name: value', on one line of ASCII")
-            self._headers[match[1].title()] = match[2].strip()
-
-    def put(self, body: PacedReader, timeout_s: float, sent: Callable[[int], None]) -> int:
-        """Send all of `body` once, and return the status."""
-        kind = http.client.HTTPSConnection if self._url.scheme == "https" else http.client.HTTPConnection
-        headers = self._headers | {"Content-Length": str(body.seek(0, 2))}
-        body.seek(0)
-        with closing(kind(self.host, timeout=timeout_s)) as connection:
-            connection.request("PUT", self._url.path + self._url.query, headers=headers)
-            if hasattr(socket, "TCP_NOTSENT_LOWAT"):
-                connection.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
-            try:
-                for block in body:
-                    connection.send(block)
-                    sent(body.tell())
-            except (ConnectionError, ssl.SSLEOFError):
-                # A server that refuses an upload says why, and hangs up without reading the rest.
-                with suppress(OSError, http.client.HTTPException):
-                    if (status := connection.getresponse().status) >= 300:
-                        return status
-                raise
-            return connection.getresponse().status
-
-
-def send(
-    body: PacedReader, destination: Destination, due_s: float, sent: Callable[[int], None], log: Logger
-) -> None:
-    """PUT `body`, trying again until `due_s` on the monotonic clock. A try may finish late."""
-    pause_s, tries = BACKOFF_S[0], 0
-    while True:
-        tries += 1
-        timeout_s = min(max(due_s - time.monotonic(), PATIENCE_S[0]), PATIENCE_S[1])
+async def send(
+    file: Path,
+    store: Store,
+    *,
+    due_s: float,
+    reporter: Reporter | None,
+    logger: Logger,
+    progress: Callable[[int], None],
+) -> int:
+    """Upload `file` by `due_s` on the monotonic clock, and return its size. A try may finish late."""
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(store.http.close)
         try:
-            status = destination.put(body, timeout_s, sent)
-        except ssl.SSLCertVerificationError as error:
-            raise SendError(f"{destination.host} is not trusted: {error.verify_message}") from None
+            source = Source(os.open(file, os.O_RDONLY | os.O_NONBLOCK), str(file))
+            stack.callback(source.close)
+            bookmark, gate = Bookmark(file, store, logger), Gate(0.0 if reporter else UNPACED)
+            upload = Upload(source, file.name, gate, due_s, bookmark.note(), bookmark.save)
+            stack.callback(asyncio.create_task(_show(upload, progress)).cancel)
+            await _follow(upload, store, reporter, logger)
+            bookmark.remove()
+            progress(source.size_bytes)
+            source.check()
         except OSError as error:
-            cause = error.strerror or str(error)
-        except http.client.HTTPException:
-            cause = "the answer was not HTTP"  # and may repeat the URL, so it is not shown
+            raise SendError(f"cannot read {file}: {error.strerror}") from None
+        except RejectedError as error:
+            raise SendError(f"{store.host} refused the upload: {error}") from None
+        except StoreError as error:
+            raise SendError(f"the upload to {store.host} ran out of time {error}") from None
+        except SendError as error:
+            raise SendError(f"{file} was not sent as it is now: {error}") from None
+        await asyncio.wait([sweep := asyncio.create_task(bookmark.sweep())], timeout=SWEEP_S)
+        sweep.cancel()
+    return source.size_bytes
+
+
+async def _follow(upload: Upload, store: Store, reporter: Reporter | None, logger: Logger) -> None:
+    if reporter is None:
+        await _keep_trying(upload, store, logger, lambda: None)
+        return
+    size_bytes, stored = upload.source.size_bytes, False
+
+    def need() -> Need:
+        left_s = min(upload.left_s, expires_in_s(upload.note))
+        return Need(size_bytes - upload.sent_bytes, left_s, store.redo_bytes(size_bytes), store.resumes)
+
+    follower = Follower(reporter, need, lambda grant: upload.gate.set_rate(grant.rate_bps))
+    try:
+        await _keep_trying(upload, store, logger, follower.set_back)
+        stored = True
+    finally:
+        await follower.close(abandoned=not stored)
+
+
+async def _keep_trying(upload: Upload, store: Store, logger: Logger, set_back: Callable[[], None]) -> None:
+    tries = failures = furthest_bytes = 0
+    while True:
+        try:
+            await store.send(upload)
+        except PausedError:
+            await upload.gate.opened()
+        except StoreError as error:
+            gained = upload.sent_bytes > furthest_bytes  # which only a store that resumes can have
+            furthest_bytes = max(furthest_bytes, upload.sent_bytes)
+            tries, failures = tries + 1, 1 if gained else failures + 1
+            left_s = upload.left_s
+            if error.wait_s > max(left_s, 0.0) + GRACE_S:
+                wait = format_duration(error.wait_s)
+                raise StoreError(f"on try {tries}: {error}, and it asks for a wait of {wait}") from None
+            if left_s <= BACKOFF_S[0] and not gained:
+                raise StoreError(f"on try {tries}: {error}") from None
+            logger.warning("retrying", host=store.host, cause=str(error))
+            await asyncio.sleep(max(error.wait_s, pause_s(failures, left_s)))
+            set_back()
         else:
-            if 200 <= status < 300:
-                return
-            cause = f"HTTP {status} {http.client.responses.get(status, '')}".strip()
-            if status < 500 and status not in PASSING:
-                raise SendError(f"{destination.host} refused the upload: {cause}")
-        left_s = due_s - time.monotonic()
-        if left_s <= BACKOFF_S[0]:
-            raise SendError(f"the upload to {destination.host} ran out of time on try {tries}: {cause}")
-        log.warning("retrying", host=destination.host, cause=cause)
-        time.sleep(min(pause_s, max(left_s / 4, BACKOFF_S[0])))
-        pause_s = min(2 * pause_s, BACKOFF_S[1])
+            return
+
+
+async def _show(upload: Upload, progress: Callable[[int], None]) -> None:
+    while True:
+        progress(upload.sent_bytes)
+        await asyncio.sleep(PROGRESS_S)

@@ -3,13 +3,15 @@ import sys
 
 WITHOUT_NUMPY = """
 import io, sys
-sys.modules.update(numpy=None, onnxruntime=None)
+sys.modules.update(numpy=None, pydantic=None, onnxruntime=None)
 import ebbline, ebbline.cli
 endpoint, url = sys.argv[1:]
 with ebbline.Client(endpoint, timeout_s=20) as client:
     assert client.upload(cell="c", ue="u", content=1, remaining_bytes=1e6, deadline_s=60).rate_bps > 0
     assert ebbline.PacedReader(io.BytesIO(b"clip"), client, cell="c", deadline_s=1).read(9) == b"clip"
-ebbline.cli.main(["send", "clip", url, "--within", "1min", "--cell", "c", "--endpoint", endpoint])
+options = ["--within", "2s", "--cell", "c", "--endpoint", endpoint]
+ebbline.cli.main(["send", "clip", f"{url}/sent", *options], standalone_mode=False)
+ebbline.cli.main(["spool", ".", url, "--once", *options])
 """
 
 
@@ -18,4 +20,4 @@ def test_a_device_needs_neither_numpy_nor_onnxruntime(server, store, tmp_path):
     subprocess.run(
         [sys.executable, "-c", WITHOUT_NUMPY, server.endpoint, store.url], cwd=tmp_path, check=True
     )
-    assert store.requests[0].body == b"clip"
+    assert store.files == {"sent": b"clip", "clip": b"clip"}

@@ -27,10 +27,12 @@ class Granter:
 
 @pytest.fixture
 def paced(clock):
-    def make(granter, deadline_s=600.0, file=None):
+    def make(granter, deadline_s=600.0, file=None, **options):
         granter = Granter(clock, granter) if callable(granter) else granter
         file = file or io.BytesIO(DATA)
-        return PacedReader(file, granter, cell="c", deadline_s=deadline_s, clock=clock, sleep=clock.sleep)
+        return PacedReader(
+            file, granter, cell="c", deadline_s=deadline_s, clock=clock, sleep=clock.sleep, **options
+        )
 
     return make
 
@@ -96,7 +98,7 @@ def test_memory_does_not_grow_with_the_file(paced, tmp_path):
 
 
 def test_refuses_what_it_cannot_pace(paced):
-    with pytest.raises(EbblineError, match="binary and seekable"):
+    with pytest.raises(EbblineError, match="reading and binary"):
         paced(lambda _: 1e6, file=io.StringIO("text"))
     with pytest.raises(EbblineError, match="hashing or buffering"):
         paced(lambda _: 1e6).read()
@@ -146,19 +148,52 @@ def put_with_boto3(url, body, streams=True):
     session.client("s3", endpoint_url=url, config=config).put_object(Bucket="clips", Key="clip", Body=body)
 
 
-@pytest.fixture(autouse=True)
-def no_aws_settings(monkeypatch, tmp_path):
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "none"))
-    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "none"))
-
-
 @pytest.mark.parametrize("put", [put_with_httpx, put_with_requests, put_with_boto3])
 def test_uploaders_send_it_whole_and_read_it_once(put, paced, clock, store):
     put(store.url, paced(lambda time_s: 0.0 if time_s < 5 else 800e3))
     (request,) = store.requests
     assert request.body == DATA
     assert clock() == pytest.approx(15, abs=0.1)
+
+
+class Stream:
+    """Like a pipe or a response's body: it cannot seek, and gives what it has."""
+
+    def __init__(self, data):
+        self._data = io.BytesIO(data)
+
+    def read(self, size):
+        return self._data.read(min(size, 1000))
+
+
+@pytest.mark.parametrize("put", [put_with_httpx, put_with_requests, put_with_boto3])
+def test_a_stream_of_known_length_is_sent_whole_at_its_grant(put, paced, clock, store):
+    put(store.url, paced(lambda _: 800e3, file=Stream(DATA + b"not this"), size_bytes=len(DATA)))
+    assert store.files == {store.requests[0].path[1:]: DATA}
+    assert clock() == pytest.approx(10, abs=0.1)
+
+
+def test_a_stream_needs_its_length_and_cannot_go_back(paced):
+    with pytest.raises(EbblineError, match="size_bytes"):
+        paced(lambda _: 1e6, file=Stream(DATA))
+    reader = paced(lambda _: 1e6, file=Stream(b"short"), size_bytes=9)
+    assert reader.read(9) == b"short"
+    with pytest.raises(OSError, match="cannot be sent again"):
+        reader.seek(0)
+    with pytest.raises(EbblineError, match="cut short"):
+        reader.read(9)
+
+
+def test_a_reader_that_is_closed_early_is_reported_as_abandoned(paced, clock):
+    granter = Granter(clock, lambda _: 4e6)
+    for size in (100, len(DATA)):
+        with paced(granter) as reader:
+            while reader.tell() < size:
+                reader.read(8192)
+    assert [report["abandoned"] for report in granter.reports if not report["remaining_bytes"]] == [
+        True,
+        False,
+    ]
 
 
 def test_boto3_is_told_when_it_would_hash_the_file_first(paced, clock, store):

@@ -1,17 +1,22 @@
 import base64
+import os
 import random
 import shutil
+import socket
 import ssl
 import subprocess
-import threading
+import sys
+import time
+from datetime import datetime
+from email.utils import formatdate
 
 import pytest
-from click.testing import CliRunner
 
-from ebbline import Client
-from ebbline.cli import main
+from ebbline.commands.send import seconds_until
+from ebbline.uploading import upload
 
 DATA = random.Random(1).randbytes(300_000)
+TIMEOUT = "<Error><Code>RequestTimeout</Code><Message>Your socket was idle.</Message></Error>"
 
 
 @pytest.fixture
@@ -21,29 +26,17 @@ def file(tmp_path):
 
 
 @pytest.fixture
-def send(file, server):
-    """Runs the command in a cell with ample room, and returns its exit code and all that it said."""
+def send(file, run, cell):
+    return lambda url, *more, within="10min": run("send", file, url, "--within", within, *cell.options, *more)
 
-    def run(url, *more, within="10min", load_bps=0, endpoint=server.endpoint):
-        cell = {"cell": "c", "time_s": 0, "slot_s": 0.5, "capacity_bps": 1e9, "target_bps": 1e8}
-        done = threading.Event()
 
-        def feed():
-            with Client(server.endpoint, timeout_s=20) as client:
-                while not done.wait(0.1):
-                    cell["time_s"] += 0.1
-                    client.request({"type": "load", **cell, "slot_s": 0.1, "load_bps": load_bps})
+def early(status, text="", **headers):
+    """Answers at once, and goes on reading."""
+    return lambda request: (request.answer(status, text, **headers), request.read())
 
-        feeder = threading.Thread(target=feed)
-        feeder.start()
-        options = ["--within", within, "--cell", "c", "--endpoint", endpoint, *more]
-        result = CliRunner().invoke(main, ["send", str(file), url, *options])
-        done.set()
-        feeder.join()
-        assert not isinstance(result.exception, Exception)
-        return result.exit_code, result.output
 
-    return run
+def silent(reads):
+    return lambda request: (reads and request.read(), request.server.closing.wait())
 
 
 def test_sends_the_file_and_leaves_it_alone(send, file, store):
@@ -54,6 +47,7 @@ def test_sends_the_file_and_leaves_it_alone(send, file, store):
     assert (code, request.body, request.path) == (0, DATA, "/a%20clip/%C3%A9?sig=a%2Fb")
     assert request.headers["X-Kind"] == "video"
     assert request.headers["Authorization"] == f"Basic {base64.b64encode(b'me:p@ss').decode()}"
+    assert "Content-Type" not in request.headers  # a signature may cover that
     assert "sent 300 kB to 127.0.0.1" in said
     assert (file.read_bytes(), file.stat().st_mtime_ns) == (DATA, before.st_mtime_ns)
 
@@ -64,53 +58,217 @@ def test_sends_an_empty_file(send, file, store):
     assert store.requests[0].body == b""
 
 
-def test_needs_no_server(send, store, short_path):
-    code, said = send(store.url, within="1s", endpoint=f"ipc://{short_path}/nobody")
+def test_keeps_to_its_grant_and_reports_its_end(send, store, cell):
+    cell.rate = lambda _: 2.4e6
+    assert send(store.url)[0] == 0
+    assert cell.reports[-1]["at_s"] - cell.reports[0]["at_s"] > 0.95
+    left = [report["remaining_bytes"] for report in cell.reports]
+    assert (left[0], left[-1], cell.reports[-1]["abandoned"]) == (len(DATA), 0, False)
+    assert any(1 < size < len(DATA) for size in left)
+
+
+def test_needs_no_server(run, file, store, short_path):
+    options = "--within", "1s", "--cell", "c", "--endpoint", f"ipc://{short_path}/nobody"
+    code, said = run("send", file, store.url, *options)
     assert (code, store.requests[0].body) == (0, DATA)
     assert "pacing to the deadline" in said
 
 
-def test_a_hold_outlasts_the_idle_timeout(send, store):
-    store.idle_s = 2.5
-    code, _ = send(store.url, "--link", "50Mbps", within="6s", load_bps=2e8)
-    assert (code, [request.body for request in store.requests]) == (0, [DATA])
+def test_a_hold_outlasts_the_idle_timeout(send, store, cell):
+    store.idle_s, until_s = 2.5, time.monotonic() + 3
+    cell.rate = lambda _: 1e9 * (time.monotonic() > until_s)
+    assert (send(store.url)[0], [request.body for request in store.requests]) == (0, [DATA])
 
 
-def test_tries_again_and_keeps_tokens_out_of_what_it_says(send, store):
-    store.script = [503, "drop"]
-    code, said = send(store.url.replace("//", "//secret:secret@") + "/secret?token=secret")
-    assert (code, len(store.requests), store.requests[-1].body) == (0, 3, DATA)
-    assert "HTTP 503" in said
+@pytest.mark.parametrize(("more", "deadline_s"), [([], 100 - 6 - 20), (["--link", "0.3Mbps"], 100 - 6 - 12)])
+def test_keeps_time_in_hand_for_one_more_try(send, store, cell, more, deadline_s):
+    send(store.url, *more, within="100s")
+    assert cell.reports[0]["deadline_s"] == pytest.approx(deadline_s, abs=1.5)
+
+
+@pytest.mark.parametrize("restores_mtime", [False, True])
+def test_the_store_never_holds_a_mix(send, store, file, cell, restores_mtime):
+    def rewrite(request):
+        request.read(50_000)
+        before = file.stat()
+        with file.open("r+b") as rewritten:
+            rewritten.write(bytes(len(DATA)))
+        if restores_mtime:
+            os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+        cell.rate = lambda _: 1e9
+        if request.read():
+            request.answer(200)
+
+    store.script, cell.rate = [rewrite], lambda report: 2e6 * (report["remaining_bytes"] > 200_000)
+    code, said = send(store.url)
+    assert (code, store.files, cell.reports[-1]["abandoned"]) == (1, {}, True)
+    assert "changed while it was being sent" in said
+
+
+@pytest.mark.parametrize("relabel", [lambda file: file.rename(f"{file}.1"), lambda file: file.chmod(0o600)])
+def test_a_new_name_or_mode_is_no_change(send, store, file, cell, relabel):
+    store.script = [lambda request: (relabel(file), request.read(), request.answer(200))]
+    cell.rate = lambda _: 8e6
+    assert (send(store.url)[0], store.files) == (0, {"": DATA})
+
+
+@pytest.mark.parametrize("status", [403, 413, 404, 302])
+def test_an_early_refusal_stops_it_at_once_with_the_stores_reason(send, store, cell, status):
+    store.script, cell.rate = [early(status, '{"error": "over \x1b[2Jquota"}')], lambda _: 80e3
+    code, said = send(store.url)
+    assert (code, len(store.requests)) == (1, 1)
+    assert len(store.requests[0].body) < len(DATA) / 2
+    assert f"refused the upload: HTTP {status}" in said
+    assert "over [2Jquota" in said
+
+
+def test_a_refusal_is_heard_from_a_store_that_hangs_up(send, store, file):
+    file.write_bytes(bytes(20_000_000))
+    store.usual = lambda request: request.answer(413)
+    for _ in range(10):  # the answer races with a failed write
+        assert "refused the upload: HTTP 413" in send(store.url)[1]
+    assert len(store.requests) == 10
+
+
+def test_a_reason_is_shown_without_any_secret(send, store):
+    def echo(request):
+        token = request.headers["X-Token"]
+        request.answer(
+            403, f"denied {request.path} for {request.headers['Authorization']} me:secret3 {token}"
+        )
+
+    store.script = [echo]
+    url = store.url.replace("//", "//me:secret3@") + "/secret1/a?sig=secret%2F2"
+    code, said = send(url, "-H", "X-Token: Bearer secret4")
+    assert (code, "denied" in said) == (1, True)
     assert "secret" not in said
+    assert base64.b64encode(b"me:secret3").decode() not in said
+
+
+@pytest.mark.parametrize(
+    "step", [early(503), early(400, TIMEOUT), early(200), lambda request: request.read(1000)], ids=range(4)
+)
+def test_a_passing_failure_is_tried_again_promptly(send, store, cell, step):
+    store.script, cell.rate = [step], lambda _: 1e9 if len(store.requests) > 1 else 80e3
+    code, _ = send(store.url)
+    first, second = store.requests
+    assert (code, second.body) == (0, DATA)
+    assert len(first.body) < len(DATA) / 2
+
+
+@pytest.mark.parametrize("reads", [False, True])
+def test_a_stalled_connection_is_tried_again_while_there_is_time(send, store, file, monkeypatch, reads):
+    monkeypatch.setattr(upload, "STALL_S", (0.5, 60.0))
+    file.write_bytes(DATA * 30)
+    store.script = [silent(reads)]
+    code, said = send(store.url, within="5s")
+    assert (code, len(store.requests), store.files) == (0, 2, {"": DATA * 30})
+    assert "late" not in said
+
+
+def test_waits_for_a_slow_answer(send, store, monkeypatch):
+    monkeypatch.setattr(upload, "STALL_S", (0.1, 0.2))
+    store.usual = lambda request: (request.read(), time.sleep(1.5), request.answer(201))
+    assert (send(store.url)[0], len(store.requests)) == (0, 1)
+
+
+@pytest.mark.parametrize(("left_s", "unanswered"), [(90, False), (3600, False), (10, True), (-5, False)])
+def test_an_answer_may_take_65_s(left_s, unanswered):
+    waiting = upload.Upload(None, "", None, time.monotonic() + left_s, {}, None, unanswered=unanswered)
+    assert waiting.answer_s(1.0) > 65
+
+
+def test_interim_answers_are_passed_over(send, store):
+    def interim(request):
+        request.wfile.write(b"HTTP/1.1 103 Early Hints\r\n\r\n")
+        request.read()
+        request.wfile.write(b"HTTP/1.1 102 Processing\r\n\r\n")
+        request.answer(201)
+
+    store.script = [interim]
+    assert (send(store.url)[0], store.files) == (0, {"": DATA})
+
+
+@pytest.mark.parametrize("after", [lambda: "1", lambda: formatdate(time.time() + 2, usegmt=True)])
+def test_waits_as_long_as_the_store_asks(send, store, after):
+    store.script = [lambda request: early(429, Retry_After=after())(request)]
+    assert send(store.url)[0] == 0
+    first, second = store.requests
+    assert second.at_s - first.at_s >= 1
+
+
+def test_follows_a_redirect_with_credentials_only_for_its_own_host(send, store, new_store):
+    other = new_store()
+    store.script = [early(307, Location="/here"), early(308, Location=f"{other.url}/there?a=%2F")]
+    url = store.url.replace("//", "//me:secret@")
+    assert send(url, "-H", "X-Api-Key: secret", "-H", "Content-Type: video/mp4")[0] == 0
+    here, there = store.requests[1], other.requests[0]
+    assert (here.path, here.headers["X-Api-Key"], "Authorization" in here.headers) == (
+        "/here",
+        "secret",
+        True,
+    )
+    assert (there.path, there.body, there.headers["Content-Type"]) == ("/there?a=%2F", DATA, "video/mp4")
+    assert not {"Authorization", "X-Api-Key"} & set(there.headers)
+
+
+def test_a_ring_of_redirects_ends(send, store):
+    store.usual = early(307, Location="/")
+    assert "redirected" in send(store.url)[1]
 
 
 def test_gives_up_when_time_runs_out(send, store):
-    store.script = [500] * 100
-    code, said = send(f"{store.url}/?token=secret", within="2s")
+    store.usual = 500
+    code, said = send(f"{store.url}/?token=secret", within="1s")
     assert code == 1
     assert "ran out of time" in said
     assert "secret" not in said
 
 
-@pytest.mark.parametrize(("step", "status"), [("refuse", 403), (404, 404), (302, 302)])
-def test_a_refusal_is_final(send, store, step, status):
-    store.script = [step]
-    code, said = send(store.url)
-    assert (code, len(store.requests)) == (1, 1)
-    assert f"refused the upload: HTTP {status}" in said
+def test_goes_through_the_proxy_unless_told_not_to(send, store, new_store, monkeypatch):
+    proxy = new_store()
+    monkeypatch.setenv("http_proxy", proxy.url)
+    assert (send(f"{store.url}/a")[0], proxy.requests[0].path) == (0, f"{store.url}/a")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    assert (send(f"{store.url}/b")[0], store.files) == (0, {"b": DATA})
 
 
-def test_a_file_that_changes_is_not_called_sent(send, store, file):
-    class Appends(list):
-        def pop(self, _):
-            with file.open("ab") as growing:
-                growing.write(b"more")
-            return 200
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+def test_marks_its_packets(send, store):
+    store.socket.setsockopt(socket.IPPROTO_IP, socket.IP_RECVTOS, 1)
+    marks = []
 
-    store.script = Appends([None])
-    code, said = send(store.url, "--link", "4Mbps")
-    assert code == 1
-    assert "changed while it was being sent" in said
+    def note(request):
+        ip_pktoptions = 9  # what came with the handshake, as control messages
+        marks.append(request.connection.getsockopt(socket.IPPROTO_IP, ip_pktoptions, 64)[socket.CMSG_LEN(0)])
+        request.read()
+        request.answer(200)
+
+    store.script = [note]
+    assert (send(store.url, "--dscp", "8")[0], marks) == (0, [8 << 2])
+
+
+@pytest.mark.parametrize(
+    ("when", "hours"),
+    [("18:00", 5.5), ("6:00", 17.5), ("12:30", 24), ("12:30:36", 0.01), ("2030-06-19T12:30", 48)],
+)
+def test_by_means_the_next_such_time(when, hours):
+    assert seconds_until(when, datetime(2030, 6, 17, 12, 30)) == pytest.approx(3600 * hours)
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        ([], "one of --within and --by"),
+        (["--by", "18:00", "--within", "1h"], "one of --within and --by"),
+        (["--by", "25:00"], "expected 18:00"),
+        (["--by", "2099-01-01"], "expected 18:00"),
+        (["--by", "2001-01-01T10:00"], "has passed"),
+    ],
+)
+def test_it_needs_one_deadline(run, file, store, more, cause):
+    code, said = run("send", file, store.url, *more)
+    assert (code, cause in said) == (2, True)
 
 
 @pytest.mark.parametrize(
@@ -118,6 +276,7 @@ def test_a_file_that_changes_is_not_called_sent(send, store, file):
     [
         ("ftp://127.0.0.1/secret", [], "must begin with http"),
         ("http://127.0.0.1:secret/", [], "malformed"),
+        ("s3:///secret", [], "s3://BUCKET/KEY"),
         ("http://[secret/", [], "malformed"),
         ("{}", ["-H", "secret"], "Name: value"),
         ("{}", ["-H", "A: secret\r\nB: c"], "one line"),
@@ -133,7 +292,8 @@ def test_mistakes_are_named(send, store, url, more, cause):
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
-def test_https_checks_the_certificate(send, store, tmp_path, monkeypatch):
+@pytest.mark.parametrize("setting", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"])
+def test_https_checks_the_certificate(send, store, tmp_path, monkeypatch, setting):
     make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert"
     names = "-subj /CN=store -addext subjectAltName=IP:127.0.0.1"
     subprocess.run(f"{make} {names}".split(), cwd=tmp_path, check=True, capture_output=True)
@@ -144,6 +304,6 @@ def test_https_checks_the_certificate(send, store, tmp_path, monkeypatch):
     code, said = send(url)
     assert code == 1
     assert "is not trusted" in said
-    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
+    monkeypatch.setenv(setting, str(tmp_path / "cert"))
     assert send(url)[0] == 0
     assert store.requests[0].body == DATA

@@ -1,0 +1,89 @@
+"""What a store's answer means, and its own reason in words that are safe to show."""
+
+import html
+import re
+import time
+from collections.abc import Iterable, Mapping
+from email.utils import mktime_tz, parsedate_tz
+from http.client import responses
+from typing import NamedTuple
+from urllib.parse import quote, unquote, unquote_plus
+
+from ebbline.uploading.failures import AccessError, RejectedError, SendError, StoreError
+
+PASSING = {408, 423, 425, 429}
+"""The refusals below 500 that another try can mend."""
+
+PASSING_CODES = {"RequestTimeout", "BadDigest", "IncompleteBody", "OperationAborted", "InternalError"}
+ACCESS_CODES = {"ExpiredToken", "InvalidToken", "TokenRefreshRequired"}
+"""S3's errors that its status does not tell apart from a refusal of the file."""
+
+ACCESS = {301, 302, 303, 401, 402, 403, 404, 407, 511}
+"""The answers that are about the sender or the address. A Wi-Fi login page gives the redirects."""
+
+LONGEST_WAIT_S = 3600.0
+REASON_CHARS = 200
+
+
+class Answer(NamedTuple):
+    """`secrets` is all that the request held and `text` may repeat."""
+
+    status: int
+    headers: Mapping[str, str]
+    text: str
+    url: str
+    secrets: Iterable[str]
+
+    def field(self, tag: str) -> str:
+        """The text of the first such element, in XML or HTML."""
+        match = re.search(f"<{tag}>([^<]*)</{tag}>", self.text)
+        return html.unescape(match[1]) if match else ""
+
+    def seconds_until(self, header: str) -> float | None:
+        """How far off a header's date is, by the store's own clock."""
+        then, now = (parsedate_tz(self.headers.get(name, "")) for name in (header, "Date"))
+        try:
+            return then and mktime_tz(then) - (mktime_tz(now) if now else time.time())
+        except (OverflowError, ValueError):
+            return None
+
+    def accepted(self) -> "Answer":
+        """Itself if it says yes. If not, raises what it means."""
+        if not 200 <= self.status < 300:
+            raise self.failure()
+        return self
+
+    def failure(self) -> SendError:
+        cause = f"HTTP {self.status} {responses.get(self.status, '')}".strip()
+        reason = _hidden(self._reason(), self.secrets)
+        if reason and reason.lower() not in cause.lower():
+            cause += f": {reason}"
+        code = self.field("Code")
+        if self.status in ACCESS or code in ACCESS_CODES:
+            return AccessError(cause)
+        if self.status >= 500 or self.status in PASSING or code in PASSING_CODES:
+            after = self.headers.get("Retry-After", "").strip()
+            wait_s = float(after) if after.isdecimal() else self.seconds_until("Retry-After") or 0.0
+            return StoreError(cause, min(wait_s, LONGEST_WAIT_S))
+        return RejectedError(cause)
+
+    def _reason(self) -> str:
+        if code := self.field("Code"):
+            return f"{code}: {self.field('Message')}".rstrip(": ")
+        return self.field("title") or html.unescape(re.sub(r"<[^<>]*>", " ", self.text))
+
+
+def _hidden(text: str, secrets: Iterable[str]) -> str:
+    """One short, printable line, with no secret and nothing else that looks like a token."""
+    forms = {
+        form
+        for secret in secrets
+        for form in (secret, unquote(secret), unquote_plus(secret), quote(secret, safe=""))
+    }
+    text = text.replace("\\/", "/")  # as JSON may write it
+    for form in sorted(forms - {""}, key=len, reverse=True):
+        pattern = re.escape(form) if len(form) > 5 else rf"(?<!\w){re.escape(form)}(?!\w)"
+        text = re.sub(pattern, "…", text, flags=re.IGNORECASE)
+    text = re.sub(r"[\w+/=%-]{24,}", lambda word: "…" if re.search(r"\d.*\d", word[0]) else word[0], text)
+    text = "".join(character for character in " ".join(text.split()) if character.isprintable())
+    return text[:REASON_CHARS]

@@ -1,0 +1,124 @@
+"""A range of a file as a request's body, written at its gate's rate."""
+
+import asyncio
+import time
+from enum import Enum, auto
+from typing import Any
+
+from aiohttp import Payload
+
+from ebbline.uploading import tcp
+from ebbline.uploading.failures import PausedError, SendError
+from ebbline.uploading.gate import Gate
+from ebbline.uploading.upload import Upload
+
+LONG_HOLD_S = 5.0
+"""A hold that has lasted this long is worth closing a connection for."""
+
+BLOCK_BYTES, BLOCK_S = (2**15, 2**20), 0.02
+"""A block is what the link takes in about this time, and the kernel may queue one. With more, a slow link
+would hide from the reports and outlast a hold."""
+
+SLOW_NETWORK = 3.0
+"""How many times as patient to be while packets are in flight. A shaper may pass only one in five seconds."""
+
+WORTH_FINISHING = 0.1
+"""The share of a part that is not thrown away for a hold. Short grants might else never complete one."""
+
+
+class OnHold(Enum):
+    """What a long hold does to a body, which depends on what the store keeps of one that is cut."""
+
+    TRICKLE = auto()  # nothing, and the whole file would have to go again
+    FINISH = auto()  # nothing, but it is only one part
+    CUT = auto()  # all that came
+
+
+class Body(Payload):
+    """The bytes from `start` up to `end`, for one request.
+
+    Attributes:
+        whole: Its last byte was handed to the connection.
+        error: What stopped it on this side. aiohttp would pass that on as a broken connection.
+    """
+
+    def __init__(self, upload: Upload, start: int, end: int, on_hold: OnHold) -> None:
+        super().__init__(upload)
+        self._size, self._consumed = end - start, True  # consumed: aiohttp is not to try again by itself
+        self.upload, self.start, self.end, self.on_hold = upload, start, end, on_hold
+        self.error: Exception | None = None
+        self._position = start
+        self._transport: asyncio.Transport | None = None
+        self._progress = tcp.Progress(0, 0, in_flight=False)
+        self._started_s = self._moved_s = time.monotonic()
+        self._answer_s: float | None = None
+
+    @property
+    def whole(self) -> bool:
+        return self._position == self.end
+
+    def stalled(self) -> bool:
+        """Whether the request has stood still for too long. It is to be asked a few times a second."""
+        upload, now_s = self.upload, time.monotonic()
+        patience_s = upload.stall_s()
+        if self._transport and not self._transport.is_closing():
+            before, self._progress = self._progress, tcp.progress(self._transport, self._position)
+            self._count()
+            if self._progress.mark != before.mark or not (self._progress.queued_bytes or self.whole):
+                self._moved_s = now_s
+            if self._progress.queued_bytes:
+                patience_s *= SLOW_NETWORK if self._progress.in_flight else 1
+            elif self.whole:
+                self._answer_s = patience_s = self._answer_s or upload.answer_s(now_s - self._started_s)
+        stalled = now_s - self._moved_s > patience_s
+        upload.unanswered |= stalled and self._answer_s is not None
+        return stalled
+
+    def cut(self) -> None:
+        """End the connection, and take back the progress that goes with it."""
+        if self._transport:
+            tcp.abort(self._transport)
+        if self.on_hold is not OnHold.CUT:
+            self.upload.sent_bytes = self.start
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        raise TypeError("a file's bytes are not text")
+
+    async def write(self, writer: Any) -> None:
+        self._transport = writer.transport
+        try:
+            await self._write(writer)
+        except (SendError, PausedError) as error:
+            self.error = error
+            raise
+
+    async def _write(self, writer: Any) -> None:
+        gate = self.upload.gate
+        block_bytes, limited_bytes = BLOCK_BYTES[0], 0
+        while left_bytes := self.end - self._position:
+            if gate.held_s > LONG_HOLD_S and self.on_hold is not OnHold.TRICKLE:
+                share = 1 - left_bytes / (self.end - self.start)
+                if self.on_hold is OnHold.CUT or share < WORTH_FINISHING:
+                    raise PausedError
+                gate = Gate(gate.last_bps)
+            size = await gate.take(min(block_bytes, left_bytes), left_bytes)
+            if block_bytes != limited_bytes and left_bytes > BLOCK_BYTES[0] and writer.transport:
+                tcp.limit_unsent(writer.transport, limited_bytes := block_bytes)
+            block, before_s = self.upload.source.read(self._position, size), time.monotonic()
+            await writer.write(block, drain=False)
+            self._position += len(block)
+            self.upload.gate.passed_bytes += len(block)
+            self._count()
+            if not self.whole:
+                await writer.drain()
+                await asyncio.sleep(0)  # an early answer has to be heard, however fast the link
+                block_bytes = _next_block(block_bytes, len(block), time.monotonic() - before_s)
+
+    def _count(self) -> None:
+        self.upload.sent_bytes = max(self.start, self._position - self._progress.queued_bytes)
+
+
+def _next_block(block_bytes: int, written_bytes: int, took_s: float) -> int:
+    if written_bytes == block_bytes and took_s < BLOCK_S / 2:
+        return min(2 * block_bytes, BLOCK_BYTES[1])
+    return max(block_bytes // 2, BLOCK_BYTES[0]) if took_s > 2 * BLOCK_S else block_bytes

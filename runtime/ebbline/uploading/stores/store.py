@@ -1,0 +1,62 @@
+"""What every kind of store does round its own requests."""
+
+import hashlib
+import os
+from abc import ABC, abstractmethod
+from contextlib import suppress
+
+from ebbline.uploading.failures import ChangedError, RejectedError, SendError
+from ebbline.uploading.http import Http
+from ebbline.uploading.upload import Note, Upload
+
+PART_BYTES = 5 * 2**20
+"""The most that a cut costs where a store can resume. It is the least that S3 allows."""
+
+
+class Store(ABC):
+    """Any part of a URL may hold a token, so messages name only the `host`.
+
+    Attributes:
+        service: A digest of where its notes are good, whatever the credentials.
+        place: The same of where its files go.
+        resumes: Whether it keeps the progress of a try that fails.
+    """
+
+    resumes = True
+
+    def __init__(self, http: Http, *, host: str, service: str, path: str = "") -> None:
+        self.http, self.host = http, host
+        self.service, self.place = digest(service), digest(service, path)
+
+    def redo_bytes(self, size_bytes: int) -> int:
+        """The most that one failure costs a file of this size."""
+        return min(size_bytes, PART_BYTES) if self.resumes else size_bytes
+
+    async def send(self, upload: Upload) -> None:
+        """One try, from wherever the last one got to. It returns once the store has confirmed the whole."""
+        if upload.note and upload.note["stamp"] != list(upload.source.stamp):
+            with suppress(RejectedError):
+                await self.abandon(upload.note)
+            upload.sent_bytes = 0
+            await upload.remember()
+        try:
+            await self._send(upload)
+        except (ChangedError, RejectedError):
+            # If the store will not even do this, the credentials are at fault, and the note is still good.
+            with suppress(SendError):
+                if upload.note:
+                    await self.abandon(upload.note)
+                    await upload.remember()
+                upload.sent_bytes = 0
+            raise
+
+    @abstractmethod
+    async def abandon(self, note: Note) -> None:
+        """Have the store drop what it holds of an unfinished upload."""
+
+    @abstractmethod
+    async def _send(self, upload: Upload) -> None: ...
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(os.fsencode("\0".join(map(str, parts)))).hexdigest()[:32]

@@ -1,0 +1,327 @@
+import os
+import pty
+import shutil
+import sqlite3
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from ebbline import EbblineError
+from ebbline.uploading.spool import intake
+from ebbline.uploading.spool.batches import Batch
+from ebbline.uploading.spool.journal import spooled_files
+from ebbline.uploading.spool.settings import read_settings
+from ebbline.uploading.spool.steering import first
+
+CONFIG = """
+settle = "0.1 s"
+ignore = ["*.tmp"]
+[[files]]
+match = "incidents/*"
+within = "10 min"
+priority = 0
+[[files]]
+match = "*.mp4"
+within = "12 h"
+"""
+
+
+@pytest.fixture
+def command(outbox, store, tmp_path):
+    (tmp_path / "spool.toml").write_text(CONFIG)
+    return "spool", outbox, store.url, "--within", "1h", "--config", tmp_path / "spool.toml"
+
+
+@pytest.fixture
+def write(outbox):
+    def write(files):
+        for name, data in files.items():
+            (outbox / name).parent.mkdir(parents=True, exist_ok=True)
+            (outbox / name).write_bytes(data)
+        return files
+
+    return write
+
+
+def listed(folder, field="state"):
+    try:
+        return {file.name: getattr(file, field) for file in spooled_files(folder)}
+    except EbblineError:
+        return {}
+
+
+def test_sends_each_file_once_and_keeps_it(run, command, write, store, outbox):
+    odd = ["a b", "é/100%25", "..a/b..", "x\n\x1b[2J", os.fsdecode(b"latin-\xe9"), ".hidden"]
+    files = write({name: os.fsencode(name) for name in odd} | {"empty": b""})
+    write({"draft.tmp": b"no"})
+    code, said = run(*command, "--once")
+    assert (code, store.files, "\x1b" in said) == (0, files, False)
+    (outbox / "a b").chmod(0o600)
+    assert (run(*command, "--once")[0], len(store.requests)) == (0, len(files))
+    assert all((outbox / name).read_bytes() == data for name, data in files.items())
+    files |= write({"a b": b"a new version"})
+    assert (run(*command, "--once")[0], store.files, len(store.requests)) == (0, files, len(files) + 1)
+
+
+def test_follows_no_link_and_reads_no_pipe(run, command, write, store, outbox, tmp_path):
+    (tmp_path / "private").mkdir()
+    (tmp_path / "private/key").write_text("private")
+    (outbox / "file").symlink_to(tmp_path / "private/key")
+    (outbox / "folder").symlink_to(tmp_path / "private")
+    os.mkfifo(outbox / "pipe")
+    files = write({"clip": b"clip"})
+    assert (run(*command, "--once", "--delete")[0], store.files) == (0, files)
+    assert (tmp_path / "private/key").exists()
+
+
+def test_a_folder_that_becomes_a_link_while_its_file_waits_is_not_followed(
+    start, command, write, store, outbox, tmp_path, cell, eventually
+):
+    write({"day/clip": b"clip"})
+    cell.rate = lambda _: 0
+    spooler = start(*command, "--once", *cell.options)
+    eventually(lambda: cell.reports)
+    (outbox / "day").rename(tmp_path / "moved")
+    (outbox / "day").symlink_to(tmp_path / "moved")
+    cell.rate = lambda _: 1e9
+    assert (spooler.wait(20), store.requests) == (0, [])
+
+
+def test_watches_subfolders_and_refuses_a_second_spooler(
+    start, run, command, write, store, outbox, eventually
+):
+    spooler = start(*command)
+    eventually(lambda: spooler.logged("spooling"))
+    code, said = run(*command, "--once")
+    assert (code, "another spooler" in said) == (1, True)
+    files = write({"new/deep/clip": b"one"})
+    eventually(lambda: store.files == files)
+    before = (outbox / "new/deep/clip").stat()
+    files = write({"new/deep/clip": b"two"})
+    os.utime(outbox / "new/deep/clip", ns=(before.st_atime_ns, before.st_mtime_ns))
+    eventually(lambda: store.files == files)
+    (outbox / "new").rename(outbox / "old")
+    eventually(lambda: listed(outbox) == {"old/deep/clip": "stored"})
+    spooler.terminate()
+    assert spooler.wait(20) == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux says that a file is open")
+def test_waits_for_a_writer_that_pauses(start, command, store, outbox, eventually):
+    with (outbox / "clip").open("wb", buffering=0) as clip:
+        clip.write(b"first half, ")
+        spooler = start(*command, "--once", "--delete")
+        eventually(lambda: listed(outbox))
+        time.sleep(0.7)
+        clip.write(b"second half")
+    assert spooler.wait(20) == 0
+    assert [request.body for request in store.requests] == [b"first half, second half"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux says that a file is open")
+def test_a_file_that_is_kept_open_is_sent_but_not_deleted(run, command, store, outbox, monkeypatch):
+    monkeypatch.setattr(intake, "OPEN_S", 0.0)
+    with (outbox / "log").open("wb", buffering=0) as log:
+        log.write(b"line")
+        assert (run(*command, "--once", "--delete")[0], store.files) == (0, {"log": b"line"})
+    assert (outbox / "log").exists()
+
+
+def test_a_file_that_is_rewritten_on_its_way_is_sent_anew(run, command, write, store, outbox):
+    def rewrite(request):
+        write({"clip": b"new"})
+        if request.read():
+            request.answer(200)
+
+    write({"clip": bytes(30_000_000)})
+    store.script = [rewrite]
+    assert (run(*command, "--once", "--delete")[0], store.files) == (0, {"clip": b"new"})
+    assert len(store.requests[0].body) < 30_000_000
+
+
+def test_a_refused_file_is_set_aside_and_only_stored_ones_are_deleted(run, command, write, store, outbox):
+    files = write({f"{number:02}": b"clip" for number in range(20)})
+    store.usual = lambda request: (
+        request.read(),
+        request.answer(*(415, "no video") if request.path == "/03" else [200]),
+    )
+    code, said = run(*command, "--once", "--delete")
+    assert (code, store.files.keys()) == (1, files.keys() - {"03"})
+    assert "03: HTTP 415 Unsupported Media Type: no video" in said
+    assert sorted(path.name for path in outbox.iterdir()) == [".ebbline", "03"]
+    assert listed(outbox) == {"03": "refused"}
+    store.usual = 200
+    assert (run(*command, "--once")[0], store.files) == (0, files)
+
+
+def test_a_file_that_keeps_failing_holds_up_no_other(start, command, write, store, outbox, eventually):
+    write({"incidents/bad": bytes(6_000_000), "incidents/good": bytes(6_000_000), "later.mp4": b"good"})
+    store.usual = lambda request: (request.read(), request.answer(500 if "bad" in request.path else 200))
+    start(*command)
+    eventually(lambda: store.files.keys() == {"incidents/good", "later.mp4"})
+    assert listed(outbox, "reason")["incidents/bad"] == "HTTP 500 Internal Server Error"
+
+
+def test_a_store_that_is_down_is_not_hammered_and_late_files_are_still_sent(run, write, store, outbox):
+    files, back_s = write({str(number): b"clip" for number in range(300)}), time.monotonic() + 1.5
+    store.usual = lambda request: (request.read(), request.answer(200 if time.monotonic() > back_s else 503))
+    code, said = run("spool", outbox, store.url, "--within", "0.5s", "--once")
+    assert (code, store.files, "300 late" in said) == (0, files, True)
+    assert len(store.requests) < 400
+
+
+def test_deadlines_go_by_pattern_and_survive_a_kill(start, command, write, store, outbox, cell, eventually):
+    files = write({"incidents/a.mp4": b"1", "day/B.MP4": b"22", "log": b"333"})
+    cell.rate, started_s = lambda _: 0, time.time()
+    spooler = start(*command, *cell.options)
+    eventually(lambda: len({report["content"] for report in cell.reports}) == 3)
+    spooler.kill()
+    spooler.wait()
+    due = listed(outbox, "due_s")
+    within = {"incidents/a.mp4": 600, "log": 3600, "day/B.MP4": 43200}
+    assert {name: due_s - started_s for name, due_s in due.items()} == pytest.approx(within, abs=20)
+    assert listed(outbox, "priority") == {"incidents/a.mp4": 0, "log": 5, "day/B.MP4": 5}
+    assert store.requests == []
+    assert (start(*command, "--once").wait(20), store.files, listed(outbox, "due_s")) == (0, files, due)
+    assert [request.path[1:] for request in store.requests] == list(within)
+
+
+def test_many_files_are_few_uploads_to_the_cell_and_keep_to_its_grant(run, command, write, store, cell):
+    files = write({str(number): bytes(1000) for number in range(200)})
+    cell.rate = lambda _: 1.6e6
+    assert (run(*command, "--once", *cell.options)[0], store.files) == (0, files)
+    assert store.requests[-1].at_s - cell.reports[0]["at_s"] > 0.95
+    assert len({report["content"] for report in cell.reports}) == 1
+    assert (cell.reports[-1]["remaining_bytes"], cell.reports[-1]["abandoned"]) == (0, False)
+
+
+def test_less_important_files_stand_back_for_one_at_risk(start, command, write, cell, eventually):
+    write({"incidents/a": bytes(10**6), "b": bytes(10**6)})
+    cell.rate, cell.at_risk = lambda _: 1e4, lambda report: report["deadline_s"] < 600
+    start(*command, *cell.options)
+    (withdrawn,) = eventually(lambda: [report for report in cell.reports if not report["remaining_bytes"]])
+    assert withdrawn["deadline_s"] > 600
+
+
+@pytest.mark.parametrize(
+    ("batches", "chosen"),
+    [
+        ([(5, 100, 10), (0, 1000, 10)], 0),  # both fit, so the sooner goes
+        ([(5, 100, 80), (0, 110, 80)], 1),  # only one fits
+        ([(5, -10, 500), (5, 30, 10)], 1),  # a late one makes no other late
+        ([(5, -10, 500), (5, 3000, 10)], 0),  # but goes while there is time
+        ([(5, -20, 1), (0, -10, 1)], 1),
+    ],
+)
+def test_the_order_keeps_deadlines_and_then_priorities(batches, chosen):
+    """Each is a priority, the seconds left, and the seconds that it takes."""
+    made = [Batch(0, priority, time.time() + left_s, 1, size * 1000) for priority, left_s, size in batches]
+    assert first(made, 8000) is made[chosen]
+
+
+def test_what_one_store_has_confirmed_is_not_deleted_for_another(run, command, write, new_store, outbox):
+    files, other = write({"clip": b"clip"}), new_store()
+    run(*command, "--once")
+    other.script = [403]
+    elsewhere = "spool", outbox, other.url, "--within", "1s", "--once", "--delete"
+    assert (run(*elsewhere)[0], (outbox / "clip").exists()) == (1, True)
+    assert (run(*elsewhere)[0], other.files, (outbox / "clip").exists()) == (0, files, False)
+
+
+def test_past_its_limit_files_wait_their_turn(run, command, write, store, monkeypatch):
+    monkeypatch.setattr(intake, "MAX_SPOOLED", 3)
+    files = write({str(number): b"clip" for number in range(7)})
+    assert (run(*command, "--once")[0], store.files) == (0, files)
+
+
+@pytest.fixture
+def small_disk(outbox):
+    """Puts the outbox on a disk of 2 MB, and returns a function that fills it."""
+    if (
+        not shutil.which("mount")
+        or subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", outbox]).returncode
+    ):
+        pytest.skip("needs the right to mount")
+
+    def fill():
+        with pytest.raises(OSError, match="No space"):
+            (outbox / "filler.tmp").write_bytes(bytes(3_000_000))
+
+    yield fill
+    subprocess.run(["umount", "--lazy", outbox], check=True)
+
+
+@pytest.mark.parametrize("has_run", [False, True])
+def test_starting_on_a_full_disk_loses_nothing(small_disk, run, command, write, store, outbox, has_run):
+    files = write({"first": b"first"})
+    if has_run:
+        run(*command, "--once")
+    files |= write({str(number): os.urandom(50_000) for number in range(10)})
+    small_disk()
+    code, said = run(*command, "--once", "--delete")
+    assert (code, store.files, len(store.requests)) == (0, files, len(files))
+    assert ("journal_not_saved" in said, "journal_saved" in said) == (True, True)
+    assert sorted(path.name for path in outbox.iterdir()) == [".ebbline", "filler.tmp"]
+
+
+def test_a_disk_that_fills_up_loses_nothing(
+    small_disk, start, command, write, store, outbox, cell, eventually
+):
+    files = write({str(number): os.urandom(5000) for number in range(50)})
+    cell.rate = lambda _: 0
+    spooler = start(*command, *cell.options)
+    eventually(lambda: set(listed(outbox).values()) == {"waiting"})
+    small_disk()
+    cell.rate = lambda _: 1e9
+    eventually(lambda: len(spooler.logged("stored")) == len(files))
+    (outbox / "filler.tmp").unlink()
+    spooler.terminate()
+    assert (spooler.wait(20), len(spooler.logged("journal_not_saved"))) == (0, 1)
+    assert (store.files, listed(outbox)) == (files, dict.fromkeys(files, "stored"))
+
+
+def test_shows_progress_on_a_terminal(command, write):
+    write({"clip": b"clip"})
+    ours, theirs = pty.openpty()
+    subprocess.run([sys.executable, "-m", "ebbline", *map(str, command), "--once"], stderr=theirs, check=True)
+    assert b"1 stored, 0 waiting" in os.read(ours, 2**16)
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_a_journal_that_is_damaged_or_newer_is_named(run, command, outbox):
+    run(*command, "--once")
+    database = sqlite3.connect(path := outbox / ".ebbline/spool.sqlite")
+    database.execute("PRAGMA user_version = 99")
+    database.close()
+    assert "newer Ebbline" in run(*command, "--once")[1]
+    path.write_bytes(b"junk" * 2000)
+    assert "is damaged" in run(*command, "--once")[1]
+
+
+def test_the_first_journal_keeps_opening(outbox):
+    (outbox / ".ebbline").mkdir()
+    shutil.copy(Path(__file__).parents[2] / "fixtures/spool-1.sqlite", outbox / ".ebbline/spool.sqlite")
+    assert listed(outbox) == {"incidents/a.mp4": "waiting", "log": "stored", "b.mp4": "refused"}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("witin = '1h'", "'witin' is not a setting"),
+        ("within = 30", "within must be text"),
+        ("within = '30'", "with its unit"),
+        ("", "say when files are due"),
+        ("within = '1h'\ndelete = 'no'", "true or false"),
+        ("within = '1h'\n[[files]]\nwithin = '1h'", "needs a pattern"),
+        ("within = '1h'\n[[files]]\nmatch = '*'\npriority = -1", "from 0 to"),
+        ("within = ", "spool.toml"),
+    ],
+)
+def test_a_wrong_setting_is_named(tmp_path, text, cause):
+    (tmp_path / "spool.toml").write_text(text)
+    with pytest.raises(EbblineError, match=cause):
+        read_settings(tmp_path / "spool.toml", within_s=None)
