@@ -25,7 +25,10 @@ from ebbline_sdk.commands.trace import described, option_fault, reading_options,
     show_default=True,
     help="The scenario to write. It must not exist yet.",
 )
-def init(capacity: str | None, target: str | None, output: Path, **keys: Any) -> None:
+@click.option(
+    "--force", is_flag=True, help="Accept a trace that is nearly all gaps, or far over the capacity."
+)
+def init(capacity: str | None, target: str | None, output: Path, force: bool, **keys: Any) -> None:
     """Write a commented starter scenario around a trace of your cell's load.
 
     FILE and its options are those of `ebbline trace`.
@@ -43,7 +46,7 @@ def init(capacity: str | None, target: str | None, output: Path, **keys: Any) ->
     from ebbline.record.files import is_record
     from ebbline_sdk.cell.scenario import CellScenario
     from ebbline_sdk.record.starter import record_starter
-    from ebbline_sdk.traces.starter import starter
+    from ebbline_sdk.traces.starter import check_plausible, starter
 
     if output.exists():
         raise click.ClickException(f"{output} exists already; choose another name with -o")
@@ -54,12 +57,14 @@ def init(capacity: str | None, target: str | None, output: Path, **keys: Any) ->
     )
     text = real or starter(source, trace, output.parent, capacity, target)
     try:
-        CellScenario.model_validate({"name": output.stem, **tomllib.loads(text)})
+        scenario = CellScenario.model_validate({"name": output.stem, **tomllib.loads(text)})
         data = text.encode()
     except ValidationError as error:
         raise option_fault(error) from None
     except UnicodeEncodeError:
         raise click.ClickException("a scenario is UTF-8, and the file's name or an option is not") from None
+    if not force:
+        check_plausible(trace, scenario.with_trace(trace).capacity_bps)
     write_atomically(output, data)
     click.echo(described(trace))
     uploads = "are the record's own:" if real else "are examples: edit them, or"

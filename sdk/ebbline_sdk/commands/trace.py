@@ -26,6 +26,19 @@ _OPTIONS = [
         "--where", metavar="K=V", multiple=True, help="Keep the rows whose column K is V. May be repeated."
     ),
     click.option("--counter/--no-counter", default=None, help="Whether volumes are a running total."),
+    click.option("--scrape", metavar="TIME", help="How often a running total is brought up to date."),
+    click.option(
+        "--events/--no-events", default=None, help="Whether rows are events, to add up in each --step (1s)."
+    ),
+    click.option("--percent/--no-percent", default=None, help="Whether values are percentages of the unit."),
+    click.option("--merge", is_flag=True, help="Take the rows as one series, whatever other columns say."),
+    click.option("--sheet", metavar="S", help="A workbook's sheet: its name, or its position from 1."),
+    click.option("--member", metavar="NAME", help="A file in a zip archive, or a pattern such as '*.xml'."),
+    click.option("--encoding", metavar="E", default="utf-8", help="Of text with no byte-order mark."),
+    click.option("--separator", type=click.Choice([",", ";", "|", "tab", "blanks"]), help="Between fields."),
+    click.option(
+        "--header", metavar="LINE", type=int, help="The line that names the columns, or 0 for none."
+    ),
     click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 01/02/03."),
     click.option("--time-unit", metavar="U", help="The unit of times that are plain numbers: s, ms, min, d."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, to read 1,234."),
@@ -68,14 +81,15 @@ def option_fault(error: "ValidationError") -> click.UsageError:
 def trace(as_json: bool, **keys: Any) -> None:
     """Show how a file of measured rates is read.
 
-    FILE is delimited text, Parquet, the JSON of a Prometheus range query, or a server's record. Whatever the
-    file cannot show, such as its unit, is asked for and never guessed.
+    FILE is delimited text, a workbook, Parquet, a server's record, 3GPP's XML of counters, or an export of
+    Prometheus, PRTG, sadf, dstat, dool, nmon, iperf, vnstat, rrdtool or srsRAN. It may be in gzip or zip.
+    Whatever the file cannot show, such as its unit, is asked for and never guessed.
 
     \b
     Examples:
       ebbline trace enb_metrics.csv --column ul_brate --unit bit/s
       ebbline trace cells.csv --column load --unit "100 Mbit/s" --where cell=A7
-      ebbline trace iperf.csv --column 1 --step 1s --json
+      ebbline trace kpis.xlsx --sheet Data --column "UL volume" --unit MB --json
     """
     import json
 
@@ -95,7 +109,7 @@ def described(read: "Trace") -> str:
     import numpy as np
 
     from ebbline.units import format_duration, format_rate
-    from ebbline_sdk.traces.times import EARLIEST_EPOCH_S
+    from ebbline_sdk.traces.trace import EARLIEST_EPOCH_S
 
     start_s = float(read.time_s[0])
     dated = EARLIEST_EPOCH_S <= start_s < 1000 * EARLIEST_EPOCH_S

@@ -1,15 +1,13 @@
 """Dates in their usual spellings, as seconds since 1970. The order of day and month is never guessed."""
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from ebbline.checks import shown
-from ebbline_sdk.traces.numbers import floats
-from ebbline_sdk.traces.table import PADDING
+from ebbline_sdk.traces.table import PADDING, floats
 from ebbline_sdk.traces.trace import Floats, TraceError, setting
 
 DAY_S = 86_400.0
@@ -56,23 +54,16 @@ _NAMED_MONTH_FIELDS = [
 ]
 
 
-@dataclass(frozen=True, slots=True)
-class Dates:
-    time_s: Floats
-    """NaN where the cell is empty or no date."""
-    note: str = ""
-
-
 def is_date(text: str) -> bool:
     return _pattern(text, "dmy") is not None
 
 
-def parse_dates(cells: pl.Series, order: str | None) -> Dates:
-    """Seconds since 1970 of each cell. A stamp with no zone is taken as UTC."""
+def parse_dates(cells: pl.Series, order: str | None) -> tuple[Floats, str]:
+    """Seconds since 1970 of each cell, or NaN, and a note. A stamp with no zone is taken as UTC."""
     example = next((text for text in _examples(cells) if is_date(text)), "")
     numeric = _NUMERIC.search(example)
     if order or not numeric:
-        return Dates(_parse(cells, order or "dmy"))
+        return _parse(cells, order or "dmy"), ""
 
     orders = ["dmy", "mdy", *["ymd"] * (numeric[1] == "-" and len(numeric[2]) == 2)]
     for rows in (cells.gather_every(len(cells) // _SAMPLE_ROWS + 1), cells):  # a sample spares most passes
@@ -80,22 +71,27 @@ def parse_dates(cells: pl.Series, order: str | None) -> Dates:
         unread = {order: int(np.isnan(times).sum()) for order, times in readings.items()}
         orders = [order for order in orders if unread[order] == min(unread.values())]
     if len(orders) == 1:
-        return Dates(readings[orders[0]])
+        return readings[orders[0]], ""
 
     continuous = [order for order in orders if _runs_through_midnight(readings[order])]
     if len(continuous) == 1:
         note = f"Dates are {_ORDER_WORDS[continuous[0]]}: only so do the rows run on through midnight."
-        return Dates(readings[continuous[0]], note)
+        return readings[continuous[0]], note
     if numeric[1] == ".":  # only a few vendors' tools put the month first between points
-        return Dates(readings["dmy"])
+        return readings["dmy"], ""
     days = readings[orders[-1]] // DAY_S
     if len(np.unique(days[~np.isnan(days)])) <= 1:
         note = f"All rows are of one day, shown {_ORDER_WORDS[orders[-1]]}; no rate depends on that."
-        return Dates(readings[orders[-1]], note)
+        return readings[orders[-1]], note
     raise TraceError(
         f"dates such as {shown(example)} may be {' or '.join(_ORDER_WORDS[order] for order in orders)}; "
         f"say which with {setting('date_order', orders[0])}, or {' or '.join(orders[1:])}"
     )
+
+
+def serial_seconds(days: Floats) -> Floats:
+    """Seconds since 1970 of a spreadsheet's dates, which count days from the end of 1899."""
+    return np.round((days - 25_569) * DAY_S, 3)
 
 
 def parse_clock(cells: pl.Series) -> Floats:

@@ -12,7 +12,7 @@ _AMOUNT = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)?\s*(.*?)\s*", r
 _BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 _NAMES_A_RATE = re.compile(r"(?i)rate(?![a-z])|throughput|(?<![a-z])(?:thp|tput)|speed|bandwidth")
 _PERIOD = re.compile(r"(?:/|(?<![a-z])[pP]er|Per|PER)[ _]*((?:\d+[ _]*)?[A-Za-z]+)")
-_DIRECTION = re.compile(r"(?<![a-z])(rx|tx|ul|dl)(?=kB)")  # sar writes `rxkB/s`
+_DIRECTION = re.compile(r"(?<![a-z])(rx|tx|ul|dl)(?=kB)")
 _DOUBTFUL = re.compile(  # a scale that the unit leaves out, or a `k` that may be one: `peakBps`, `ratekBps`
     r"(?i:10 ?[\^³⁶⁹]|(?<![a-z])[x×*] ?10+(?!\d)|thousand|[mb]illion|000s)|[a-z]kB(?:ps)?(?![a-z])"
 )
@@ -36,6 +36,7 @@ def parse_unit(text: str) -> Unit | None:
 
 def unit_in_name(name: str, *kinds: str) -> Unit | None:
     """The unit of one of these kinds that a column's name states: `RATE(MBit/s)`, `rx_bytes`, `time_ms`."""
+    name = re.sub(r"\b[rt]xkB/s", "KiB/s", name)  # sysstat's name, wherever its figures were pasted
     if _DOUBTFUL.search(name := _DIRECTION.sub(r"\1 ", name)):
         return None
     unit = _stated(name, kinds)

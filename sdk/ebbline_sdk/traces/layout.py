@@ -40,11 +40,14 @@ class Layout:
     """The decimal marks that its numbers show. With none, a separator `;`, which hints at a comma."""
 
 
-def find_layout(lines: list[str]) -> Layout:
-    """The layout of a file that starts with these lines."""
+def find_layout(lines: list[str], separator: str | None, header_line: int | None) -> Layout:
+    """The layout of a file that starts with these lines, as far as it is not given. Line 0 is no header."""
     lines = ["" if re.fullmatch(RULER, line) else line for line in lines]
-    separator = _separator([line for line in lines if line.strip() and not line.startswith("#")])
+    separator = separator or _separator([line for line in lines if line.strip() and not line.startswith("#")])
     rows = [_split(line, separator) for line in lines]
+    if header_line is not None:
+        names = rows[header_line - 1] if 0 < header_line <= len(rows) else [""] * max(map(len, rows))
+        return Layout(separator, header_line, names, [""] * len(names), _marks(rows[header_line:], separator))
     body = [row for row in rows if any(row)]
     body = body[min(len(body) // 2, 100) :]  # well below any titles
     width = Counter(map(len, body)).most_common(1)[0][0] if body else 1
@@ -54,7 +57,6 @@ def find_layout(lines: list[str]) -> Layout:
     if first is None:  # no row of values: whatever comes first names the columns
         first = next((at + 1 for at, row in enumerate(rows) if any(row)), 0)
     header = _header(rows[: first + 1], measured, width)
-    names: list[str] = []
     units: list[str] = []
     if header is None:
         while first and len(rows[first - 1]) == width and _lacks_values_only(rows[first - 1], measured):

@@ -1,11 +1,12 @@
-"""From one series' rows to a trace: their order and step, and rates from volumes and counters."""
+"""From one series' rows to a trace: their order, their step and their rates."""
 
 import numpy as np
 
 from ebbline.units import format_duration
+from ebbline_sdk.traces import volumes
+from ebbline_sdk.traces.options import TraceOptions
+from ebbline_sdk.traces.table import Known
 from ebbline_sdk.traces.trace import Floats, Trace, TraceError
-
-_COUNTER_CHANGES = 20  # a volume that rises this often, and hardly ever falls, is a running total
 
 
 def make_trace(
@@ -13,40 +14,62 @@ def make_trace(
     values: Floats,
     *,
     is_volume: bool,
-    counter: bool | None,
     step_s: float | None,
+    keys: TraceOptions,
+    known: Known,
     notes: list[str],
 ) -> Trace:
     """The trace of rows in their file's order.
 
     Args:
         time_s, values: NaN where the row has none. Values are bytes if `is_volume`, else bits per second.
-        counter: Whether the volumes are running totals; None to tell from how they move.
         step_s: The step, if it is known.
     """
-    notes = list(notes)
-    rows = len(values)
+    rows, may_be_events = len(values), step_s is None and keys.events is None
     time_s, values, in_order = _ordered(time_s, values, notes)
-    if not in_order:
+    if keys.events:
+        step_s = keys.step or 1.0
+    elif not in_order:
         _check_one_clock(time_s, values)
     if step_s is None:
-        time_s, step_s = _stepped(time_s, in_order, notes)
+        time_s, step_s = _stepped(time_s, values, in_order, notes)
+    clock_s = time_s
     if negative := int((values < 0).sum()):
         notes.append(f"Negative values count as missing: {negative:,}.")
-    known = values >= 0
-    if not known.all():
-        time_s, values = time_s[known], values[known]
-    if is_volume and (_is_counter(values) if counter is None else counter):
+    time_s, values = _measured(time_s, values)
+
+    counter = known.counter if keys.counter is None else keys.counter
+    if keys.events:
+        notes.append(f"Events are added up in steps of {format_duration(step_s)}: {len(values):,}.")
+        rows -= len(values)
+        time_s, values = volumes.summed(time_s, values, step_s)
+        rows += len(values)
+    elif is_volume and (volumes.is_counter(values) if counter is None else counter):
         rows -= 1  # a rate lies between two readings
-        time_s, values = _counted(time_s, values, notes)
+        scrape_s = keys.scrape or volumes.scrape_period_s(time_s, values, step_s)
+        if scrape_s and not keys.scrape and not known.is_scraped:
+            raise volumes.ask_about_scrapes(scrape_s, step_s)
+        if scrape_s := scrape_s if scrape_s and scrape_s > step_s else None:
+            notes.append(f"Each change is spread over a scrape of {format_duration(scrape_s)}; see --scrape.")
+        time_s, values = volumes.counted(time_s, values, scrape_s)
+        notes.append(
+            f"The values are a running total. Resets, which count as missing: {(values < 0).sum():,}."
+        )
+        time_s, values = _measured(time_s, values)
     elif is_volume:
+        if may_be_events:
+            volumes.check_samples(clock_s, step_s)
         notes.append(f"Each value is the volume of one step of {format_duration(step_s)}.")
         values = values * (8 / step_s)
-    if not len(values):
-        raise TraceError("no row has a value")
     if not values.max() < 1e18:
         raise TraceError(f"a rate of {values.max():.3g} bit/s cannot be right; check the column and its unit")
     return Trace(time_s, values, step_s, rows - len(values), tuple(filter(None, notes)))
+
+
+def _measured(time_s: Floats, values: Floats) -> tuple[Floats, Floats]:
+    if not (kept := values >= 0).any():
+        raise TraceError("no row has a value")
+    return (time_s, values) if kept.all() else (time_s[kept], values[kept])
 
 
 def _ordered(time_s: Floats, values: Floats, notes: list[str]) -> tuple[Floats, Floats, bool]:
@@ -59,6 +82,8 @@ def _ordered(time_s: Floats, values: Floats, notes: list[str]) -> tuple[Floats, 
     if not timed.all():
         if (forward or backward) and timed.any():
             time_s = np.interp(np.arange(len(timed)), np.flatnonzero(timed), time_s[timed], np.nan, np.nan)
+            if timed.mean() > 2 / 3:  # one that its neighbours leave no room for is a subtotal
+                time_s[~timed & (np.abs(np.gradient(time_s)) < 0.75 * np.median(np.abs(steps)))] = np.nan
         placed = ~np.isnan(time_s)
         if between := int(placed.sum() - timed.sum()):
             notes.append(f"Rows with no time are placed between their neighbours: {between:,}.")
@@ -79,7 +104,7 @@ def _check_one_clock(time_s: Floats, values: Floats) -> None:
         )
 
 
-def _stepped(time_s: Floats, in_order: bool, notes: list[str]) -> tuple[Floats, float]:
+def _stepped(time_s: Floats, values: Floats, in_order: bool, notes: list[str]) -> tuple[Floats, float]:
     """The usual step. Where most times repeat they were rounded, and rows are spread over each one's span."""
     gaps = np.diff(time_s)
     if not (moves := gaps > 0).any():
@@ -94,7 +119,8 @@ def _stepped(time_s: Floats, in_order: bool, notes: list[str]) -> tuple[Floats, 
         return time_s, gap_s
     first = np.flatnonzero(np.append(True, moves))
     counts = np.diff(first, append=len(time_s))
-    if not in_order or np.median(counts) < 2:
+    are_copies = not (changes := np.diff(values) != 0)[~moves].any() and changes.mean() > moves.mean() / 2
+    if not in_order or are_copies or np.median(counts) < 2:
         notes.append(f"Rows that repeat a time are averaged in their slot: {len(time_s) - len(first):,}.")
         return time_s, gap_s
     whole = counts[1:-1] if len(counts) > 2 else counts.max(keepdims=True)  # a log starts and stops anywhere
@@ -107,26 +133,3 @@ def _stepped(time_s: Floats, in_order: bool, notes: list[str]) -> tuple[Floats, 
     time_s = time_s + (np.arange(len(time_s)) - np.repeat(first, counts)) * np.repeat(apart, counts)
     time_s[: counts[0]] += spans[0] - counts[0] * apart[0]  # the first rows end their span
     return time_s, step_s
-
-
-def _is_counter(values: Floats) -> bool:
-    changes = np.diff(values)
-    rises, falls = int((changes > 0).sum()), int((changes < 0).sum())
-    restarts = int((values[1:] < values[:-1] / 2).sum())
-    if rises >= _COUNTER_CHANGES and falls == restarts and 10 * falls <= rises:
-        return True
-    if rises >= 5 and ((falls == restarts and 4 * falls <= rises) or 20 * falls <= rises):
-        raise TraceError(
-            "the values mostly rise, so they may be a running total or each step's own volume; "
-            "say which with --counter or --no-counter (in a scenario, counter = true or false)"
-        )
-    return False
-
-
-def _counted(time_s: Floats, totals: Floats, notes: list[str]) -> tuple[Floats, Floats]:
-    """The rate from each reading to the next. What was sent across a reset is not known."""
-    last = np.diff(time_s, append=np.inf) > 0
-    time_s, totals = time_s[last], totals[last]
-    rates = 8 * np.diff(totals) / np.diff(time_s)
-    notes.append(f"The values are a running total. Resets, which count as missing: {(rates < 0).sum():,}.")
-    return time_s[:-1][rates >= 0], rates[rates >= 0]

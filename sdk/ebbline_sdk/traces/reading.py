@@ -1,4 +1,4 @@
-"""Reading what a `TraceSource` asks for: one series, or each series of a long or wide table."""
+"""Reading what a trace's keys ask for: one series, or each series of a long or wide table."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,14 +9,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ebbline.limits import MAX_REMEMBERED
-from ebbline_sdk.traces.formats import open_table
-from ebbline_sdk.traces.numbers import Quantities, garbled_cell, parse_quantities, unit_column
+from ebbline_sdk.traces.formats.dispatch import open_table
+from ebbline_sdk.traces.numbers import Quantities, parse_quantities, unit_column
 from ebbline_sdk.traces.options import TraceOptions
 from ebbline_sdk.traces.rates import make_trace
-from ebbline_sdk.traces.series import check_one_series
-from ebbline_sdk.traces.table import Table, Types, trimmed
-from ebbline_sdk.traces.times import Times, parse_times, time_columns
-from ebbline_sdk.traces.trace import Trace, TraceError, setting
+from ebbline_sdk.traces.series import check_known_series, check_one_series, check_unjoined, in_time
+from ebbline_sdk.traces.shares import is_percent
+from ebbline_sdk.traces.table import HAS_DIGITS, LINE, SUMMARY, Table, Types, trimmed
+from ebbline_sdk.traces.times import parse_times, time_columns
+from ebbline_sdk.traces.trace import Trace, TraceError, setting, switch
 
 MAX_SERIES = MAX_REMEMBERED
 """In one fleet: as many cells as a server remembers."""
@@ -30,15 +31,20 @@ _UNIT_REMEDY = (
     'For a share of the cell, give what 1 stands for, such as "100 Mbit/s"'
 )
 
+Rows = NDArray[np.intp] | slice
+
 
 def read_trace(source: TraceOptions) -> Trace:
-    reading = _Reading(source, open_table(source.trace))
-    return reading.trace(reading.values(reading.columns[0]))
+    with open_table(source.trace, source, source.column) as table:
+        reading = _Reading(source, table)
+    return reading.trace(reading.columns[0], reading.values(reading.columns[0]))
 
 
 def read_each(source: TraceOptions, each: Sequence[str]) -> dict[tuple[str, ...], Trace | TraceError]:
     """Each series by its name, or why it cannot be used."""
-    table = open_table(source.trace)
+    with open_table(source.trace, source, source.column) as table:
+        is_wide = list(each) == [EACH_COLUMN] and not table.named(EACH_COLUMN)
+        reading = _Reading(source, table, () if is_wide else each, is_wide=is_wide)
     traces: dict[tuple[str, ...], Trace | TraceError] = {}
 
     @contextmanager
@@ -48,19 +54,17 @@ def read_each(source: TraceOptions, each: Sequence[str]) -> dict[tuple[str, ...]
         except TraceError as error:
             traces[name] = error.with_traceback(None)
 
-    if list(each) == [EACH_COLUMN] and not table.named(EACH_COLUMN):
-        reading = _Reading(source, table, is_wide=True)
+    if is_wide:
         uses = Counter(table.names)
         for at in reading.columns:
             name = table.names[at] if table.names[at] and uses[table.names[at]] == 1 else f"column {at + 1}"
             with noting((name,)):
-                traces[name,] = reading.trace(reading.values(at))
+                traces[name,] = reading.trace(at, reading.values(at))
         return traces
-    reading = _Reading(source, table, each)
     values = reading.values(reading.columns[0])
     for key, rows in reading.series().items():
         with noting(key):
-            traces[key] = reading.trace(values, rows)
+            traces[key] = reading.trace(reading.columns[0], values, rows)
     return traces
 
 
@@ -70,17 +74,25 @@ class _Reading:
     def __init__(
         self, source: TraceOptions, table: Table, each: Sequence[str] = (), *, is_wide: bool = False
     ) -> None:
-        self._source, self._table = source, table
+        self._source, self._table, known = source, table, table.known
         self._each = [table.find(column) for column in each]
         where = {key: value for key, value in source.where.items() if table.find(key) not in self._each}
-        head = table.head(where)
-        self._time_at = [] if source.step else time_columns(table, head, source.time_column)
         keys = [*self._each, *map(table.find, where)]
-        if is_wide:
-            self.columns = [at for at in range(len(table.names)) if at not in self._time_at + keys]
-        else:
-            self.columns = [_value_column(table, head, source.column, self._time_at, keys)]
-        if not source.step and not self._time_at:
+        usual = {key: value for key, value in known.where.items() if table.find(key) not in keys}
+        self._notes = [
+            known.note,
+            *(f"It is read where {k}={v}; --where picks others." for k, v in usual.items()),
+        ]
+        head = table.head(where := where | usual)
+
+        self._step_s = None if source.events else source.step
+        self._time_at = [] if self._step_s else time_columns(table, head, source.time_column)
+        if source.events and len(table.names) == 1:
+            self._time_at = [0]
+        series = [at for at in map(table.find, known.series or ()) if at not in self._each]
+        free = [at for at in range(len(table.names)) if at not in self._time_at + keys + series]
+        self.columns = free if is_wide else [self._value_column(head, free)]
+        if not self._step_s and not self._time_at:
             raise TraceError(
                 f"no column is plainly the time; name it with --time-column, or give the time between rows "
                 f"with {setting('step', '1s')}; {table.listing()}"
@@ -88,12 +100,28 @@ class _Reading:
         self._units_at = None if is_wide else unit_column(table, head, self.columns[0], _KINDS)
         used = [*self.columns, *self._time_at, *([] if self._units_at is None else [self._units_at])]
         plain = [] if "," in (source.decimal or table.marks) else [*self.columns, *self._time_at[:1]]
-        self._rows = self._body(used, where, table.plain_types(head, set(plain) - set(keys)))
+        periods = [table.find(known.period)] if known.period else []
+        self._rows = self._body(
+            used + series + periods, where, table.plain_types(head, set(plain) - set(keys))
+        )
 
-        self._times: Times | None = None
-        if self._time_at:
-            self._times = parse_times(table, self._rows, self._time_at, source)
-            check_one_series(table, self._rows, self._times.time_s, self._each, [] if is_wide else used)
+        if self._step_s:
+            self._time_s = np.arange(len(self._rows), dtype=np.float64) * self._step_s
+        else:
+            self._time_s, note = parse_times(table, self._rows, self._time_at, source)
+            self._notes.append(note)
+        if known.series is not None and not source.events:
+            check_known_series(table, self._rows, series, self._each)
+        elif not source.merge and not source.events:
+            if self._step_s and not self._each:
+                check_unjoined(table, self._rows)
+            moments = in_time(self._rows, self._time_s, self._each)
+            if len(
+                summaries := check_one_series(table, moments, self._each, self._time_at if is_wide else used)
+            ):
+                kept = ~self._rows[LINE].is_in(summaries.implode())
+                self._rows, self._time_s = self._rows.filter(kept), self._time_s[kept.to_numpy()]
+                self._notes.append(f"Rows of totals or averages are left out: {len(summaries):,}.")
 
     def series(self) -> dict[tuple[str, ...], NDArray[np.intp]]:
         """The rows of each series, by its values in the columns of `each`."""
@@ -108,81 +136,100 @@ class _Reading:
             if any(name)
         }
 
-    def values(self, column: int) -> Quantities:
-        values = parse_quantities(
-            self._table,
-            self._rows,
-            column,
+    def values(self, at: int) -> Quantities:
+        source, table, column = self._source, self._table, self._rows[str(at)]
+        read = parse_quantities(
+            table,
+            pl.ones(len(column), eager=True).alias(str(at)) if at in self._time_at else column,
             kinds=_KINDS,
-            unit=self._source.unit,
-            units_at=self._units_at,
-            decimal=self._source.decimal,
+            unit=source.unit,
+            row_units=None if self._units_at is None else self._rows[str(self._units_at)],
+            decimal=source.decimal,
             remedy=_UNIT_REMEDY,
         )
-        if self._source.counter and values.kind != "size":
-            raise TraceError(f"a counter counts bytes or bits, not a rate; use {setting('unit', 'B')}")
-        return values
+        if (source.counter or source.events) and read.kind != "size":
+            raise TraceError(
+                f"counters and events count bytes or bits, not a rate; use {setting('unit', 'B')}"
+            )
+        if len(table.names) == 1 and source.events is None and source.counter is None:
+            self._check_not_times(read)
+        if not read.are_bare or table.names[at] in table.known.units or source.percent is False:
+            return read
+        if source.percent or is_percent(f"{table.names[at]} {table.labels[at]}", source.unit, read.values):
+            return read._replace(values=read.values / 100, note="The values are percentages.")
+        return read
 
-    def trace(self, read: Quantities, rows: NDArray[np.intp] | slice = slice(None)) -> Trace:
+    def trace(self, at: int, read: Quantities, rows: Rows = slice(None)) -> Trace:
         """The trace of these rows of a column."""
-        values, notes = read.values[rows], [read.note]
-        self._refuse(read.garbled[rows], rows, read.column, "a number in a known unit")
-        if self._times is None:
-            assert self._source.step
-            time_s = np.arange(len(values), dtype=np.float64) * self._source.step
-        else:
-            time_s = self._times.time_s[rows]
-            notes.append(self._times.note)
-            if (untimed := np.isnan(time_s)).any():
-                blank = untimed & np.isnan(values)
-                mistimed = self._times.garbled[rows] & ~blank
-                self._refuse(mistimed, rows, self._time_at[0], "a time like the others")
-                time_s, values = time_s[~blank], values[~blank]
-        counter = self._source.counter
-        if counter is None and self._table.labels[read.column].endswith("_total"):  # Prometheus's own rule
-            counter = True
+        time_s, values, known = self._time_s[rows], read.values[rows], self._table.known
+        self._refuse(at, rows, np.isnan(values), "a number in a known unit")
+        if (untimed := np.isnan(time_s)).any():
+            self._refuse(self._time_at[0], rows, untimed & ~np.isnan(values), "a time like the others")
+            # A row with a word for its time, in whatever language, is a subtotal or a remark.
+            worded = trimmed(self._rows[str(self._time_at[0])][rows]).str.contains(
+                r"^\pL{4}|Sum|Avg|[^\x00-˿]"
+            )
+            dropped = untimed & (np.isnan(values) | worded.fill_null(False).to_numpy())
+            time_s, values = time_s[~dropped], values[~dropped]
+        step_s = self._step_s
+        if known.period and not step_s:
+            step_s = float(self._rows[str(self._table.find(known.period))][rows][0])
         return make_trace(
             time_s,
             values,
             is_volume=read.kind == "size",
-            counter=counter,
-            step_s=self._source.step,
-            notes=notes,
+            step_s=step_s,
+            keys=self._source,
+            known=known,
+            notes=[read.note, *self._notes],
         )
 
-    def _refuse(
-        self, garbled: NDArray[np.bool_], rows: NDArray[np.intp] | slice, column: int, expected: str
-    ) -> None:
-        if garbled.any():
-            at = int(np.arange(len(self._rows))[rows][garbled.argmax()])
-            raise garbled_cell(self._table, self._rows, column, at, expected)
+    def _refuse(self, at: int, rows: Rows, unread: NDArray[np.bool_], expected: str) -> None:
+        """Refuse the first of the unread cells that was meant as a value."""
+        if unread.any():
+            places = np.flatnonzero(unread) if isinstance(rows, slice) else rows[unread]
+            garbled = self._rows[str(at)][places].cast(pl.String).str.contains(HAS_DIGITS).arg_true()
+            if len(garbled):
+                raise self._table.garbled(self._rows, at, int(places[garbled[0]]), expected)
+
+    def _check_not_times(self, read: Quantities) -> None:
+        """A lone column that never falls may be the times of packets, as in mahimahi's traces."""
+        per_packet = read.kind == "size" and (self._source.unit or "").strip()[:1].isdigit()
+        rises = np.diff(read.values[~np.isnan(read.values)])
+        if (per_packet or (self._step_s or 1) < 0.1) and rises.any() and len(rises) > 3 and rises.min() >= 0:
+            raise TraceError(
+                "the only column never falls, so it may hold the times of events that are each one --unit, "
+                f"to be read with --time-unit and added up in steps of --step; {switch('events')}"
+            )
+
+    def _value_column(self, head: pl.DataFrame, free: list[int]) -> int:
+        table = self._table
+        if self._source.events and len(table.names) == 1:
+            return 0  # each row counts once
+        if (wanted := table.known.column if self._source.column is None else self._source.column) is not None:
+            if (index := table.find(wanted)) in self._time_at:
+                raise TraceError(f"{table.title(index)} holds the times; {table.listing()}")
+            return index
+        numeric = [at for at in free if trimmed(head[str(at)]).str.contains(r"^[-+]?[.,]?\d").any()]
+        if len(found := table.named("value|backgroundbps|load") or numeric) != 1:
+            raise TraceError(
+                f"name the column of rates with --column (in a scenario, column); {table.listing()}"
+            )
+        return found[0]
 
     def _body(self, used: list[int], where: dict[str, str], types: Types) -> pl.DataFrame:
-        """The rows, less those of totals below them. Where rows are the clock, less blank lines too."""
+        """The rows, less those of totals below them. Where rows are the clock, less blank lines and all totals."""
         table, every = self._table, range(len(self._table.names))
-        rows = table.read(every if self._source.step else [0, *used, *self._each], where, types)
-        if self._source.step:
-            filled = table.filled(rows, every)
-            if len(every) > 1:
-                rows = rows.filter(filled)
-            else:  # a blank line is a missing value, unless no value follows it
-                rows = rows.head(len(rows) - int(filled.to_numpy()[::-1].argmax()))
-        return table.without_footer(rows, self._time_at)
-
-
-def _value_column(
-    table: Table, head: pl.DataFrame, wanted: str | int | None, times: list[int], keys: list[int]
-) -> int:
-    if wanted is not None:
-        if (index := table.find(wanted)) in times:
-            raise TraceError(f"{table.title(index)} holds the times; {table.listing()}")
-        return index
-    numeric = [
-        at
-        for at in range(len(table.names))
-        if at not in times + keys and trimmed(head[str(at)]).str.contains(r"^[-+]?[.,]?\d").any()
-    ]
-    found = table.named("value|backgroundbps|load") or numeric
-    if len(found) != 1:
-        raise TraceError(f"name the column of rates with --column (in a scenario, column); {table.listing()}")
-    return found[0]
+        rows = table.read(every if self._step_s else [0, *used, *self._each], where, types)
+        if not self._step_s:
+            return table.without_footer(rows, self._time_at)
+        filled = table.filled(rows, every)
+        if len(every) == 1:  # a blank line is a missing value, unless no value follows it
+            filled = filled.cum_sum(reverse=True) > 0
+        rows = table.without_footer(rows.filter(filled), [])
+        if (
+            rows["0"].dtype == pl.String
+            and not (totals := rows["0"].str.contains(SUMMARY).fill_null(False)).all()
+        ):
+            return rows.filter(~totals)
+        return rows

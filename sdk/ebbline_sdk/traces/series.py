@@ -1,66 +1,128 @@
-"""Long tables, in which each time comes once for each of several series."""
+"""Long tables: the columns that tell several series apart, and the rows that only sum others up."""
 
 import shlex
 from itertools import combinations
 
+import numpy as np
 import polars as pl
 
-from ebbline_sdk.traces.table import LINE, Table, listed, trimmed
+from ebbline_sdk.traces.table import LINE, SUMMARY, Table, listed, trimmed
 from ebbline_sdk.traces.trace import Floats, TraceError, toml
 
 _SAMPLE_ROWS = 20_000
 _PAIRED_COLUMNS = 8
+_NAMES_A_SERIES = (
+    r"(?:.*(?:series|cell|site|sector|host|i(?:nter)?face|device|node|instance|metric|sensor|square)"
+    r"|pci|rnti|ue|imsi|if|port|bs|[eg]nb|source|direction|)(?:id|name|index)?"
+)
+_MERGE = "; if they are one, say --merge"
+_LABEL = r"^[^\d.+-]|^\d+(?:\.\d+){3}"  # text or an address, and no measurement
 
 
-def check_one_series(
-    table: Table, rows: pl.DataFrame, time_s: Floats, each: list[int], used: list[int]
-) -> None:
-    """Refuse rows whose times repeat because other columns tell several series apart.
+def check_known_series(table: Table, rows: pl.DataFrame, keys: list[int], each: list[int]) -> None:
+    """Refuse rows that differ in a column by which their format names its series."""
+    cell = [*map(str, each)] or pl.lit(0)
+    if several := [at for at in keys if rows.select(pl.col(str(at)).n_unique().over(cell).max()).item() > 1]:
+        raise TraceError(_advice(table, rows, several, bool(each)))
 
-    Times also repeat when they are rounded. The difference is that a series' name takes about as many
-    values as a time has rows, and never takes one twice at the same time.
+
+def check_one_series(table: Table, moments: pl.DataFrame, each: list[int], used: list[int]) -> pl.Series:
+    """Refuse rows that other columns show to be several series, and give the lines that are summaries.
 
     Args:
+        moments: What `in_time` gives.
         each: The columns that already tell series apart.
         used: The columns of times, values and units.
     """
-    if (time_s[1:] > time_s[:-1]).all():
-        return
-    moment = pl.struct(pl.Series("time", time_s, nan_to_null=True), *map(str, each)).hash()
-    moments = rows.select(LINE, moment=moment).filter(pl.Series(time_s).is_not_nan())
+    if not (others := [at for at in range(len(table.names)) if at not in each + used]):
+        return moments[LINE].clear()
+    if not (moments["time"][1:] > moments["time"][:-1]).all():
+        moments = moments.with_columns(moment=pl.struct("time", *map(str, each)).hash())
+        _check_repeats(table, moments.drop(*map(str, each)), others, bool(each))
+        moments = moments.bottom_k(_SAMPLE_ROWS, by=[*map(str, each), "time"])
+    first = moments.head(_SAMPLE_ROWS).select(LINE, "time")
+    sample = table.at_lines(first[LINE]).join(first, on=LINE).sort("time", LINE)
+    if each:
+        sample = sample.filter(pl.struct(map(str, each)) == pl.struct(map(str, each)).first())
+    counts = sample.select(pl.col(*map(str, others)).n_unique()).row(0)
+    few = [at for at, count in zip(others, counts, strict=True) if 1 < count <= len(sample) / 2]
+    for at in few:
+        if _take_turns(table, sample, at):
+            raise TraceError(_advice(table, sample, [at], bool(each)) + _MERGE)
+    # A row called "Total" is one only if every such row repeats a time or ends the file.
+    apart = pl.col("time").is_duplicated() | (pl.col(LINE) > pl.col(LINE).max() - 6)
+    marks = (table.text(at).str.contains(SUMMARY).fill_null(False) for at in few)
+    return sample.filter(pl.any_horizontal(False, *(mark & (~mark | apart).all() for mark in marks)))[LINE]
+
+
+def check_unjoined(table: Table, rows: pl.DataFrame) -> None:
+    """Where rows are the clock, refuse series that only follow one another in the file."""
+    for at in table.named(_NAMES_A_SERIES):
+        key = trimmed(rows[str(at)])
+        is_label = table.names[at] and key.head(100).str.contains(_LABEL).all()
+        if is_label and 1 < len(key.rle()) == key.n_unique() <= len(key) / 2:
+            raise TraceError(_advice(table, rows, [at], False) + _MERGE)
+
+
+def in_time(rows: pl.DataFrame, time_s: Floats, each: list[int]) -> pl.DataFrame:
+    """The line, the time and the columns of `each`, for the rows that have a time."""
+    return rows.select(LINE, *dict.fromkeys(map(str, each)), time=time_s).drop_nans("time")
+
+
+def _check_repeats(table: Table, moments: pl.DataFrame, others: list[int], each: bool) -> None:
+    """Times also repeat when they are rounded. The difference is that a series' name takes about as many
+    values as a time has rows, and never takes one twice at the same time."""
     repeated = moments.filter(pl.col("moment").is_duplicated())
     if repeated["moment"].n_unique() < 5 and 2 * len(repeated) <= len(moments):
         return
-    repeated = repeated.sort("moment").head(_SAMPLE_ROWS)
+    at_once = int(repeated["moment"].unique_counts().to_numpy().max())
+    repeated = repeated.sort("moment").head(max(_SAMPLE_ROWS, 3 * at_once))
     sample = table.at_lines(repeated[LINE]).join(repeated, on=LINE)
-    most = 2 * int(repeated["moment"].unique_counts().to_numpy().max())
-    most = min(most, len(sample) // 2)
-    others = [
-        at
-        for at in range(len(table.names))
-        if at not in each + used and 1 < sample[str(at)].n_unique() <= most
-    ]
+    most = min(2 * at_once, len(sample) // 2 if sample["moment"].n_unique() > 1 else 0)
+    others = [at for at in others if 1 < sample[str(at)].n_unique() <= most]
     for keys in (*combinations(others, 1), *combinations(others[:_PAIRED_COLUMNS], 2)):
         names = [str(at) for at in keys]
         if sample.n_unique(names) <= most and sample.n_unique([*names, "moment"]) >= 0.98 * len(sample):
-            raise TraceError(_advice(table, sample.sort(LINE), keys, bool(each)))
+            raise TraceError(_advice(table, sample.sort(LINE), [*keys], each))
 
 
-def _advice(table: Table, sample: pl.DataFrame, keys: tuple[int, ...], each: bool) -> str:
+def _take_turns(table: Table, sample: pl.DataFrame, at: int) -> bool:
+    """Whether a column names series that are measured in turn. A state, such as a phone's cell, has runs."""
+    key = trimmed(sample[str(at)]).fill_null("")
+    rows = sample.select(LINE, "time", key=key).with_columns(gap=pl.col("time").diff().over("key"))
+    turns, lesser = len(key.rle()) - 1, rows.filter(key != key.mode().sort()[0])
+    if turns < max(4, len(lesser) / 2) or lesser["gap"].eq(0).sum() > len(lesser) / 10:
+        return False
+    if len(rows.sort(LINE)["key"].rle()) == key.n_unique() < turns:  # the file has one after another
+        return True
+    if table.names[at] and at in table.named(_NAMES_A_SERIES):
+        if turns >= len(rows) / 5:
+            return True
+    elif table.names[at] and not key.str.contains(_LABEL).all():
+        return False
+    steps = lesser.select("gap", usual=pl.col("gap").median().over("key")).drop_nulls()
+    is_calendar = steps["usual"].is_in([86_400.0, 604_800.0]).all()  # as a column of weekdays is
+    return (
+        len(steps) >= 3
+        and not is_calendar
+        and bool(np.isclose(steps["gap"], steps["usual"], rtol=0.2).mean() >= 0.8)
+    )
+
+
+def _advice(table: Table, sample: pl.DataFrame, keys: list[int], each: bool) -> str:
     values = {
-        table.names[at] or str(at + 1): trimmed(sample[str(at)])
-        .drop_nulls()
-        .unique(maintain_order=True)
-        .to_list()
+        table.names[at] or str(at + 1): trimmed(sample[str(at)]).drop_nulls().unique(maintain_order=True)
         for at in keys
     }
-    seen = " and ".join(f"{name} ({listed(some, 3)})" for name, some in values.items())
+    seen = " and ".join(f"{name} ({listed(some.to_list(), 3)})" for name, some in values.items())
     if each:
         more = " ".join(f"--each {shlex.quote(name)}" for name in values)
         return f"a cell has several series, told apart by {seen}; add {more}"
-    option = " ".join("--where " + shlex.quote(f"{name}={some[0][:80]}") for name, some in values.items())
-    key = toml({name: some[0][:80] for name, some in values.items()})
+    first = {name: some[0][:400] for name, some in values.items()}
+    option = " ".join("--where " + shlex.quote(f"{name}={value}") for name, value in first.items())
+    if not option.isprintable():
+        option = "--where COLUMN=VALUE"
     return (
         f"the file holds several series, told apart by {seen}; "
-        f"choose one, as with {option} (in a scenario, where = {key})"
+        f"choose one, as with {option} (in a scenario, where = {toml(first)})"
     )

@@ -13,6 +13,8 @@ from ebbline_sdk.traces.trace import Trace, TraceError, toml
 
 _DAY_S = 86_400
 _LEAST_SLOTS, _MOST_SLOTS = 24, 720  # in an episode: enough to defer an upload, few enough to run in seconds
+_MOST_IN_GAPS = 0.75
+_FAR_OVER = 1.5  # times the capacity: more than a cell's luck with its radio explains
 
 # Name, devices, share of the target, and tolerance: in slots at least, and as a part of an episode.
 _CLASSES = (
@@ -71,6 +73,22 @@ def starter(source: TraceSource, trace: Trace, folder: Path, capacity: str | Non
     )
 
 
+def check_plausible(trace: Trace, capacity_bps: float) -> None:
+    """Refuse a trace that was more likely misread than measured."""
+    if (in_gaps := trace.unmeasured_s / trace.duration_s) > _MOST_IN_GAPS:
+        raise TraceError(
+            f"{in_gaps:.1%} of the trace's time is in gaps, so a scenario would be nearly all interpolation. "
+            "Check the times, join the rows end to end with --step, or write it anyway with --force"
+        )
+    high_bps = float(np.percentile(trace.rate_bps, 95))
+    if high_bps > _FAR_OVER * capacity_bps or trace.mean_bps > 1.05 * capacity_bps:
+        raise TraceError(
+            f"the load has a mean of {format_rate(trace.mean_bps)} and a 95th percentile of "
+            f"{format_rate(high_bps)}, but the capacity is {format_rate(capacity_bps)}. "
+            "Check --unit and --capacity, or write it anyway with --force"
+        )
+
+
 def _episode(trace: Trace) -> tuple[float, int]:
     """A slot, never finer than the trace, and an episode's slots: a day, or a quarter of the trace."""
     if trace.duration_s < 4 * trace.step_s:
@@ -93,8 +111,7 @@ def _capacity(source: TraceSource, trace: Trace) -> tuple[str, str]:
 
 def _background(source: TraceSource, folder: Path) -> str:
     keys = source.model_dump(exclude_defaults=True, exclude={"trace"})
-    if source.step:
-        keys["step"] = _time(source.step)
+    keys |= {key: _time(keys[key]) for key in ("step", "scrape") if key in keys}
     # A path that is given relative stays so, and the two files can move together.
     path = (
         source.trace

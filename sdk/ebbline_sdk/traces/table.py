@@ -1,15 +1,16 @@
 """A file's rows as one lazy table, whose columns are found by name or position."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Final
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Final, NamedTuple, Self
 from unicodedata import normalize
 
+import numpy as np
 import polars as pl
 
 from ebbline.checks import shown
-from ebbline_sdk.traces.trace import TraceError
+from ebbline_sdk.traces.trace import Floats, TraceError
 
 MAX_ROWS = 50_000_000
 """Rows kept from one file, after `where`."""
@@ -23,12 +24,37 @@ SURPLUS = "surplus"
 PADDING = ' \t\r"\u00a0'
 """What may stand around a cell's text. A quote after a space is left by the CSV reader."""
 
+HAS_DIGITS = r"^[^#]*\d"
+"""A cell that was meant as a value, unlike `-`, `n/a` or `#DIV/0!`."""
+
 Types = Mapping[str, type[pl.DataType]]
 
-_SUMMARY = r"(?i)^(?:grand )?(?:totals?|sum|average|avg|mean|min|max|minimum|maximum):?$|^\(\d+ rows\b.*\)$"
-_SUMMARY += r"|^total:? \d+ (?:records|rows)$|^(?:sums|averages) \(of \d+ values\)$"
+SUMMARY = (
+    r"(?i)^(?:grand |sub-?)?(?:totals?|sum|average|avg|mean|min|max|minimum|maximum):?$|^\(\d+ rows\b.*\)$"
+)
+SUMMARY += r"|^total:? \d+ (?:records|rows)$|^(?:sums|averages) \(of \d+ values\)$"
 _FOOTER_ROWS = 6
 _ACCENT_FORMS: Final = ("NFC", "NFD")
+
+
+class Known(NamedTuple):
+    """What a named format knows of its table, so that it is not guessed. Columns are given by name."""
+
+    units: Mapping[str, str] = {}
+    """These win over the user's."""
+    column: str | None = None
+    """The column of values, unless another is asked for."""
+    aliases: Mapping[str, str] = {}
+    series: Sequence[str] | None = None
+    """Every column that tells series apart."""
+    where: Mapping[str, str] = {}
+    """The series that is read, unless another is asked for."""
+    period: str | None = None
+    """The column that gives a series' step, in seconds."""
+    counter: bool | None = None
+    is_scraped: bool = False
+    """Whether a row may only repeat the last reading of a counter."""
+    note: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,11 +66,25 @@ class Table:
     """What else the file says of each column: its unit, or its metric's name."""
     marks: str = ""
     """As in `Layout`."""
+    known: Known = field(default_factory=Known)
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame | pl.LazyFrame, known: Known | None = None) -> Self:
+        """The table of a frame, less its nested and binary columns."""
+        schema, known = frame.collect_schema(), known or Known()
+        if isinstance(frame, pl.DataFrame):  # a lone series is no choice
+            known = known._replace(where={k: v for k, v in known.where.items() if frame[k].n_unique() > 1})
+        names = [name for name, kind in schema.items() if not kind.is_nested() and kind != pl.Binary]
+        columns = [pl.nth(schema.names().index(name)).alias(str(at)) for at, name in enumerate(names)]
+        rows = frame.lazy().select(columns).with_columns(pl.lit(False).alias(SURPLUS)).with_row_index(LINE, 1)
+        return cls(lambda _: rows, names, [""] * len(names), known=known)
 
     def find(self, wanted: str | int) -> int:
         """The index of the column with this name, or at this position from 1."""
+        aliases = {plain(alias): name for alias, name in self.known.aliases.items()}
+        wanted = aliases.get(plain(str(wanted)), wanted)
         text = str(wanted)
-        for spelling in (str, _plain, _stem):
+        for spelling in (str, plain, _stem):
             found = [at for at, name in enumerate(self.names) if name and spelling(name) == spelling(text)]
             if len(found) > 1 and isinstance(wanted, str):
                 places = " and ".join(str(at + 1) for at in found[:5])
@@ -59,7 +99,7 @@ class Table:
 
     def named(self, pattern: str) -> list[int]:
         """The columns whose name, in lower case and with letters and digits alone, matches `pattern`."""
-        return [at for at, name in enumerate(self.names) if re.fullmatch(pattern, _plain(name))]
+        return [at for at, name in enumerate(self.names) if re.fullmatch(pattern, plain(name))]
 
     def title(self, index: int) -> str:
         return f"column {self.names[index][:80]!r}" if self.names[index] else f"column {index + 1}"
@@ -112,7 +152,7 @@ class Table:
             line = rows[LINE].filter(rows[SURPLUS])[0]
             raise TraceError(
                 f"line {line} has more than {len(self.names)} fields; "
-                "a value that holds the separator needs quotes"
+                "a value that holds the separator needs quotes, or see --separator and --header"
             )
         return rows.drop(SURPLUS)
 
@@ -123,14 +163,24 @@ class Table:
 
     def without_footer(self, rows: pl.DataFrame, times: list[int]) -> pl.DataFrame:
         """`rows` down to a last few that the first column, or that of times, calls a total or a count."""
-        labels = pl.any_horizontal(self.text(at).str.contains(_SUMMARY) for at in {0, *times})
-        marked = rows.tail(100).select(labels.fill_null(False)).to_series()
-        below = len(marked) - int(marked.arg_true()[0]) if marked.any() else 0
-        return rows.head(len(rows) - below) if below <= min(_FOOTER_ROWS, len(rows) - 1) else rows
+        labels = pl.any_horizontal(self.text(at).str.contains(SUMMARY) for at in {0, *times})
+        shape = self.text(times[0] if times else 0).str.replace_all(r"[\d.]", "")
+        tail = rows.tail(_FOOTER_ROWS + 1).select(marked=labels.fill_null(False), shape=shape)
+        marked, shapes = tail["marked"].to_list(), tail["shape"].to_list()
+        for at in range(1, len(tail)):  # below a subtotal, rows go on in the shape of the one above it
+            goes_on = any(shapes[row] == shapes[at - 1] and not marked[row] for row in range(at, len(tail)))
+            if marked[at] and not marked[at - 1] and not goes_on:
+                return rows.head(len(rows) - len(tail) + at)
+        return rows
 
     def at_lines(self, lines: pl.Series) -> pl.DataFrame:
         """Every column of a few rows."""
-        return _collect(self.scan({}).filter(pl.col(LINE).is_in(lines.implode())).drop(SURPLUS))
+        above = self.scan({}).head(int(lines.to_numpy().max(initial=0)))
+        return _collect(above.filter(pl.col(LINE).is_in(lines.implode())).drop(SURPLUS))
+
+    def garbled(self, rows: pl.DataFrame, index: int, at: int, expected: str) -> TraceError:
+        found = "nothing" if (cell := rows[str(index)][at]) is None else shown(str(cell))
+        return TraceError(f"line {rows[LINE][at]} has {found} in {self.title(index)}; expected {expected}")
 
     def _kept(self, where: Mapping[str, str], types: Types | None = None) -> pl.LazyFrame:
         rows = self.scan(types or {})
@@ -145,10 +195,20 @@ def trimmed(column: pl.Series) -> pl.Series:
     return column.to_frame("0").select(Table.text(0)).to_series()
 
 
+def floats(values: pl.Series) -> Floats:
+    """A new array, NaN for null and infinity, in one copy: on a large file, fresh memory is most of the cost."""
+    pieces = (values.cast(pl.Float64) if values.dtype.is_decimal() else values).get_chunks()
+    array = np.concatenate([piece.to_numpy() for piece in pieces], dtype=np.float64)
+    array[np.isinf(array)] = np.nan
+    return array
+
+
 def listed(values: list[str], most: int) -> str:
     more = f" and {len(values) - most:,} more" if len(values) > most else ""
     text = ", ".join(repr(value[:80]) for value in values[:most]) + more
-    return text + " (\ufffd is a letter that is not in UTF-8; save the file as UTF-8)" * ("\ufffd" in text)
+    return text + " (\ufffd is a letter that is not in UTF-8; save the file as UTF-8, or give --encoding)" * (
+        "\ufffd" in text
+    )
 
 
 def _collect(rows: pl.LazyFrame) -> pl.DataFrame:
@@ -164,9 +224,10 @@ def damaged(error: Exception) -> TraceError:
     )
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
+    """A name in lower case, with its letters and digits alone."""
     return re.sub(r"[\W_]", "", name).casefold() or name
 
 
 def _stem(name: str) -> str:
-    return _plain(re.sub(r"[(\[].*", "", name) or name)
+    return plain(re.sub(r"[(\[].*", "", name) or name)

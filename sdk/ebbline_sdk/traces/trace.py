@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +18,9 @@ Floats = NDArray[np.float64]
 
 MAX_SLOTS = 50_000_000
 """Slots in one trace: a year and a half of seconds. One wrong stamp must not ask for all the memory."""
+
+EARLIEST_EPOCH_S = 1e8
+"""1973. A smaller number of seconds counts from the start of a run, not from 1970."""
 
 _HELD_STEPS = 1.5  # a longer silence than this is nearer to a missing row than to a late one
 _SLIVER = 1e-3  # of a slot: less than this is rounding in the stamps
@@ -37,8 +41,13 @@ def about(path: Path) -> Iterator[None]:
 
 def setting(key: str, example: str) -> str:
     """How a message names what would settle a doubt: the option, and the scenario's key."""
-    quoted = f'"{example}"' if " " in example else example
-    return f'--{key.replace("_", "-")} {quoted} (in a scenario, {key} = "{example}")'
+    quoted = shlex.quote(example if example.isprintable() else "NAME")
+    return f"--{key.replace('_', '-')} {quoted} (in a scenario, {key} = {toml(example)})"
+
+
+def switch(key: str) -> str:
+    """How a message asks for a yes or a no."""
+    return f"say which with --{key} or --no-{key} (in a scenario, {key} = true or false)"
 
 
 @dataclass(frozen=True, slots=True)

@@ -59,8 +59,13 @@ class UploadSource(TableOptions):
 
     def read(self) -> Uploads:
         """The uploads, less those of no bytes. A row that lacks a value is refused: it would hide load."""
+        from ebbline_sdk.traces.formats.dispatch import open_table
+
         with about(self.log):
-            return self._recorded() if is_record(self.log) else self._read()
+            if is_record(self.log):
+                return self._recorded()
+            with open_table(self.log, self, self.size_column) as table:
+                return self._read(table)
 
     def _recorded(self) -> Uploads:
         uploads = read_cell(self.log, self.where)[1].uploads
@@ -70,15 +75,13 @@ class UploadSource(TableOptions):
         tolerance_s = np.maximum(np.round(uploads.due_s - uploads.start_s, 3), 1e-3)
         return Uploads(uploads.start_s, device, uploads.size_bytes, tolerance_s, links_bps[device])
 
-    def _read(self) -> Uploads:
+    def _read(self, table: "Table") -> Uploads:
         import polars as pl
 
-        from ebbline_sdk.traces.formats import open_table
-        from ebbline_sdk.traces.numbers import garbled_cell, parse_quantities, unit_column
+        from ebbline_sdk.traces.numbers import parse_quantities, unit_column
         from ebbline_sdk.traces.table import trimmed
         from ebbline_sdk.traces.times import parse_times, time_columns
 
-        table = open_table(self.log)
         head = table.head(self.where)
         if not (time_at := time_columns(table, head, self.time_column)):
             raise TraceError(f"name the column of times with time_column; {table.listing()}")
@@ -93,9 +96,9 @@ class UploadSource(TableOptions):
 
         def require(sound: NDArray[np.bool_], column: int, expected: str) -> None:
             if not sound.all():
-                raise garbled_cell(table, rows, column, int(sound.argmin()), expected)
+                raise table.garbled(rows, column, int(sound.argmin()), expected)
 
-        time_s = parse_times(table, rows, time_at, self).time_s
+        time_s = parse_times(table, rows, time_at, self)[0]
         require(~np.isnan(time_s), time_at[0], "a time")
         devices = trimmed(rows[str(device_at)])
         require(devices.is_not_null().to_numpy(), device_at, "a device's name")
@@ -104,11 +107,10 @@ class UploadSource(TableOptions):
             kind, example = _KINDS[key]
             values[key] = parse_quantities(
                 table,
-                rows,
-                at,
+                rows[str(at)],
                 kinds=(kind,),
                 unit=getattr(self, f"{key}_unit"),
-                units_at=units_at[key],
+                row_units=None if units_at[key] is None else rows[str(units_at[key])],
                 decimal=self.decimal,
                 remedy=f'give it, as with {key}_unit = "{example}"',
             ).values

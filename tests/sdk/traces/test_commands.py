@@ -80,3 +80,37 @@ def test_init_replaces_nothing_and_writes_nothing_that_cannot_load(cycle, tmp_pa
         30e6,
         80e6,
     )
+
+
+@pytest.mark.parametrize(
+    ("times", "options", "message"),
+    [
+        ([*range(30), *range(3000, 3030)], [], "98.0% of the trace's time is in gaps"),
+        (range(60), ["--capacity", "1 Mbit/s"], "but the capacity is 1 Mbit/s"),
+    ],
+)
+def test_an_implausible_trace_is_no_scenario_unasked(saved, tmp_path, times, options, message):
+    output = tmp_path / "site.toml"
+    command = [
+        "init",
+        saved("time,mbps\n" + "".join(f"{time},5\n" for time in times)),
+        "-o",
+        output,
+        *options,
+    ]
+    refusal = run(*command).stderr
+    assert message in refusal and "--force" in refusal and not output.exists()
+    assert run(*command, "--force").exit_code == 0 and output.exists()
+
+
+def test_init_writes_the_answers_into_the_scenario(saved, tmp_path):
+    file = saved("Süd\n1;2\n".encode("cp1252") + b"".join(b"%d;20\n" % time for time in range(30)))
+    options = (
+        "--encoding latin1 --separator ; --header 2 --time-column 1 --column 2 --percent --merge --no-events"
+    )
+    run(
+        "init", file, *options.split(), "--scrape", "15s", "--unit", "50 Mbit/s", "-o", tmp_path / "site.toml"
+    )
+    scenario = load_scenario(tmp_path / "site.toml")
+    assert (scenario.trace.samples, scenario.trace.mean_bps, scenario.capacity_bps) == (30, 10e6, 50e6)
+    assert (scenario.background.encoding, scenario.background.scrape) == ("latin1", 15)

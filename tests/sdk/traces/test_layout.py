@@ -3,7 +3,8 @@ import tomllib
 
 import pytest
 
-from ebbline_sdk.traces import TraceError, TraceSource, formats, table
+from ebbline_sdk.traces import TraceError, TraceSource, table
+from ebbline_sdk.traces.formats import dispatch
 
 PLAIN = "time,cell,rate\n10,a,1.5\n20,a,2.25\n30,a,4\n"
 SAME_TABLE = {
@@ -134,7 +135,7 @@ def test_a_row_of_units_gives_the_units(read):
         ("time,rate\n", "rate", "no rows"),
         ("", "rate", "empty"),
         (PLAIN.replace("cell", "Süd").encode("cp1252"), "Süd", "save the file as UTF-8"),
-        (b"PK\x03\x04....", "rate", "save it as CSV"),
+        (b"PK\x03\x04....", "rate", "cannot be unpacked"),
         (b"PAR1 and no more", "rate", "damaged"),
         (bytes(range(3)) * 100, "rate", "neither"),
     ],
@@ -154,7 +155,7 @@ def test_what_is_not_a_file_is_refused(tmp_path):
 
 def test_limits(read, saved, monkeypatch):
     with (path := saved(PLAIN)).open("r+b") as file:
-        file.truncate(formats.MAX_FILE_BYTES + 1)
+        file.truncate(dispatch.MAX_FILE_BYTES + 1)
     with pytest.raises(TraceError, match="the limit is 4 GiB"):
         TraceSource(trace=path).read()
     monkeypatch.setattr(table, "MAX_ROWS", 2)
@@ -170,3 +171,10 @@ def test_the_advice_for_a_long_table_can_be_pasted(read):
     option, key = str(refusal.value).partition("as with ")[2].split(" (in a scenario, ")
     assert shlex.split(option) == ["--where", f"Cell Name={name}"]
     assert tomllib.loads(key[:-1]) == {"where": {"Cell Name": name}}
+
+
+def test_what_cannot_be_told_can_be_given(read):
+    text = "时间,流量\n0,1\n1,3\n".encode("gbk")
+    assert read(text, column="流量", time_column="时间", unit="bit/s", encoding="gbk").mean_bps == 2
+    assert read("5,5\n1,10\n2,30\n", column=2, time_column=1, unit="bit/s", header=1).mean_bps == 20
+    assert read("1,5\n2,5\n", column=1, step="1s", unit="bit/s", separator=";", decimal=",").mean_bps == 2

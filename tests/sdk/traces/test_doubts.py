@@ -1,0 +1,155 @@
+"""What looks like one series of samples and is not, and what only seems doubtful."""
+
+import json
+from datetime import date, timedelta
+
+import numpy as np
+import pytest
+
+from ebbline_sdk.traces import TraceError, TraceSource
+
+
+def table(header, rows):
+    return header + "\n" + "".join(",".join(map(str, row)) + "\n" for row in rows)
+
+
+def staggered(periods, jitter=0.0):
+    rng = np.random.default_rng(0)
+    return [
+        (round(time + 7 * at + rng.uniform(0, jitter), 2), name, 10**at)
+        for at, (name, period) in enumerate(periods.items())
+        for time in range(0, 1200, period)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("key", "rows"),
+    [
+        ("was", sorted(staggered({"a": 30, "b": 30, "c": 30}))),
+        ("was", sorted(staggered({"a": 10, "b": 120}, jitter=1))),
+        ("pci", sorted(staggered({101: 30, 102: 30}))),
+        ("Host name", sorted(staggered({"a": 30, "b": 30}, jitter=60))),
+        ("was", staggered({101: 30, 102: 30}, jitter=25)),
+    ],
+    ids=["in turn", "other periods", "numbered", "uneven", "one after another"],
+)
+def test_series_that_share_no_time_are_not_blended(read, key, rows):
+    text = table(f"time,{key},rate_bps", rows)
+    with pytest.raises(TraceError, match=f"told apart by {key}"):
+        read(text, column=3)
+    assert read(text, column=3, where={key: rows[0][1]}).rate_bps.std() == 0
+    assert read(text, column=3, merge=True).samples == len(rows)
+
+
+def test_rows_as_the_clock_do_not_blend_series(read):
+    with pytest.raises(TraceError, match="--where link=lo"):
+        read("link,rate_bps\n" + "lo,1\nwwan0,9\n" * 6, column=2, step="1s")
+
+
+def test_each_cell_has_one_series(saved):
+    rows = [(cell, *row) for cell in "xy" for row in sorted(staggered({"up": 30, "down": 30}))]
+    with pytest.raises(TraceError, match="add --each way"):
+        TraceSource(trace=saved(table("cell,time,way,rate_bps", rows)), column=4).read_each(["cell"])
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [
+        ("CellID", lambda row, _: row // 25 % 3),
+        ("harq", lambda row, _: row % 8),
+        ("state", lambda _, rng: rng.choice(["idle", "busy", "lost"])),
+        ("quality", lambda _, rng: rng.choice(["good", "average", "poor"])),
+    ],
+)
+def test_a_state_is_no_series(read, name, cell):
+    rng = np.random.default_rng(1)
+    text = table(f"time,{name},rate_bps", ((row, cell(row, rng), 5) for row in range(200)))
+    assert read(text, column=3).samples == 200
+
+
+def test_a_weekday_is_no_series(read):
+    days = [date(2024, 1, 1) + timedelta(days=day) for day in range(60)]
+    assert read(table("date,wd,rate_bps", ((day, f"{day:%a}", 5) for day in days))).samples == 60
+
+
+@pytest.mark.parametrize(
+    "summary", ["Total,,900", "Zwischensumme,,900", "合计,,900", ",Summe,900", "30,Subtotal,900"]
+)
+@pytest.mark.parametrize("after", [4, 8])
+def test_a_summary_is_no_sample(read, summary, after):
+    lines = [f"{10 * row},a,5" for row in range(8)]
+    lines.insert(after, summary)
+    assert read("time,cell,rate_bps\n" + "\n".join(lines), column=3).rate_bps.tolist() == [5] * 8
+
+
+def test_a_summary_is_no_step(read):
+    assert read("at,rate_bps\n" + ("x,5\n" * 9 + "Total,45\n") * 2, step="1s").rate_bps.tolist() == [5] * 18
+
+
+@pytest.mark.parametrize(("mean_gap_s", "digits"), [(0.01, 6), (0.2, 0), (40, 0)])
+def test_events_are_added_up(read, mean_gap_s, digits):
+    times = np.random.default_rng(2).exponential(mean_gap_s, 3000).cumsum().round(digits)
+    text = table("time,bytes", ((time, 500 + 10 * (row % 7)) for row, time in enumerate(times)))
+    with pytest.raises(TraceError, match="--events or --no-events"):
+        read(text)
+    assert read(text, events=True).mean_bps == pytest.approx(8 * 530 * 3000 / np.ptp(times), rel=0.02)
+
+
+def test_a_step_with_no_event_is_idle(read):
+    trace = read("at,bytes\n100,5\n101,5\n125,20\n129,10\n", events=True, step="10 s", time_column="at")
+    assert (trace.time_s.tolist(), trace.rate_bps.tolist()) == ([100, 110, 120], [8, 0, 24])
+
+
+def test_volumes_that_were_exported_twice_are_not_doubled(read):
+    assert read(table("time,bytes", sorted([(0, 10), (10, 30), (20, 20)] * 2))).mean_bps == 16
+
+
+@pytest.mark.parametrize("name", ["use (%)", "prb_pct", "UtilPercent"])
+def test_a_header_shows_a_percentage(read, name):
+    assert read(f"time,{name}\n0,10\n1,30\n", unit="50 Mbit/s").mean_bps == 10e6
+    assert read(f"time,{name}\n0,10%\n1,30%\n", unit="50 Mbit/s").mean_bps == 10e6
+    assert read(f"time,{name}\n0,10\n1,30\n", unit="0.5 Mbit/s", percent=False).mean_bps == 10e6
+    for text, unit in (("0,0.1\n1,0.3", "50 Mbit/s"), ("0,10\n1,30", "0.5 Mbit/s")):
+        with pytest.raises(TraceError, match="--percent or --no-percent"):
+            read(f"time,{name}\n{text}", unit=unit)
+
+
+def test_a_scale_is_no_share(read):
+    assert read("time,load\n0,10\n1,30\n", unit="10 kbit/s").mean_bps == 200e3
+    assert read("time,load\n0,0.9\n1,1.1\n", unit="10 Mbit/s").mean_bps == 10e6
+
+
+def scraped(scrape_s, step_s, rate=lambda _: 1000):
+    """A counter's value at each step, where it is brought up to date at each scrape."""
+    totals = np.cumsum([rate(scrape) * scrape_s for scrape in range(1800 // scrape_s + 1)])
+    return [(1_700_000_000 + time, int(totals[time // scrape_s])) for time in range(3, 1800, step_s)]
+
+
+def answer(points):
+    series = {"metric": {"__name__": "sent_bytes_total"}, "values": [[t, str(v)] for t, v in points]}
+    return json.dumps({"status": "success", "data": {"result": [series]}})
+
+
+@pytest.mark.parametrize(("scrape_s", "step_s"), [(15, 1), (15, 5), (15, 10), (60, 14), (30, 20), (15, 15)])
+def test_a_counter_that_is_read_more_often_than_it_is_scraped_is_steady(read, scrape_s, step_s):
+    trace = read(answer(scraped(scrape_s, step_s)))
+    assert trace.slots(step_s).rate_bps == pytest.approx(8000) and trace.duration_s > 1700
+
+
+def test_an_idle_scrape_stays_idle(read):
+    rates = np.random.default_rng(3).choice([0, 1000, 3000], 200)
+    trace = read(answer(scraped(15, 5, rates.__getitem__)))
+    assert trace.rate_bps[:300].tolist() == (8 * rates[1:101]).repeat(3).tolist()
+
+
+def test_a_counter_that_idles_at_random_is_left_alone(read):
+    rates = np.random.default_rng(4).choice([0, 1000, 3000], 200)
+    assert read(answer(scraped(15, 15, rates.__getitem__))).rate_bps.tolist() == (8 * rates[1:120]).tolist()
+
+
+def test_even_bursts_in_any_other_file_are_asked_about(read):
+    text = table("time,bytes", scraped(15, 5))
+    with pytest.raises(TraceError, match="--scrape 15s"):
+        read(text)
+    assert set(read(text, scrape="15 s").rate_bps) == {8000}
+    assert set(read(text, scrape="5 s").rate_bps) == {0, 24000}
