@@ -25,7 +25,7 @@ def table(*cells, name="rate", separator=";"):
         ("Volume (MB)", 8e6),
         ("rx_bytes", 8),
         ("ifInOctets", 8),
-        ("rxkB/s", 8e3),
+        ("rxkB/s", 8192),
         ("uplinkBytes", 8),
         (r"\\GW1\Network Interface(I210)\Bytes Received/sec", 8),
         ("BytesSentPersec", 8),
