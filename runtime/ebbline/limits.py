@@ -15,6 +15,9 @@ MAX_REMEMBERED = 100_000
 MAX_SPOOLED = 1_000_000
 """Files that wait in one spool. Any more stay in the folder until there is room."""
 
+MAX_PROFILES = 10_000
+"""Cells with a profile of their days, about 200 MB. Any more plan from their recent slots alone."""
+
 MAX_POLICY_BYTES = 256 * 2**20
 """One policy file."""
 

@@ -79,19 +79,29 @@ class CellController:
             known = self._memory.get(name("cell", cell))
         return None if known is None else float(known.newest.history.last)
 
-    def snapshot(self, cell: str | int) -> Snapshot | None:
-        """All that is remembered of a cell, as plain values that msgpack packs. None for one that is not known."""
+    def profiled(self) -> dict[str | int, float]:
+        """The cells that have a profile of their days, and how many bins of ten minutes each has learned."""
         with self._lock:
-            known = self._memory.get(name("cell", cell))
-            return None if known is None else frozen(known)
+            return {cell: profile.closed for cell, profile in self._memory.profiles.of.items()}
+
+    def snapshot(self, cell: str | int, *, profile_only: bool = False) -> Snapshot | None:
+        """All that is remembered of a cell, as plain values that msgpack packs. None for one that is not known."""
+        cell = name("cell", cell)
+        with self._lock:
+            return frozen(
+                None if profile_only else self._memory.get(cell), self._memory.profiles.of.get(cell)
+            )
 
     def restore(self, cell: str | int, snapshot: Snapshot | None) -> None:
         """Remember a snapshot as all that is known of a cell. Raises `ValueError` for one that cannot be read."""
+        cell = name("cell", cell)
+        known, profile = (None, None) if snapshot is None else thawed(snapshot)
         with self._lock:
-            if snapshot is None:
-                self._memory.forget(name("cell", cell))
+            self._memory.profiles.restore(cell, profile)
+            if known is None:
+                self._memory.forget(cell)
             else:
-                self._memory.remember(name("cell", cell), thawed(snapshot))
+                self._memory.remember(cell, known)
 
 
 class _Job:
@@ -138,6 +148,7 @@ def _open(job: _Job, memory: Memory) -> None:
     job.slot = slot_of(job.state)
     job.past, job.current = memory.recall(job.state.cell, job.slot)
     job.ledger = follow(job.state, job.slot, job.past)
+    job.slot.profile = memory.profiles.see(job.state.cell, job.slot, job.current)
 
 
 def _plan(jobs: list[_Job], throttle: Throttle) -> None:

@@ -7,7 +7,7 @@ cdef double FIRST_SWING, FIRST_FADING, LEAST_FADING, _STRIDE, NOISE, MAX_SPILL, 
 @cython.final
 cdef class History:
     cdef public double slots, last, second, third, mean, slow, slower, slowest, swing, slow_swing, jitter
-    cdef public double trough, low, peak, room, slow_room, busy, backlog_bits, offered, sent, granted, used
+    cdef public double trough, low, peak, room, slow_room, busy, backlog_bits, arrived, offered, sent, granted, used
     cdef public double shortfall, spill, fading, watched_ue, watched_link
 
 cpdef History observe(History past, Slot slot, double background_bps, double granted_bps, double sent_bps)

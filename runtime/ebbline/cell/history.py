@@ -52,8 +52,9 @@ class History:
     busy: float
     """The share (0.004) of slots in which it leaves nothing."""
     backlog_bits: float
+    arrived: float
     offered: float
-    """The moving mean (0.01) of the rate at which managed traffic arrives."""
+    """The rate at which managed traffic arrived in the newest slot, and its moving mean (0.01)."""
     sent: float
     """The managed traffic of the newest slot."""
     granted: float
@@ -99,7 +100,7 @@ FIELDS = (
         "granted",
         "used",
     ),
-    *("shortfall", "spill", "fading", "watched_ue", "watched_link"),
+    *("shortfall", "spill", "fading", "watched_ue", "watched_link", "arrived"),
 )
 
 
@@ -160,8 +161,8 @@ def _observe_uploads(now: History, past: History, slot: Slot, granted_bps: float
     now.backlog_bits = 0.0
     for row in slot.rows:
         now.backlog_bits += row.bits
-    arrived_bps = max((now.backlog_bits - past.backlog_bits) / slot.slot_s + sent_bps, 0.0)
-    now.offered = _moved(past.offered, arrived_bps if past.slots else 0.0, 0.01, now.slots)
+    now.arrived = max((now.backlog_bits - past.backlog_bits) / slot.slot_s + sent_bps, 0.0)
+    now.offered = _moved(past.offered, now.arrived if past.slots else 0.0, 0.01, now.slots)
     now.sent = sent_bps
     now.granted = 0.95 * past.granted + granted_bps
     if slot.yields:  # what goes beyond the floors is the enforcer's doing, and says nothing of the devices

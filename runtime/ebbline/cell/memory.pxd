@@ -1,6 +1,7 @@
 cimport cython
 
 from ebbline.cell.past cimport Past
+from ebbline.cell.profiles cimport Profiles
 from ebbline.cell.slot cimport Slot
 
 @cython.final
@@ -13,6 +14,7 @@ cdef class Remembered:
 @cython.final
 cdef class Memory:
     cdef object _cells
+    cdef public Profiles profiles
     cdef Py_ssize_t _weight
     cpdef Remembered get(self, name)
     @cython.locals(past=Past)

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 
 from ebbline.cell.past import Past
+from ebbline.cell.profiles import Profiles
 from ebbline.cell.slot import Slot
 from ebbline.limits import MAX_REMEMBERED
 
@@ -36,6 +37,7 @@ class Memory:
     def __init__(self) -> None:
         self._cells: OrderedDict[str | int, Remembered] = OrderedDict()
         self._weight = 0
+        self.profiles = Profiles()
 
     def get(self, name: str | int) -> Remembered | None:
         return self._cells.get(name)

@@ -12,6 +12,7 @@ from ebbline.cell.history import NO_HISTORY, observe
 from ebbline.cell.model import Model
 from ebbline.cell.paper import Paper
 from ebbline.cell.pricing import Pricing
+from ebbline.cell.profile import NO_PROFILE
 from ebbline.cell.rules import RULES
 from ebbline.cell.slot import new_link, new_row, new_slot
 from ebbline.errors import PolicyError
@@ -85,5 +86,6 @@ def _warm(policy: CellPolicy) -> None:
         rows = [new_row(ue, new_link(ue, 4e6), 7e6, 60.0 * (ue + 1)) for ue in range(count)]
         slots.append(slot := new_slot(1.0, 1.0, 4e7, 3e7, rows))
         slot.history = observe(NO_HISTORY, slot, 2e7, 0.0, 0.0)
+        slot.profile = NO_PROFILE
     plan(slots[:1], policy)
     plan(slots[1:], policy)

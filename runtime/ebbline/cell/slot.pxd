@@ -26,7 +26,7 @@ cdef class Slot:
     cdef public double time_s, slot_s, capacity_bps, target_bps, free_bps, forced_bps, granted_bps
     cdef public bint yields
     cdef public list rows
-    cdef public object history
+    cdef public object history, profile
 
 cpdef Slot new_slot(double time_s, double slot_s, double capacity_bps, double target_bps, list rows)
 cpdef Link new_link(double ue, double bps)

@@ -10,6 +10,7 @@ import numpy as np
 
 if TYPE_CHECKING:
     from ebbline.cell.history import History
+    from ebbline.cell.profile import Profile
 
 _FEW_ROWS = 48
 """Up to this many rows, sorting them by insertion is quicker than a call to NumPy."""
@@ -89,6 +90,7 @@ class Slot:
     rows: list[Row]
     """Sorted by UE, deadline and size, whatever order they came in."""
     history: "History"
+    profile: "Profile"
     free_bps: float
     """The capacity less the background, which no plan exceeds."""
     forced_bps: float

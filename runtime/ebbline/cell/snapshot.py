@@ -7,36 +7,43 @@ import numpy as np
 from ebbline.cell.history import FIELDS, history_of
 from ebbline.cell.memory import Remembered
 from ebbline.cell.past import Past
+from ebbline.cell.profile import Profile
+from ebbline.cell.profiles import frozen_profile, thawed_profile
 
 FORMAT = 2
 
 Snapshot = dict[str, Any]
 
 
-def frozen(cell: Remembered) -> Snapshot:
-    return {
-        "format": FORMAT,
-        "newest": _frozen_past(cell.newest),
-        "before": None if cell.before is None else _frozen_past(cell.before),
-        "stale_states": cell.stale_states,
-        "stale_time_s": cell.stale_time_s,
-    }
+def frozen(cell: Remembered | None, profile: Profile | None) -> Snapshot | None:
+    values: Snapshot = {} if profile is None else {"profile": frozen_profile(profile)}
+    if cell is not None:
+        values |= {
+            "newest": _frozen_past(cell.newest),
+            "before": None if cell.before is None else _frozen_past(cell.before),
+            "stale_states": cell.stale_states,
+            "stale_time_s": cell.stale_time_s,
+        }
+    return {"format": FORMAT} | values if values else None
 
 
-def thawed(snapshot: Snapshot) -> Remembered:
+def thawed(snapshot: Snapshot) -> tuple[Remembered | None, Profile | None]:
     """Raises `ValueError` for what no version up to this one has made."""
     try:
         if "is" in snapshot:
             snapshot = _from_format_1(snapshot["of"])
         if snapshot["format"] != FORMAT:
             raise ValueError(f"it has format {snapshot['format']}")
+        profile = thawed_profile(snapshot["profile"]) if "profile" in snapshot else None
+        if profile is not None and "newest" not in snapshot:
+            return None, profile
         cell = Remembered(
             _thawed_past(snapshot["newest"]), snapshot["before"] and _thawed_past(snapshot["before"])
         )
         cell.stale_states, cell.stale_time_s = int(snapshot["stale_states"]), float(snapshot["stale_time_s"])
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
         raise ValueError(f"this is no cell's memory that this version reads: {error}") from None
-    return cell
+    return cell, profile
 
 
 def _frozen_past(past: Past) -> Snapshot:

@@ -44,6 +44,11 @@ def server_options() -> Callable[[Command], Command]:
         _setting(
             "record-limit", None, "The most that the record's files take together.", type=SIZE, default="1 GB"
         ),
+        _setting(
+            "state",
+            "DIR",
+            "Where each cell's usual day and week are kept. By default, ~/.local/state/ebbline.",
+        ),
         _setting("metrics-port", "PORT", "Serve Prometheus metrics on 127.0.0.1:PORT.", type=int),
         _setting("log-level", None, "The least to log.", type=levels, default="info"),
     ]
@@ -66,7 +71,9 @@ def serving(log_level: str, record_limit: float, **settings: Any) -> Iterator["S
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core, all idle
     logger = json_logger(log_level)
     from ebbline.server.server import Server
+    from ebbline.server.state import usual_folder
 
+    settings["state"] = settings.get("state") or usual_folder()
     _allow_many_connections()
     with Server(record_limit_bytes=record_limit, logger=logger, **settings) as server:
         for number in (signal.SIGTERM, signal.SIGINT):

@@ -98,6 +98,10 @@ class Deciders:
             "handset": handset.policy.sha256 if handset else _bundled("handset.msgpack"),
         }
 
+    def profiled(self) -> dict[str | int, float]:
+        """`CellController.profiled`. Asking does not load a policy."""
+        return self.controller.profiled() if "controller" in vars(self) else {}
+
     def refresh(self) -> None:
         """Load any file that was replaced, for the next decision to use. Another thread may be deciding."""
         for source in (self._cell_file, self._handset_file, self._folder):

@@ -24,6 +24,7 @@ from ebbline.server.rows import RowFollower
 from ebbline.server.service import Service
 from ebbline.server.shadow import Shadow
 from ebbline.server.site import Site
+from ebbline.server.state import SAVE_S, SavedProfiles
 from ebbline.server.stream import Stream
 from ebbline.throttle import Throttle
 from ebbline.wire import DEFAULT_ENDPOINT, endpoints
@@ -52,6 +53,7 @@ class Server:
         shadow: A candidate policy's file or a rule's name, to compare with the live one.
         record: A file for every state and decision, and each upload's outcome.
         record_limit_bytes: The most that the record takes, in that file and those beside it.
+        state: A folder in which the cells' profiles of their days outlive the server. By default, none.
         metrics_port: Serve Prometheus metrics to this machine on this port. 0 takes a free one.
         logger: A structlog logger. By default, the standard `ebbline` logger.
 
@@ -74,12 +76,19 @@ class Server:
         shadow: StrPath | None = None,
         record: StrPath | None = None,
         record_limit_bytes: float = DEFAULT_LIMIT_BYTES,
+        state: StrPath | None = None,
         metrics_port: int | None = None,
         logger: Logger | None = None,
     ) -> None:
         self.logger = logger = logger or default_logger()
         _check_endpoints(bind, subscribe, publish, keys)
-        paths = {"keys": keys, "record": record, "shadow": shadow, "handset_policy": handset_policy}
+        paths = {
+            "keys": keys,
+            "state": state,
+            "record": record,
+            "shadow": shadow,
+            "handset_policy": handset_policy,
+        }
         for name, path in paths.items():
             if not isinstance(path, str | os.PathLike | None):
                 raise SetupError(f"{name} is {shown(path)}; it must be a path")
@@ -127,6 +136,10 @@ class Server:
                 site.observers.append(candidate.observe)
                 deciders.askers.append(candidate.needs_memory)
                 cleanup.callback(candidate.report)
+            if state is not None:
+                saved = SavedProfiles(state, deciders, logger)
+                cleanup.callback(saved.save)
+                _watch([saved.save], SAVE_S, cleanup, logger)
             cleanup.callback(self._catch_up)
             _watch([part.refresh for part in (gate, deciders, candidate) if part], WATCH_S, cleanup, logger)
             if overflow.works():

@@ -11,7 +11,7 @@ from ebbline.faults import fault_lines
 from ebbline.units import parse_size
 from ebbline.wire.errors import SetupError
 
-_PATHS = ("cell_policy", "handset_policy", "keys", "shadow", "record")
+_PATHS = ("cell_policy", "handset_policy", "keys", "shadow", "record", "state")
 
 
 class Settings(BaseModel):
@@ -28,6 +28,7 @@ class Settings(BaseModel):
     shadow: str | None = None
     record: str | None = None
     record_limit: Annotated[float, BeforeValidator(parse_size)] | None = None
+    state: str | None = None
     metrics_port: int | None = Field(None, ge=0, le=65535)
     log_level: Literal["info", "warning", "error"] | None = None
 

@@ -2,6 +2,7 @@ cimport cython
 
 from ebbline.cell.allocator cimport equally
 from ebbline.cell.history cimport observe
+from ebbline.cell.profile cimport Profile
 from ebbline.cell.slot cimport Link, Row, Slot, arrange, new_link, new_row, new_slot
 
 cdef double DUST_BYTES
@@ -16,6 +17,7 @@ cdef class Queue:
     cdef public object episodes
     cdef object _changing_links
     cdef list _links
+    cdef Profile _profile
     cdef bint _by_level
     cdef double _grant_use, _start_s
     cdef Py_ssize_t _arrived

@@ -4,6 +4,7 @@ import numpy as np
 
 from ebbline.cell.allocator import HOLD, equally
 from ebbline.cell.history import NO_HISTORY, observe
+from ebbline.cell.profile import Profile
 from ebbline.cell.slot import Row, arrange, new_link, new_row, new_slot
 from ebbline_sdk.cell.episodes import Episode, Episodes
 from ebbline_sdk.cell.figures import Outcome
@@ -48,6 +49,7 @@ class Queue:
 
         self.slot = new_slot(episode.start_s, episodes.slot_s, episodes.capacity_bps, episodes.target_bps, [])
         self.slot.history, self.slot.yields = NO_HISTORY, site.enforces == "yield"
+        self.slot.profile = self._profile = Profile()
         self._open([])
 
     def step(self) -> None:
@@ -186,3 +188,4 @@ class Queue:
         slot.time_s, slot.rows = self._start_s + now_s, rows
         load_bps, managed_bps = self.reported_bps()
         slot.history = observe(slot.history, slot, load_bps - managed_bps, slot.granted_bps, managed_bps)
+        self._profile.see(slot)
