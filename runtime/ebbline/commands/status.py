@@ -4,10 +4,12 @@ import json
 import shutil
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,6 +17,9 @@ from ebbline.commands.connection import connection_options
 from ebbline.errors import EbblineError
 from ebbline.terminal import plain, table
 from ebbline.units import format_duration, format_rate, format_size
+
+if TYPE_CHECKING:
+    from ebbline.client.client import Client
 
 Status = dict[str, Any]
 
@@ -26,6 +31,7 @@ _LEVELS = {0: "forced", 4: "held"}
 
 
 @click.command()
+@click.argument("spool", metavar="[DIR]", required=False, type=click.Path(path_type=Path))
 @connection_options(help="Where `ebbline serve` or `ebbline shape` listens.")
 @click.option(
     "--all", "show_all", is_flag=True, help=f"List every cell and upload, not only the first {SHOWN}."
@@ -35,37 +41,69 @@ _LEVELS = {0: "forced", 4: "held"}
     "--json", "as_json", is_flag=True, help="Print all of it as JSON; with --watch, a line each time."
 )
 def status(
-    endpoint: str, key_file: Path | None, server_key: Path | None, show_all: bool, watch: bool, as_json: bool
+    spool: Path | None,
+    endpoint: str,
+    key_file: Path | None,
+    server_key: Path | None,
+    show_all: bool,
+    watch: bool,
+    as_json: bool,
 ) -> None:
     """Show cells, and the uploads that wait in them, the most urgent first.
 
-    A server that has keys answers only an operator's.
+    A server that has keys answers only an operator's. With DIR, show the files of a folder that
+    `ebbline spool` sends from.
 
     \b
     Examples:
       ebbline status
+      ebbline status /var/spool/clips
       ebbline status --watch --endpoint tcp://core:5560 --key-file me.key_secret --server-key server.key
     """
     most = None if show_all or as_json else SHOWN
     with ExitStack() as stack:
-        from ebbline.client.client import Client
+        ask: Callable[[], Status]
+        if spool:
+            ask, lines = partial(_ask_spool, spool), _spool
+        else:
+            from ebbline.client.client import Client
 
-        client = Client(
-            endpoint, timeout_s=_PATIENCE_S, key_file=key_file, server_key=server_key, fallback=False
-        )
-        stack.enter_context(client)
+            client = Client(
+                endpoint, timeout_s=_PATIENCE_S, key_file=key_file, server_key=server_key, fallback=False
+            )
+            ask, lines = partial(_ask_server, stack.enter_context(client), most), _site
 
         def text() -> str:
-            found = client.request({"type": "status", "most": most})
-            del found["v"], found["type"]
             return (
-                json.dumps(found, indent=None if watch else 2) if as_json else "\n".join(_site(found, most))
+                json.dumps(ask(), indent=None if watch else 2) if as_json else "\n".join(lines(ask(), most))
             )
 
         if watch:
             _watch(text, on_screen=sys.stdout.isatty() and not as_json)
         else:
             click.echo(text())
+
+
+def _ask_server(client: "Client", most: int | None) -> Status:
+    reply = client.request({"type": "status", "most": most})
+    return {key: value for key, value in reply.items() if key not in ("v", "type")}
+
+
+def _ask_spool(folder: Path) -> Status:
+    """The files that are not stored yet, those that the store refused first."""
+    from ebbline.uploading.spool.journal import spooled_files
+
+    files, now_s = spooled_files(folder), time.time()
+    states = Counter(file.state for file in files)
+    unsent = sorted(
+        (file for file in files if file.state != "stored"), key=lambda file: file.state != "refused"
+    )
+    return {
+        "files": [file._asdict() | {"deadline_s": file.due_s - now_s} for file in unsent],
+        "waiting": len(unsent) - states["refused"],
+        "late": sum(file.due_s <= now_s for file in unsent if file.state != "refused"),
+        "refused": states["refused"],
+    }
 
 
 def _watch(text: Callable[[], str], on_screen: bool) -> None:
@@ -107,6 +145,26 @@ def _site(found: Status, most: int | None) -> Iterator[str]:
         f"{found['waiting']:,} waiting, {found['at_risk']:,} at risk. Since the start: "
         f"{ended['in_time']:,} in time, {ended['late']:,} late, {ended['abandoned']:,} abandoned."
     )
+
+
+def _spool(found: Status, most: int | None) -> Iterator[str]:
+    if files := found["files"][:most]:
+        heads = ("FILE", "SENT", "LEFT", "DUE", "PRIORITY", "STATE", "")
+        yield from table(heads, [_file(file) for file in files], right=heads[1:-2])
+        yield from _more(len(found["files"]) - len(files), "files")
+        yield ""
+    yield f"{found['waiting']:,} waiting, {found['late']:,} of them late; {found['refused']:,} refused."
+
+
+def _file(file: Status) -> list[str]:
+    progress = _progress(file["size_bytes"], file["size_bytes"] - file["sent_bytes"], file["deadline_s"])
+    return [
+        plain(file["name"]),
+        *progress,
+        str(file["priority"]),
+        plain(file["state"]),
+        plain(file["reason"], 100),
+    ]
 
 
 def _cell(cell: Status) -> list[str]:

@@ -1,6 +1,8 @@
 import json
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -121,3 +123,16 @@ def test_a_host_with_uploads_of_its_own_gets_the_same_status_and_record(
     assert ([upload["device"] for upload in found["uploads"]], found["ended"]["late"]) == (["10.0.0.2"], 1)
     history = read_history(tmp_path / "record")["enb-1"]
     assert (len(history.slots.time_s), history.uploads.late_bytes.tolist()) == (1, [1e6])
+
+
+def test_a_spool_lists_its_unsent_files_with_the_refused_first(tmp_path):
+    def run(*options):
+        return CliRunner().invoke(main, ["status", str(tmp_path), *options])
+
+    assert "is not a folder that `ebbline spool` has run on" in run().stderr
+    (tmp_path / ".ebbline").mkdir()
+    shutil.copy(Path(__file__).parents[2] / "fixtures/spool-1.sqlite", tmp_path / ".ebbline/spool.sqlite")
+    lines = run().stdout.splitlines()
+    assert [line.split()[0] for line in lines[:3]] == ["FILE", "b.mp4", "incidents/a.mp4"]
+    assert lines[-1].startswith("1 waiting, ") and lines[-1].endswith("; 1 refused.")
+    assert [file["state"] for file in json.loads(run("--json").stdout)["files"]] == ["refused", "waiting"]
