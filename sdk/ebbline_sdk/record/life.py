@@ -1,7 +1,7 @@
 """One cell's recorded life, as it was and as episodes that a simulation can run again."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -121,12 +121,17 @@ class Life:
             site=Site(enforces="yield" if self.slots.yields[-1] == 1 else "rate"),
         )
 
+    @property
+    def paced(self) -> Episodes:
+        """The same with no enforcer that yields, as a site without Ebbline has none."""
+        return replace(self.episodes, site=Site())
+
     def can_be_simulated(self) -> bool:
         return len(self.slots.time_s) > 2 and self.slots.capacity_bps[-1] > 0 and len(self._present) > 0
 
     def simulated(self, name: str, policy: Any, work: float) -> Course:
         """The same uploads under another rule. Slots are taken together until slots × rows is under `work`."""
-        whole = self.episodes
+        whole = self.paced
         factor = math.ceil(whole.slots * (_SLOT_ROWS + self._crowd(policy)) / work)
         trials = coarsened(whole, factor)
         outcome, rows = simulate(trials, policy), self._rows[1::factor]

@@ -72,12 +72,12 @@ class Review:
             return None
         real, recorded_s = self.life.real, self.totals["recorded_s"]
         days = max(1.0, recorded_s / DAY_S)
-        growth = Growth(self.life.episodes)
         best = min(self.simulations, key=lambda course: course.figures()["cost_bytes"])
 
         def side(name: str, course: Course, policy: Any) -> Side:
             figures = {key: total / days for key, total in course.figures().items()}
-            return Side.of(name, figures, growth.most_devices(policy) if policy else None)
+            episodes = self.life.episodes if course is real else self.life.paced
+            return Side.of(name, figures, Growth(episodes).most_devices(policy) if policy else None)
 
         return Headline(
             ours=side(real.name, real, load_policy()),
@@ -89,7 +89,7 @@ class Review:
             background_over_s=float(real.slot_s @ is_over(real.background_bps, real.target_bps)) / days,
             uploads=self.totals["uploads"] / days,
             offered_bytes=self.totals["size_bytes"] / days,
-            devices=growth.devices,
+            devices=len(self.life.links_bps),
         )
 
     @property

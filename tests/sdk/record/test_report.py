@@ -124,6 +124,19 @@ def test_a_scenario_takes_its_cell_background_and_uploads_from_the_record(record
     assert found["results"]["no control"]["figures"]["late_bytes"]["mean"] == pytest.approx(150e6)
 
 
+def test_no_control_is_simulated_without_the_shaper_that_the_site_had(tmp_path):
+    """An upload of 8 Mbit, on a link of 4 Mbit/s, is over a target of 2 for 2 s."""
+    with Server("tcp://127.0.0.1:*", cell_policy="laxity", record=tmp_path / "site.rec") as server:
+        server.site.decide_many([load(slot, slot_s=1, yields=True) for slot in range(20)])
+        start_s = MIDNIGHT_S + 2
+        server.site.ended(
+            EndedUpload("north", 1, 1, start_s, 1e6, start_s + 9, start_s + 4, 0, "in_time", 4e6)
+        )
+    (cell,) = json.loads(run("report", tmp_path / "site.rec", "--json").stdout)["cells"]
+    assert (cell["over_target_s"], cell["days"][0]["simulated_over_target_s"]) == (0, 2)
+    assert load_scenario(tmp_path / "site.rec").site.enforces == "yield"
+
+
 def test_idle_unfed_and_interrupted_cells_are_all_reported(tmp_path):
     path = tmp_path / "site.rec"
     with Server("tcp://127.0.0.1:*", cell_policy="laxity", record=path) as server:
