@@ -3,7 +3,8 @@
     python benchmarks/site_cost.py SCENARIO... [--policy laxity] [--draws 3] [--part evaluate]
 
 Each figure is the coordinator's cost (excess + 2 × late bytes) over the controller's, on the same episodes.
-The coordinator is never told the managed load. The first three ways of reporting run faster than real time.
+The coordinator is never told the managed load. The first three ways of reporting run faster than real time,
+and give each report its `time_s` unless --untimed.
 """
 
 import argparse
@@ -23,9 +24,9 @@ from ebbline_sdk.scenario import load_scenario
 class Site:
     """One episode, in which every waiting content is a device's upload."""
 
-    def __init__(self, episode, policy, knows_link=True):
+    def __init__(self, episode, policy, knows_link, timed):
         self.simulation, self.knows_link = Queue(episode, episode.each[0]), knows_link
-        self.episode = episode
+        self.episode, self.timed = episode, timed
         self.real_s = 0.0
         self.coordinator = Coordinator(CellController(policy), clock=lambda: self.real_s)
         self.listed, self.rate_bps, self.due_s = {}, {}, {}
@@ -54,12 +55,18 @@ class Site:
             remaining_bytes=max(0.0, state.remaining_bytes[place] - sent_bytes),
             deadline_s=state.deadline_s[place] - elapsed_s,
             link_bps=state.link_bps[place] if self.knows_link else None,
+            time_s=self.time_s(elapsed_s),
         )
 
     def report_finished(self):
         for content in self.listed.keys() - set(self.rows):
             ue = self.listed.pop(content)
-            self.coordinator.upload(cell="cell", ue=ue, content=content, remaining_bytes=0, deadline_s=0)
+            self.coordinator.upload(
+                cell="cell", ue=ue, content=content, remaining_bytes=0, deadline_s=0, time_s=self.time_s()
+            )
+
+    def time_s(self, elapsed_s=0.0):
+        return self.state.time_s + elapsed_s if self.timed else None
 
     def report_all(self):
         self.report_finished()
@@ -91,7 +98,7 @@ class Site:
 
     def in_real_time(self, wait_s):
         state = self.state
-        start_s = self.real_s = self.simulation.slot * state.slot_s
+        start_s = self.real_s = self.simulation.now * state.slot_s
         self.report_finished()
         self.load()
         sent_bytes, since_s = np.zeros(len(self.rows)), np.zeros(len(self.rows))
@@ -126,8 +133,10 @@ def main():
     parser.add_argument("--policy")
     parser.add_argument("--draws", type=int, default=3)
     parser.add_argument("--part", default="evaluate")
+    parser.add_argument("--untimed", action="store_true")
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
     options = parser.parse_args()
-    print(f"{'cost ratio (late MB)':20}{'whole, MB':>16}", *(f"{name:>14}" for name in WAYS))
+    print(f"{'cost ratio (late MB)':20}{'whole, MB':>16}", *(f"{name:>14}" for name in options.ways))
     ratios = []
     for source in options.scenarios:
         scenario = load_scenario(source)
@@ -136,9 +145,11 @@ def main():
         whole_bytes = whole["cost_bytes"].mean()
         cells = [f"{whole_bytes / 1e6:.0f} ({whole['late_bytes'].mean() / 1e6:.0f})"]
         ratios.append([])
-        for way, knows_link in WAYS.values():
+        for way, knows_link in map(WAYS.get, options.ways):
             runs = [
-                Site(replace(drawn, each=[one]), options.policy, knows_link).run(way).figures()
+                Site(replace(drawn, each=[one]), options.policy, knows_link, not options.untimed)
+                .run(way)
+                .figures()
                 for one in drawn.each
             ]
             cost, late = (np.mean([run[name] for run in runs]) for name in ("cost_bytes", "late_bytes"))

@@ -33,6 +33,7 @@ class Share:
     due_s: float
     qos: int = HOLD
     rate_bps: float = 0.0
+    floor_bps: float = 0.0
     at_risk: bool = False
     open_ended: bool = True
     pace_bps: float = 0.0
@@ -50,19 +51,26 @@ class Budget:
         self, state: CellState, plan: CellPlan, uploads: Sequence[Upload], start_s: float, free_bps: float
     ) -> None:
         self._slot_s, self._target_bps = state.slot_s, min(state.target_bps, LARGEST)
-        self._capacity_bps, self._free_bps = state.capacity_bps, free_bps
+        self._capacity_bps, self._free_bps, self._yields = state.capacity_bps, free_bps, state.yields
         self._shares: dict[Upload, Share] = {}
         self._lenders: dict[Device, Upload] = {}  # each device's longest silent upload that was given a rate
         self._device_bps: defaultdict[Device, float] = defaultdict(float)
         self._device_pace_bps: defaultdict[Device, float] = defaultdict(float)
         self._pace_bps = 0.0
         self._untaken_bps = planned_bps = float(plan.rate_bps.sum())
-        columns = plan.qos, plan.rate_bps, plan.at_risk, state.remaining_bytes, state.deadline_s
-        for upload, qos, rate_bps, at_risk, left_bytes, deadline_s in zip(
+        columns = (
+            plan.qos,
+            plan.rate_bps,
+            plan.floor_bps,
+            plan.at_risk,
+            state.remaining_bytes,
+            state.deadline_s,
+        )
+        for upload, qos, rate_bps, floor_bps, at_risk, left_bytes, deadline_s in zip(
             uploads, *(column.tolist() for column in columns), strict=True
         ):
             finishing = rate_bps * state.slot_s / 8 >= left_bytes - 1
-            share = self._shares[upload] = Share(upload.due_s, qos, rate_bps, at_risk, finishing)
+            share = self._shares[upload] = Share(upload.due_s, qos, rate_bps, floor_bps, at_risk, finishing)
             self._device_bps[upload.key.device] += rate_bps
             self._count(upload, share, left_bytes, deadline_s - max(state.slot_s, upload.hold_s))
             if rate_bps:
@@ -88,8 +96,8 @@ class Budget:
         self._count(upload, share, upload.report.remaining_bytes, upload.report.deadline_s - upload.hold_s)
         return not (share.at_risk or self._tight(upload))
 
-    def give(self, upload: Upload, *, first: bool) -> tuple[int, float, bool]:
-        """The QoS level, rate and risk for an upload that has just reported, maybe for the `first` time."""
+    def give(self, upload: Upload, *, first: bool) -> tuple[int, float, float]:
+        """The level, rate and promised rate for an upload that has just reported, maybe for the `first` time."""
         share, device = self._shares[upload], upload.key.device
         remaining_bytes, deadline_s, reported_bps = upload.report
         link_bps = upload.link_bps(self._target_bps)
@@ -98,7 +106,9 @@ class Budget:
             self._top_up(device, share, min(wanted_bps, link_bps - self._device_bps[device]))
         self._take(share, 0.0)
         qos, rate_bps = share.qos, share.rate_bps
-        if qos != FORCED and rate_bps > self._untaken_bps + 1:
+        if self._yields:  # the enforcer gives out the room, so the sender is not to hold itself back
+            rate_bps = link_bps
+        elif qos != FORCED and rate_bps > self._untaken_bps + 1:
             rate_bps = max(0.0, self._untaken_bps)
 
         needed_bps = upload.needed_bps(self._device_pace_bps[device] - share.pace_bps)
@@ -115,7 +125,8 @@ class Budget:
         if reported_bps is not None:
             rate_bps = min(rate_bps, reported_bps)
         self._take(share, rate_bps)
-        return (min(qos, HOLD - 1) if rate_bps else HOLD), rate_bps, share.at_risk
+        promised_bps = min(share.floor_bps, rate_bps) if self._yields else rate_bps
+        return (min(qos, HOLD - 1) if rate_bps else HOLD), rate_bps, promised_bps
 
     def at_risk(self, upload: Upload) -> bool:
         return upload in self._shares and self._shares[upload].at_risk

@@ -30,19 +30,31 @@ class LinkEstimate:
     limited: bool = False
     uptake: float = 1.0
     stretch: float = STRETCH[1]
-    _trial: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    _sent_bytes: float = 0.0  # these four add up the reports that have not been judged yet
+    _allowed_bytes: float = 0.0
+    _promised_bytes: float = 0.0
+    _time_s: float = 0.0
 
-    def learn(self, sent_bytes: float, allowed_bytes: float, elapsed_s: float) -> None:
-        """Take in the progress between two reports. Time spent on hold shows nothing, and does not count."""
+    def learn(self, sent_bytes: float, allowed_bytes: float, promised_bytes: float, elapsed_s: float) -> None:
+        """Take in the progress between two reports. Time spent on hold shows nothing, and does not count.
+
+        An enforcer that yields may withhold all but the promised bytes, so only those test the link.
+        """
         if allowed_bytes <= 0:
             return
-        sent, allowed, time_s = self._trial
-        sent, allowed, time_s = self._trial = sent + sent_bytes, allowed + allowed_bytes, time_s + elapsed_s
-        if allowed < TELLING_BYTES or time_s < TELLING_S:
+        self._sent_bytes += sent_bytes
+        self._allowed_bytes += allowed_bytes
+        self._promised_bytes += promised_bytes
+        self._time_s += elapsed_s
+        if self._allowed_bytes < TELLING_BYTES or self._time_s < TELLING_S:
             return
-        self._trial = 0.0, 0.0, 0.0
-        self.uptake, speed_bps = min(1.0, sent / allowed), 8 * sent / time_s
-        if self.uptake < KEPT_UP:
+        self.uptake = min(1.0, self._sent_bytes / self._allowed_bytes)
+        speed_bps, fell_short = (
+            8 * self._sent_bytes / self._time_s,
+            self._sent_bytes < KEPT_UP * self._promised_bytes,
+        )
+        self._sent_bytes = self._allowed_bytes = self._promised_bytes = self._time_s = 0.0
+        if fell_short:
             self.proven_bps, self.limited, self.stretch = speed_bps, True, STRETCH[0]
         elif speed_bps > 1.02 * self.proven_bps:
             self.proven_bps, self.limited, self.stretch = speed_bps, False, min(self.stretch**2, STRETCH[1])

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 
+import numpy as np
+
 from ebbline.cell.allocator import FORCED, HOLD
 from ebbline.cell.controller import CellController
 from ebbline.cell.state import LARGEST, MIN_SLOT_S, CellPlan, CellState
@@ -55,15 +57,23 @@ class Roster:
             sent_bytes = upload.sent_bytes(start_s)
             self._traffic.running_bytes += sent_bytes - upload.booked_bytes
             upload.booked_bytes = sent_bytes
-        self._traffic.end_slot(load, start_s)
-        if load.managed_bps is None:
-            load = replace(load, managed_bps=self._traffic.managed_bps(load, start_s))
+        sending = [
+            upload
+            for upload in self.uploads.values()
+            if upload.booked_bytes and not upload.silent(start_s, load.slot_s)
+        ]
+        prompt = all(max(upload.period_s, start_s - upload.at_s) < 1.5 * load.slot_s for upload in sending)
+        managed_bps = self._traffic.managed_bps(load, start_s, prompt=prompt)
+        load, background_bps = replace(load, managed_bps=managed_bps), max(0.0, load.load_bps - managed_bps)
         uploads = self.present(start_s)
         state = with_rows(load, uploads, start_s)
         plan = copy(decide(state))
         plan.ue = [upload.key.device.ue for upload in uploads]
+        if load.yields:  # a row's link errs high if it is an estimate, so its floor would come too late
+            needed_bps = [upload.needed_bps(0.0) * (upload.report.link_bps is None) for upload in uploads]
+            plan.floor_bps = np.maximum(plan.floor_bps, np.minimum(needed_bps, plan.rate_bps))
+            plan.qos = np.where(plan.floor_bps > 0, np.uint8(FORCED), plan.qos)
         if current:
-            background_bps = max(0.0, load.load_bps - (load.managed_bps or 0.0))
             usual_bps = self._usual_bps if self._budget else background_bps
             self._usual_bps = usual_bps + 0.3 * (background_bps - usual_bps)
             free_bps = max(0.0, load.capacity_bps - min(background_bps, self._usual_bps))
@@ -112,6 +122,7 @@ class Roster:
             rate_bps = min(even_pace(remaining_bytes, deadline_s), LARGEST if link_bps is None else link_bps)
             valid_s = max(NO_GRANT.valid_s, least_valid_s)
             upload.replan_s = at_s + valid_s
+            upload.promised_bps = rate_bps
             upload.grant = Grant(FORCED if rate_bps else HOLD, rate_bps, upload.hopeless(), valid_s)
             return upload.grant
 
@@ -129,9 +140,9 @@ class Roster:
         elif at_s >= self._amend_s and self._reports * ROWS_PER_REPORT >= len(self.uploads):
             self._budget = self._amended(upload, min(valid_s, clock.slot_s))
             self._amend_s, self._reports = at_s + recheck_s / 2, 0
-        qos, rate_bps, at_risk = self._budget.give(upload, first=upload.grant is NO_GRANT)
+        qos, rate_bps, upload.promised_bps = self._budget.give(upload, first=upload.grant is NO_GRANT)
         valid_s = recheck_s if valid_s > 2 * recheck_s else valid_s
-        upload.grant = Grant(qos, rate_bps, at_risk or upload.hopeless(), valid_s)
+        upload.grant = Grant(qos, rate_bps, self._budget.at_risk(upload) or upload.hopeless(), valid_s)
         return upload.grant
 
     def _amended(self, asking: Upload, left_s: float) -> Budget:

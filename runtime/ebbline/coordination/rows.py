@@ -7,31 +7,66 @@ from dataclasses import replace
 import numpy as np
 
 from ebbline.cell.state import LARGEST, CellState
+from ebbline.coordination.grants import even_pace
 from ebbline.coordination.uploads import Device, Upload
 from ebbline.progress import Name
 
 
 def with_rows(load: CellState, uploads: Sequence[Upload], start_s: float) -> CellState:
-    """`load` with a row for each upload, as it should stand when its device hears of a plan made at `start_s`."""
+    """`load` with a row for each upload, for a plan that is made at `start_s`."""
     links_bps = _links_bps(uploads, min(load.target_bps, LARGEST))
-    remaining_bytes, deadline_s = [], []
-    for upload in uploads:
-        hears_s = start_s
-        if upload.at_s < start_s:
-            back_s = upload.at_s + upload.grant.valid_s
-            hears_s = max(start_s, upload.until_s if upload.tardy else back_s)
-            hears_s = min(hears_s, start_s + load.slot_s)
-        remaining_bytes.append(upload.report.remaining_bytes - upload.sent_bytes(hears_s))
-        deadline_s.append(upload.due_s - max(hears_s, upload.at_s))
-    names = _names(links_bps)
+    remaining_bytes, deadline_s = np.reshape(
+        [_row(upload, start_s, load.slot_s) for upload in uploads], (-1, 2)
+    ).T
     devices = [upload.key.device for upload in uploads]
+    if greedy := _greedy(uploads, load.capacity_bps - load.load_bps + (load.managed_bps or 0.0)):
+        joint = {
+            device: Device(device.owner, "") if device.owner in greedy else device for device in links_bps
+        }
+        apart_bps, links_bps = links_bps, defaultdict(float)
+        for device, link_bps in apart_bps.items():
+            links_bps[joint[device]] += link_bps
+        devices = [joint[device] for device in devices]
+    names = _names(links_bps)
     return replace(
         load,
         ue=[names[device] for device in devices],
-        remaining_bytes=np.array(remaining_bytes),
-        deadline_s=np.array(deadline_s),
+        remaining_bytes=remaining_bytes,
+        deadline_s=deadline_s,
         link_bps=np.array([links_bps[device] for device in devices]),
     )
+
+
+def _row(upload: Upload, start_s: float, slot_s: float) -> tuple[float, float]:
+    """An upload's bytes and deadline when its device will hear of a plan that is made at `start_s`."""
+    if upload.at_s >= start_s:
+        return upload.report.remaining_bytes, upload.report.deadline_s
+    wait_s = max(upload.grant.valid_s, upload.period_s if upload.tardy else 0.0)
+    if wait_s < 1.5 * slot_s:
+        hears_s = max(start_s, upload.at_s + wait_s)
+        return upload.left_bytes(hears_s), upload.due_s - hears_s
+    # It may never hear. It starts sooner instead, by at most half its slack, so that it does not look lost.
+    left_bytes, deadline_s = upload.left_bytes(start_s), upload.due_s - start_s
+    link_bps = upload.report.link_bps or upload.link.proven_bps
+    slack_s = deadline_s - 8 * left_bytes / link_bps if link_bps else 0.0
+    return left_bytes, deadline_s - max(0.0, min(wait_s - slot_s, slack_s / 2))
+
+
+def _greedy(uploads: Sequence[Upload], free_bps: float) -> set[str]:
+    """The owners that claim over an equal share of a cell that cannot serve all, under several names.
+
+    The guard shares such a cell among devices, so each of these owners is planned as one.
+    """
+    paces_bps: defaultdict[str | None, float] = defaultdict(float)
+    names: defaultdict[str | None, set[Name]] = defaultdict(set)
+    for upload in uploads:
+        owner, ue = upload.key.device
+        paces_bps[owner] += even_pace(upload.report.remaining_bytes, upload.report.deadline_s)
+        names[owner].add(ue)
+    if sum(paces_bps.values()) <= free_bps or len(names) < 2:
+        return set()
+    share_bps = free_bps / sum(1 if owner else len(ues) for owner, ues in names.items())
+    return {owner for owner, ues in names.items() if owner and len(ues) > 1 and paces_bps[owner] > share_bps}
 
 
 def _links_bps(uploads: Sequence[Upload], target_bps: float) -> dict[Device, float]:

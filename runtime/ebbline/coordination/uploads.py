@@ -54,6 +54,7 @@ class Upload:
         late_bytes: What it had left at its deadline, once that has passed.
         period_s: The time between its last two reports.
         tardy: It keeps to times of its own, and not to those of its grants.
+        promised_bps: The part of `grant` that it can count on: all of it, unless the enforcer yields.
         replan_s: When it should be back at the latest, to hear of the next plan.
         booked_bytes: What it is assumed to have sent between `report` and the running slot.
     """
@@ -69,6 +70,7 @@ class Upload:
     period_s: float = 0.0
     tardy: bool = False
     grant: Grant = NO_GRANT
+    promised_bps: float = 0.0
     replan_s: float = 0.0
     booked_bytes: float = 0.0
 
@@ -90,7 +92,11 @@ class Upload:
         """Take in its next report."""
         elapsed_s, sent_bytes = at_s - self.at_s, self.report.remaining_bytes - report.remaining_bytes
         if elapsed_s > 0 and sent_bytes >= 0:
-            self.link.learn(sent_bytes, self._allowed_bytes(at_s), elapsed_s)
+            allowed_bytes, promised_bytes = (
+                min(self._bytes_at(rate_bps, at_s), self.report.remaining_bytes)
+                for rate_bps in (self.grant.rate_bps, self.promised_bps)
+            )
+            self.link.learn(sent_bytes, allowed_bytes, promised_bytes, elapsed_s)
         if report.deadline_s > 0:
             self.late_bytes = 0.0
         elif self.report.deadline_s > 0 or report.remaining_bytes > self.late_bytes:
@@ -109,12 +115,18 @@ class Upload:
         if at_s <= self.due_s:
             return remaining_bytes
         mean_bps = 8 * (had_bytes - remaining_bytes) / (at_s - self.at_s)
-        granted_bps = self.grant.rate_bps if at_s <= self.until_s else 0.0  # it may have finished early
+        granted_bps = self.promised_bps if at_s <= self.until_s else 0.0  # it may have finished early
         return max(remaining_bytes, had_bytes - max(mean_bps, granted_bps) * deadline_s / 8)
 
     def sent_bytes(self, at_s: float) -> float:
         """What it should have sent between its report and `at_s`."""
-        return min(self.link.uptake * self._granted_bytes(at_s), self.report.remaining_bytes)
+        return min(self._bytes_at(self.link.uptake * self.grant.rate_bps, at_s), self.report.remaining_bytes)
+
+    def left_bytes(self, at_s: float) -> float:
+        """What it should have left at `at_s`, counting on no more than it was promised."""
+        return self.report.remaining_bytes - min(
+            self.sent_bytes(at_s), self._bytes_at(self.promised_bps, at_s)
+        )
 
     def slow(self, slot_s: float) -> bool:
         """Whether it will not hear of each plan: it keeps to times of its own, or its grants outlast a slot."""
@@ -168,11 +180,8 @@ class Upload:
         link_bps = self.link.proven_bps if link_bps is None else link_bps
         return remaining_bytes - link_bps * deadline_s / 8 >= 1 or deadline_s <= 0
 
-    def _granted_bytes(self, at_s: float) -> float:
-        return self.grant.rate_bps * max(0.0, min(at_s, self.until_s) - self.at_s) / 8
-
-    def _allowed_bytes(self, at_s: float) -> float:
-        return min(self._granted_bytes(at_s), self.report.remaining_bytes)
+    def _bytes_at(self, rate_bps: float, at_s: float) -> float:
+        return rate_bps * max(0.0, min(at_s, self.until_s) - self.at_s) / 8
 
     def _punctual(self, elapsed_s: float, slot_s: float) -> bool:
         return abs(elapsed_s - self.grant.valid_s) <= 0.02 * slot_s
