@@ -8,8 +8,11 @@ cpdef double in_order(list rows, double room_bps)
 
 cpdef double serve(Row row, double ahead_bps, double room_bps) noexcept
 
-@cython.locals(row=Row, common_bps=double, granted_bps=double, sharing=Py_ssize_t)
+@cython.locals(row=Row, common_bps=double, granted_bps=double)
 cpdef double equally(list rows, double room_bps)
+
+@cython.locals(row=Row, common_bps=double, sharing=Py_ssize_t)
+cpdef double fair_level(list rows, double room_bps)
 
 @cython.locals(row=Row)
 cpdef double in_proportion(list rows, double room_bps)

@@ -34,19 +34,24 @@ def equally(rows: list[Row], room_bps: float) -> float:
     """Max-min fair shares: every row gets its wish or one common rate, whichever is less."""
     for row in rows:
         row.rank = row.wish_bps
-    ascending = rows.copy()
-    sort(ascending)
-    common_bps = granted_bps = 0.0
-    sharing = len(rows)
-    for row in ascending:
-        common_bps = max(common_bps, room_bps / sharing)
-        room_bps -= row.wish_bps
-        sharing -= 1
+    common_bps, granted_bps = fair_level(rows, room_bps), 0.0
     for row in rows:
         extra_bps = min(row.wish_bps, floor(common_bps))
         row.grant(extra_bps)
         granted_bps += extra_bps
     return granted_bps
+
+
+def fair_level(rows: list[Row], room_bps: float) -> float:
+    """The common rate of max-min fair shares, where each row asks for its `rank`."""
+    ascending = rows.copy()
+    sort(ascending)
+    common_bps, sharing = 0.0, len(rows)
+    for row in ascending:
+        common_bps = max(common_bps, room_bps / sharing)
+        room_bps -= row.rank
+        sharing -= 1
+    return common_bps
 
 
 def in_proportion(rows: list[Row], room_bps: float) -> float:
@@ -68,7 +73,7 @@ def wished_bps(rows: list[Row]) -> float:
 
 
 def within_links(rows: list[Row]) -> None:
-    """Cut the wishes of a slot's rows to what is left of each link, earliest deadline first."""
+    """Cut wishes to what is left of each link, earliest deadline first. The rows are in their slot's order."""
     link, left_bps = None, 0.0
     for row in rows:
         if row.link is not link:

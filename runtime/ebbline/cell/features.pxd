@@ -1,8 +1,9 @@
 cimport cython
 from math cimport sqrt
 
+from ebbline.cell.guard cimport find_paces
 from ebbline.cell.history cimport History
-from ebbline.cell.slot cimport Row, Slot, sort
+from ebbline.cell.slot cimport Row, Slot
 
 cdef double USUAL_SLOTS, _FARTHEST_SLOTS, MAX_SLOTS
 cdef int LAXITY_BANDS
@@ -24,8 +25,5 @@ cdef double _unit_s(Slot slot)
 
 @cython.locals(h=History, row=Row, bands="float[::1]", band=int, top_s=double)
 cdef void _describe_cell(Slot slot, double unit_s, float[::1] line)
-
-@cython.locals(history=History, row=Row, by_deadline=list, due_bits=double, pace_bps=double)
-cdef void _find_paces(Slot slot, double unit_s)
 
 cdef void _describe_row(Row row, double unit_s, double target_bps, float[::1] line)

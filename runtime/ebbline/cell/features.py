@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ebbline.cell.slot import Row, Slot, sort
+from ebbline.cell.guard import find_paces
+from ebbline.cell.slot import Row, Slot
 
 Inputs = NDArray[np.float32]
 
@@ -61,7 +62,7 @@ def features(slots: list[Slot], asked: list[list[Row]]) -> dict[str, NDArray[Any
     for place, slot in enumerate(slots):
         unit_s = _unit_s(slot)
         _describe_cell(slot, unit_s, cell_lines[place])
-        _find_paces(slot, unit_s)
+        find_paces(slot, unit_s)
         for row in asked[place]:
             _describe_row(row, unit_s, slot.target_bps, row_lines[line])
             cell_of[line] = place
@@ -123,18 +124,6 @@ def _describe_cell(slot: Slot, unit_s: float, line: Inputs) -> None:
         bands[band] = 5.0 * backlog_bits / span_s * per_target
     for place in range(len(line)):
         line[place] = _lifted(float(line[place]))
-
-
-def _find_paces(slot: Slot, unit_s: float) -> None:
-    for row in slot.rows:
-        row.rank = max(row.deadline_s, unit_s)
-    by_deadline = slot.rows.copy()
-    sort(by_deadline)
-    history = slot.history
-    due_bits, pace_bps = history.backlog_bits, 0.0
-    for row in reversed(by_deadline):
-        row.pace_bps = pace_bps = max(pace_bps, due_bits / row.rank)
-        due_bits -= row.bits
 
 
 def _describe_row(row: Row, unit_s: float, target_bps: float, line: Inputs) -> None:

@@ -3,18 +3,30 @@ from math cimport ceil, floor
 
 from ebbline.cell.allocator cimport within_links
 from ebbline.cell.history cimport History
-from ebbline.cell.slot cimport Link, Row, Slot
+from ebbline.cell.overload cimport lose_on_links, rescue, serve_lost, serve_overdue
+from ebbline.cell.schedule cimport force, lay_out, pressing, short_bits
+from ebbline.cell.slot cimport Link, Row, Slot, sort
 
-cdef double CELL_SHARE, LEAST_CELL_SHARE, LEAD_SLOTS, INSTANT_S, _NEVER_S, _TRICKLE_BPS
+cdef double CELL_SHARE, LEAST_CELL_SHARE, IN_HAND, OUTAGE_MARGIN, LEAD_SLOTS, _INSTANT_S
+cdef double ARRIVALS_SHARE, OVER_SHARE
 cdef int HOLD
 
-@cython.locals(row=Row, history=History, paces_bps=double, behind=bint)
+@cython.locals(row=Row, history=History)
 cpdef void guard(Slot slot, bint guarded)
+
+@cython.locals(row=Row)
+cdef void _force_floors(Slot slot)
 
 cdef void _open(Row row, double slot_s)
 
-@cython.locals(row=Row, link=Link, next_start_s=double)
-cdef void _schedule(Slot slot, double horizon_s)
-
 @cython.locals(row=Row)
-cdef void _force(Slot slot)
+cdef void _find_paces(Slot slot)
+
+@cython.locals(row=Row, history=History, due_bits=double, pace_bps=double)
+cpdef void find_paces(Slot slot, double least_s)
+
+@cython.locals(history=History)
+cdef double _counted_bps(Slot slot)
+
+@cython.locals(row=Row, link=Link, history=History)
+cdef list _lay_out(Slot slot, double cell_bps)

@@ -1,19 +1,32 @@
 """The deadline guard: what each row must send in this slot, whatever a policy thinks.
 
-Each UE's rows are laid out on its link as late as their deadlines allow. Whatever of that schedule falls in
-this slot is forced. If the schedules together ask more of the cell than it has, `overload` takes over.
+Rows are laid out as late as they can go with some caution: on less than the whole link and cell, and with time in
+hand. What falls in this slot, or would not fit the cell later, is forced. If the cell cannot carry even that,
+`overload` decides without the caution who can still be in time.
 """
 
 from math import ceil, floor
 
-from ebbline.cell import overload
 from ebbline.cell.allocator import HOLD, within_links
-from ebbline.cell.slot import Row, Slot
+from ebbline.cell.overload import lose_on_links, rescue, serve_lost, serve_overdue
+from ebbline.cell.schedule import force, lay_out, pressing, short_bits
+from ebbline.cell.slot import Row, Slot, sort
 
 CELL_SHARE = 0.9
 LEAST_CELL_SHARE = 0.6
 """The guard counts on the first share of the cell's free capacity less the background's swing, and at least on
 the second: swings cancel out over a few slots."""
+
+ARRIVALS_SHARE = 0.5
+"""It also leaves this share of the rate at which uploads arrive, for those that will be due before the present ones."""
+
+IN_HAND = 0.05
+OVER_SHARE = 0.25
+"""Bytes that will go over the target in any case gain little by waiting, so a row ends the first share of its
+tolerance early. That holds in full once the second share of its cell's bytes do not fit the room seen of late."""
+
+OUTAGE_MARGIN = 1.5
+"""A row also ends this many times its link's longest outage before its deadline."""
 
 LEAD_SLOTS = 12.0
 """Deadlines come forward by this many slots times the share of their grants that devices leave unused.
@@ -22,10 +35,7 @@ A grant never exceeds what a row has left, so a device that sends 70% of it need
 rest below 1%.
 """
 
-INSTANT_S = 1e-9
-_NEVER_S = 1e13
-_TRICKLE_BPS = 1e-14
-"""At this rate a dead link takes longer than any deadline over one bit, but not for ever."""
+_INSTANT_S = 1e-9
 
 
 def guard(slot: Slot, guarded: bool) -> None:
@@ -35,82 +45,102 @@ def guard(slot: Slot, guarded: bool) -> None:
     """
     history, rows = slot.history, slot.rows
     slot.free_bps = floor(max(slot.capacity_bps - history.last, 0.0)) if guarded else slot.capacity_bps
-    delivered = 1.0 - history.shortfall
-    usual_bps = max(slot.capacity_bps - history.mean, 0.0)
-    counted_bps = max(CELL_SHARE * usual_bps - history.swing, LEAST_CELL_SHARE * usual_bps) * delivered
-    link_share = (1.0 - history.fading) * delivered
-    horizon_s = slot.slot_s * (1.0 + LEAD_SLOTS * history.shortfall)
+    slot.forced_bps = 0.0
     for row in rows:
         _open(row, slot.slot_s)
-        row.usable_bps = min(row.link.bps * link_share, counted_bps) + _TRICKLE_BPS
-    _schedule(slot, horizon_s)
-
-    if not guarded:
-        for row in rows:
-            row.floor_bps = row.wish_bps if row.deadline_s <= 0 else 0.0
-            row.at_risk = row.bits > 0 and row.bits > row.link.bps * row.deadline_s
-        _force(slot)
-        return
-
-    # If every row could be paced evenly from the next slot on, the cell is no constraint yet.
-    paces_bps, behind = 0.0, False
-    for row in rows:
-        paces_bps += ceil(min(row.bits / max(row.end_s, INSTANT_S), row.link.bps))
-        behind = behind or row.start_s + slot.slot_s < 0
-    crowded = paces_bps > min(counted_bps, slot.free_bps)
-    if not (behind or crowded):
-        _force(slot)
-        return
-
-    any_lost = overload.mark_lost(slot, slot.capacity_bps - min(history.last, history.mean), crowded)
-    if any_lost:
-        _schedule(slot, horizon_s)
-    floors_bps = 0.0
-    for row in rows:
-        floors_bps += row.floor_bps
-    if any_lost or crowded or floors_bps > slot.free_bps:
-        overload.triage(slot, overload.early_bps(slot, counted_bps) if crowded else 0.0)
+    _find_paces(slot)
+    lose_on_links(slot)
+    if guarded:
+        _force_floors(slot)
     else:
-        _force(slot)
+        _lay_out(slot, _counted_bps(slot))
+        for row in rows:
+            if row.deadline_s <= 0:
+                row.grant(min(row.want_bps, row.link.left_bps))
+                slot.forced_bps += row.rate_bps
     for row in rows:
-        row.at_risk = row.at_risk or (row.ending and row.floor_bps < row.finish_bps * (1 - 1e-9))
+        row.floor_bps, row.wish_bps = row.rate_bps, row.want_bps - row.rate_bps
+        if row.ending and row.rate_bps < row.finish_bps * (1 - 1e-9):
+            row.at_risk = True
+    within_links(rows)
+
+
+def _force_floors(slot: Slot) -> None:
+    """Claims on the links and the cell are met in this order."""
+    cell_bps = _counted_bps(slot)
+    urgent = pressing(_lay_out(slot, cell_bps), cell_bps)
+    missing_bits = short_bits(urgent, cell_bps)
+    overdue = [row for row in slot.rows if row.at_risk and row.deadline_s <= 0]
+    if overdue or missing_bits > slot.free_bps * slot.slot_s:
+        rescue(slot)
+        serve_overdue(slot, overdue)
+        urgent = pressing(_lay_out(slot, cell_bps), cell_bps)
+        missing_bits = short_bits(urgent, cell_bps)
+    force(slot, urgent, missing_bits)
+    if lost := [row for row in slot.rows if row.at_risk]:
+        serve_lost(slot, lost)
 
 
 def _open(row: Row, slot_s: float) -> None:
     row.ending = row.deadline_s <= slot_s * (1 + 1e-6)
-    span_s = min(row.deadline_s, slot_s) if row.deadline_s > INSTANT_S else slot_s
+    span_s = min(row.deadline_s, slot_s) if row.deadline_s > _INSTANT_S else slot_s
     row.finish_bps = row.exact_bits / span_s
     row.want_bps = min(ceil(row.finish_bps), row.link.bps)
     row.link.left_bps = row.link.bps
-    row.rate_bps, row.qos, row.at_risk = 0.0, HOLD, False
+    row.rate_bps = row.wait_s = 0.0
+    row.qos = HOLD
 
 
-def _schedule(slot: Slot, horizon_s: float) -> None:
-    """Lay out each UE's rows at the last moment, and find the floor that this gives each. Lost rows take no time."""
+def _find_paces(slot: Slot) -> None:
     for row in slot.rows:
-        row.wish_bps = 0.0 if row.at_risk else row.want_bps
-    within_links(slot.rows)
-    link, next_start_s = None, _NEVER_S
-    for row in reversed(slot.rows):
-        if row.link is not link:
-            link, next_start_s = row.link, _NEVER_S
-        if row.at_risk:
-            row.start_s = row.end_s = next_start_s
-            row.wait_s = row.floor_bps = 0.0
-            continue
-        row.end_s = min(row.deadline_s - horizon_s, next_start_s)
-        row.start_s = next_start_s = row.end_s - row.bits / row.usable_bps
-        row.wait_s = max(row.start_s + slot.slot_s, 0.0)
-        if row.ending:
-            row.floor_bps = row.wish_bps
-        elif row.start_s < 0:
-            row.floor_bps = min(ceil(-row.start_s * row.usable_bps / slot.slot_s), row.wish_bps)
-        else:
-            row.floor_bps = 0.0
+        row.rank = row.deadline_s
+    slot.by_deadline = slot.rows.copy()
+    sort(slot.by_deadline)
+    find_paces(slot, slot.slot_s)
 
 
-def _force(slot: Slot) -> None:
-    slot.forced_bps = 0.0
-    for row in slot.rows:
-        row.grant(row.floor_bps)
-        slot.forced_bps += row.floor_bps
+def find_paces(slot: Slot, least_s: float) -> None:
+    """Give each row its `pace_bps`. No deadline counts as sooner than `least_s`."""
+    history = slot.history
+    due_bits, pace_bps = history.backlog_bits, 0.0
+    for row in reversed(slot.by_deadline):
+        row.pace_bps = pace_bps = max(pace_bps, due_bits / max(row.deadline_s, least_s))
+        due_bits -= row.bits
+
+
+def _counted_bps(slot: Slot) -> float:
+    """The rate that the cell is counted on for, after this slot."""
+    history = slot.history
+    usual_bps = max(slot.capacity_bps - history.mean, 0.0)
+    counted_bps = CELL_SHARE * usual_bps - history.swing
+    spare_bps = max(
+        counted_bps - history.room, 0.0
+    )  # so that no arrival forces over the target what fits under it
+    counted_bps = max(
+        counted_bps - min(ARRIVALS_SHARE * history.offered, spare_bps), LEAST_CELL_SHARE * usual_bps
+    )
+    return max(counted_bps * (1.0 - history.shortfall), 1.0)
+
+
+def _lay_out(slot: Slot, cell_bps: float) -> list[Row]:
+    """The rows that can be in time, in their cautious schedule.
+
+    A row that sends in the slot of its deadline holds its rate for all of that slot, and shuts others out. So the
+    schedule ends it in the slot before.
+    """
+    history, slot_s = slot.history, slot.slot_s
+    link_share = (1.0 - history.fading) * (1.0 - history.shortfall)
+    lead_s = slot_s * (1.0 + LEAD_SLOTS * history.shortfall)
+    timely = [row for row in slot.rows if not row.at_risk]
+    for row in timely:
+        link = row.link
+        row.usable_bps = max(floor(min(link.bps * link_share, cell_bps) * (1.0 - link.down_share)), 1.0)
+        over_share = 1.0 - history.room / (row.pace_bps + 1.0)
+        in_hand_s = IN_HAND * row.tolerance_s * min(max(over_share / OVER_SHARE, 0.0), 1.0)
+        in_hand_s += OUTAGE_MARGIN * link.outage_s
+        row.load_bits = row.bits + row.held_bits
+        row.end_s = min(row.deadline_s - in_hand_s, row.edge_s) - lead_s
+    lay_out(timely)
+    for row in timely:
+        row.wait_s = max(row.start_s + slot_s, 0.0)
+    return timely

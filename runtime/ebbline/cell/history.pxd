@@ -1,5 +1,6 @@
 cimport cython
 
+from ebbline.cell.outages cimport observe_outages
 from ebbline.cell.slot cimport Row, Slot
 
 cdef double FIRST_SWING, FIRST_FADING, LEAST_FADING, _STRIDE, NOISE, MAX_SPILL, MAX_SHORTFALL
@@ -9,6 +10,7 @@ cdef class History:
     cdef public double slots, last, second, third, mean, slow, slower, slowest, swing, slow_swing, jitter
     cdef public double trough, low, peak, room, slow_room, busy, backlog_bits, arrived, offered, sent, granted, used
     cdef public double shortfall, spill, fading, watched_ue, watched_link
+    cdef public dict outages
 
 cpdef History observe(History past, Slot slot, double background_bps, double granted_bps, double sent_bps)
 

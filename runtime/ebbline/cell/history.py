@@ -1,5 +1,6 @@
 """What a cell's past slots say about its background and its devices, in a few running figures."""
 
+from ebbline.cell.outages import Outages, observe_outages
 from ebbline.cell.slot import Slot
 
 FIRST_SWING = 0.25
@@ -71,6 +72,7 @@ class History:
     """
     watched_ue: float
     watched_link: float
+    outages: Outages
 
 
 FIELDS = (
@@ -104,15 +106,16 @@ FIELDS = (
 )
 
 
-def history_of(values: dict[str, float]) -> History:
+def history_of(values: dict[str, float], outages: Outages) -> History:
     """A history with these figures. Any that is left out is zero."""
     history = History()
+    history.outages = outages
     for field in FIELDS:
         setattr(history, field, float(values.get(field, 0.0)))
     return history
 
 
-NO_HISTORY = history_of({})
+NO_HISTORY = history_of({}, {})
 """That of a cell before its first slot."""
 
 
@@ -123,6 +126,7 @@ def observe(past: History, slot: Slot, background_bps: float, granted_bps: float
     _observe_background(now, past, background_bps, slot.target_bps)
     _observe_uploads(now, past, slot, granted_bps, sent_bps)
     _observe_links(now, past, slot)
+    now.outages = observe_outages(past.outages, slot)
     return now
 
 

@@ -30,7 +30,12 @@ class Remembered:
 
     def weight(self) -> int:
         earlier_rows = 0 if self.before is None else len(self.before.rows)
-        return len(self.newest.rows) + earlier_rows + 2 * len(self.newest.ledger)
+        return (
+            len(self.newest.rows)
+            + earlier_rows
+            + 2 * len(self.newest.ledger)
+            + 6 * len(self.newest.history.outages)
+        )
 
 
 class Memory:

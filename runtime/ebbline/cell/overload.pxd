@@ -1,19 +1,38 @@
 cimport cython
 from math cimport ceil, floor
 
-from ebbline.cell.allocator cimport in_order, in_proportion, wished_bps, within_links
-from ebbline.cell.slot cimport Link, Row, Slot, sort
+from ebbline.cell.allocator cimport fair_level, in_order, in_proportion, wished_bps, within_links
+from ebbline.cell.history cimport History
+from ebbline.cell.schedule cimport Demand, bits_by, force, lay_out, pressing, short_bits
+from ebbline.cell.slot cimport Link, Row, Slot
 
-cdef double OVERDUE_SHARE
+cdef double OVERDUE_SHARE, _ROUNDING, _STEEPNESS
+cdef int _REPRIEVES, _HALVINGS
 
-@cython.locals(row=Row, link=Link, admitted=double, any_lost=bint)
-cpdef bint mark_lost(Slot slot, double cell_bps, bint crowded)
+@cython.locals(row=Row, link=Link, busy_s=double, end_s=double)
+cpdef void lose_on_links(Slot slot)
 
-cdef double _carried(double rate_bps, Row row)
-cdef bint _fits(Row row, double admitted_bits, double rate_bps)
+@cython.locals(history=History)
+cdef double _best_bps(Slot slot)
 
-@cython.locals(row=Row, other=Row, started=Py_ssize_t)
-cpdef double early_bps(Slot slot, double cell_bps)
+@cython.locals(fitting=double, failing=double, strictness=double)
+cpdef void rescue(Slot slot)
 
-@cython.locals(row=Row, overdue=bint)
-cpdef void triage(Slot slot, double early_bps)
+cdef bint _fits(Slot slot, double strictness, double cell_bps)
+
+@cython.locals(row=Row)
+cdef list _lay_out(Slot slot, double strictness, double cell_bps)
+
+@cython.locals(row=Row, demand=Demand, place=Py_ssize_t, noted=Py_ssize_t, over_bits=double)
+cdef void _give_up(Slot slot, list rows, double cell_bps)
+
+@cython.locals(row=Row, link=Link, devices=list, claimed_bits=double, age_s=double)
+cdef double _fair_bps(Slot slot)
+
+@cython.locals(row=Row, link=Link, share_bps=double)
+cpdef void serve_overdue(Slot slot, list overdue)
+
+@cython.locals(row=Row)
+cpdef void serve_lost(Slot slot, list lost)
+
+cdef void _fill(Slot slot, list rows)

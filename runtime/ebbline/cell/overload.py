@@ -1,123 +1,184 @@
-"""The guard's hard cases: rows that fit alone but not together, and rows that cannot be in time at all."""
+"""The guard's hard cases: which rows cannot be in time, what the others need at the least, and what is left."""
 
+from heapq import heappop, heappush
 from math import ceil, floor
 
-from ebbline.cell.allocator import in_order, in_proportion, wished_bps, within_links
-from ebbline.cell.slot import Row, Slot, sort
+from ebbline.cell.allocator import fair_level, in_order, in_proportion, wished_bps, within_links
+from ebbline.cell.schedule import Demand, bits_by, force, lay_out, pressing, short_bits
+from ebbline.cell.slot import Row, Slot
 
 OVERDUE_SHARE = 0.05
-"""Overdue rows keep this share of their link and of the cell, so that they end some day."""
+"""Overdue rows keep this share of their link and of the cell, unless a deadline needs it. So they end some day."""
+
+_REPRIEVES = 16
+"""Of the rows that are given up at one moment, this many of the last are taken back if they turn out to fit."""
+
+_HALVINGS = 7
+_STEEPNESS = 4.0
+"""`rescue` looks for its strictness in this many steps. The steeper, the more strictly rows give up their last,
+partial slots in the order of how little of them they could use."""
+
+_ROUNDING = 1e-9
 
 
-def mark_lost(slot: Slot, cell_bps: float, crowded: bool) -> bool:
-    """Put at risk the rows that cannot be in time: alone, behind their UE's earlier rows, or behind the cell's."""
-    link, admitted, any_lost = None, 0.0, False
+def lose_on_links(slot: Slot) -> None:
+    """Put at risk the rows that their link cannot carry in time, and find the others' `edge_s` and `held_bits`.
+
+    A UE's rows go in turn at full rate. In the slot of its deadline a row has only part of the time, but it holds
+    its rate to the slot's end, and so takes more of the link than its bits.
+    """
+    cell_bps, slot_s = _best_bps(slot), slot.slot_s
+    link, busy_s = None, 0.0
     for row in slot.rows:
         if row.link is not link:
-            link, admitted = row.link, 0.0
-        row.at_risk = row.bits > _carried(cell_bps, row) or not _fits(row, admitted, row.link.bps)
-        admitted += 0.0 if row.at_risk else row.bits
-        any_lost = any_lost or row.at_risk
-    if crowded:
-        turns, admitted = [row for row in slot.rows if not row.at_risk], 0.0
-        for row in turns:
-            row.rank = row.bits
-        sort(turns)
-        for row in turns:
-            row.rank = max(row.deadline_s, 0.0)
-        sort(turns)
-        for row in turns:
-            row.at_risk = not _fits(row, admitted, cell_bps)
-            admitted += 0.0 if row.at_risk else row.bits
-            any_lost = any_lost or row.at_risk
-    return any_lost
+            link, busy_s = row.link, 0.0
+        rate_bps = min(row.link.bps, cell_bps)
+        row.at_risk = row.bits > 0 and (rate_bps < 1 or row.deadline_s <= 0)
+        row.edge_s, row.held_bits = floor(row.deadline_s / slot_s + 1e-6) * slot_s, 0.0
+        if row.at_risk or row.bits == 0:
+            continue
+        end_s = busy_s + row.exact_bits / rate_bps
+        if end_s > row.edge_s * (1 + _ROUNDING):
+            part = max((row.deadline_s - row.edge_s) / slot_s, _ROUNDING**2)
+            held_s = (end_s - max(busy_s, row.edge_s)) * (1.0 / part - 1.0)
+            end_s += held_s
+            row.at_risk = end_s > (row.edge_s + slot_s) * (1 + _ROUNDING)
+            row.edge_s, row.held_bits = end_s, held_s * rate_bps
+        if row.ending:
+            row.held_bits = row.want_bps * slot_s - row.bits
+        if not row.at_risk:
+            busy_s = end_s
 
 
-def _carried(rate_bps: float, row: Row) -> float:
-    return ceil(rate_bps * (max(row.deadline_s, 0.0) * (1 + 1e-9)))
+def _best_bps(slot: Slot) -> float:
+    """The most that the cell is expected to have free."""
+    history = slot.history
+    return max(floor(slot.capacity_bps - min(history.last, history.mean) + 1e-3), 1.0)
 
 
-def _fits(row: Row, admitted_bits: float, rate_bps: float) -> bool:
-    return row.bits == 0 or admitted_bits + row.bits <= _carried(rate_bps, row)
+def rescue(slot: Slot) -> None:
+    """Give up the rows that the cell cannot carry even at its best, and force what the rest cannot do without.
 
-
-def early_bps(slot: Slot, cell_bps: float) -> float:
-    """What the cell must send in this slot so that the rest of its rows' schedules fit `cell_bps`.
-
-    With D(t) the bits that all those schedules send by t, the cell is short of max over t of
-    (D(t) − cell_bps · t), which is largest where a row ends.
+    The rest follow the strictest schedule that fits. At strictness 1 each row ends in its last whole slot, and at 0
+    on its deadline, which no plan can better.
     """
-    starting, ending = slot.rows.copy(), slot.rows.copy()
-    for row in starting:
-        row.rank = row.start_s
-    sort(starting)
-    for row in ending:
-        row.rank = row.end_s
-    sort(ending)
-    started, now_s, sending_bps, sent_bits, short_bits = 0, 0.0, 0.0, 0.0, 0.0
-    for row in ending:
-        while started < len(starting):
-            other = starting[started]
-            if other.start_s > row.end_s:
-                break
-            sent_bits += sending_bps * max(other.start_s - now_s, 0.0)
-            now_s = max(now_s, other.start_s)
-            sending_bps += ceil(other.usable_bps)
-            started += 1
-        sent_bits += sending_bps * max(row.end_s - now_s, 0.0)
-        now_s = max(now_s, row.end_s)
-        sending_bps -= ceil(row.usable_bps)
-        short_bits = max(short_bits, sent_bits - cell_bps * now_s)
-    return ceil(short_bits / slot.slot_s)
+    cell_bps = _best_bps(slot)
+    fitting = 1.0
+    if not _fits(slot, fitting, cell_bps):
+        _give_up(slot, _lay_out(slot, 0.0, cell_bps), cell_bps)
+        fitting, failing = 0.0, 1.0
+        for _ in range(_HALVINGS):
+            strictness = 0.5 * (fitting + failing)
+            if _fits(slot, strictness, cell_bps):
+                fitting = strictness
+            else:
+                failing = strictness
+    rows = _lay_out(slot, fitting, cell_bps)
+    force(slot, rows, short_bits(rows, cell_bps))
 
 
-def triage(slot: Slot, early_bps: float) -> None:
-    """Grant the floors, when links and the cell may not cover all.
+def _fits(slot: Slot, strictness: float, cell_bps: float) -> bool:
+    return short_bits(_lay_out(slot, strictness, cell_bps), cell_bps) <= slot.free_bps * slot.slot_s
 
-    Claims are met in this order: the overdue rows' share; what savable rows must send; what they must send
-    early for the cell's sake; an even pace for savable rows that lost ones would shut out; lost rows that are
-    not yet due, whose bytes still count as in time; and overdue rows.
+
+def _lay_out(slot: Slot, strictness: float, cell_bps: float) -> list[Row]:
+    """The pressing rows of a schedule that leaves nothing to spare."""
+    timely = [row for row in slot.rows if not row.at_risk]
+    for row in timely:
+        row.usable_bps = max(row.link.bps, 1.0)
+        row.load_bits, due_s = row.bits, row.deadline_s
+        if strictness > 0 or row.ending:
+            part_s = max(row.deadline_s - row.edge_s, 0.0)
+            kept = 1.0 - strictness - _STEEPNESS * (strictness - part_s / slot.slot_s)
+            row.load_bits, due_s = row.bits + row.held_bits, row.edge_s + min(max(kept, 0.0), 1.0) * part_s
+        row.end_s = max(due_s - slot.slot_s, 0.0)
+    lay_out(timely)
+    return pressing(timely, cell_bps)
+
+
+def _give_up(slot: Slot, rows: list[Row], cell_bps: float) -> None:
+    """Wherever the schedule asks more than the cell has, drop rows from it until it fits.
+
+    Devices that claim more than a fair share lose rows first, the last due and the largest before others. A claim
+    is the pace that a device's uploads needed when they came, so none is held to blame for having been kept waiting.
     """
-    rows, free_bps = slot.rows, slot.free_bps
-    for row in rows:
-        row.link.left_bps = floor(row.link.bps * OVERDUE_SHARE)
-        row.wish_bps = row.want_bps if row.deadline_s <= 0 else 0.0
-    within_links(rows)
-    for row in rows:
-        row.link.left_bps = row.link.bps
-        fastest_bps = min(row.link.bps, slot.free_bps) + 1e-3
-        row.rank = 0.0 if row.ending else max(row.deadline_s - row.bits / fastest_bps, 0.0) + 1e-6
-    free_bps -= in_proportion(rows, free_bps * OVERDUE_SHARE)
+    fair_bps = _fair_bps(slot)
+    demand, noted = Demand(rows), 0
+    turns: list[tuple[float, float, float, int]] = []
+    while demand.advance():
+        most_bits = (slot.free_bps * slot.slot_s + cell_bps * demand.time_s) * (1 + _ROUNDING) + len(rows)
+        over_bits = demand.bits - most_bits
+        if over_bits <= 0:
+            continue
+        for place in range(noted, demand.started):
+            row = demand.starting[place]
+            heappush(turns, (-min(row.link.claim_bps, fair_bps), -row.deadline_s, -row.bits, -place))
+        noted = demand.started
+        chosen = []
+        while over_bits > 0 and turns:
+            chosen.append(turn := heappop(turns))
+            over_bits -= bits_by(demand.starting[-turn[3]], demand.time_s)
+        for place, turn in enumerate(reversed(chosen)):
+            row = demand.starting[-turn[3]]
+            if place < _REPRIEVES and over_bits + bits_by(row, demand.time_s) <= 0:
+                over_bits += bits_by(row, demand.time_s)
+                heappush(turns, turn)
+            else:
+                row.at_risk = True
+                demand.drop(row)
 
-    for row in rows:
-        row.wish_bps = row.floor_bps
-    within_links(rows)
-    free_bps -= in_order(rows, free_bps)
-    for row in rows:
-        row.wish_bps = 0.0 if row.at_risk else row.want_bps - row.rate_bps
-    within_links(rows)
-    free_bps -= in_order(rows, min(early_bps, free_bps))
 
-    lost = [row for row in rows if row.at_risk and row.want_bps > row.rate_bps]
+def _fair_bps(slot: Slot) -> float:
+    """Find each device's claim, and return the max-min fair share of the cell among them."""
+    link, devices = None, []
+    claimed_bits = age_s = 0.0
+    for row in slot.rows:
+        if row.link is not link:
+            link, claimed_bits, age_s = row.link, 0.0, 0.0
+            row.link.claim_bps = 0.0
+            devices.append(row)
+        if not row.at_risk:
+            claimed_bits += row.first_bits
+            age_s = max(age_s, row.tolerance_s - row.deadline_s)
+            together_bps = claimed_bits / max(row.deadline_s + age_s, _ROUNDING)
+            alone_bps = row.first_bits / max(row.tolerance_s, _ROUNDING)
+            row.link.claim_bps = max(row.link.claim_bps, together_bps, alone_bps)
+    for row in devices:
+        row.rank = row.link.claim_bps
+    return fair_level(devices, _best_bps(slot))
+
+
+def serve_overdue(slot: Slot, overdue: list[Row]) -> None:
+    link, share_bps = None, 0.0
+    for row in overdue:
+        if row.link is not link:
+            link, share_bps = row.link, min(floor(row.link.bps * OVERDUE_SHARE), row.link.left_bps)
+        row.wish_bps = min(row.want_bps, share_bps)
+        share_bps -= row.wish_bps
+    slot.forced_bps += in_proportion(
+        overdue, min(slot.free_bps * OVERDUE_SHARE, slot.free_bps - slot.forced_bps)
+    )
+
+
+def serve_lost(slot: Slot, lost: list[Row]) -> None:
+    """Lost rows take what is left: first those that are not yet due, whose bytes still count as in time.
+
+    Before that, any row that they would shut out gets an even pace.
+    """
     for row in lost:
         row.wish_bps = row.want_bps - row.rate_bps
-    shared = {row.link for row in lost}
-    full = wished_bps(lost) > free_bps
-    for row in rows:
-        pace_bps = min(ceil(row.bits / max(row.deadline_s, 1e-9)), row.want_bps)
-        shut_out = not row.at_risk and (full or row.link in shared)
-        row.wish_bps = max(pace_bps - row.rate_bps, 0.0) if shut_out else 0.0
-    within_links(rows)
-    free_bps -= in_order(rows, free_bps)
-    for overdue in (False, True):
-        for row in rows:
-            row.wish_bps = (
-                row.want_bps - row.rate_bps if row.at_risk and (row.deadline_s <= 0) == overdue else 0.0
-            )
-        within_links(rows)
-        free_bps -= in_proportion(rows, free_bps)
+    full = wished_bps(lost) > slot.free_bps - slot.forced_bps
+    taken = {row.link for row in lost if row.wish_bps > 0}
+    shut_out = [row for row in slot.rows if not row.at_risk and (full or row.link in taken)]
+    for row in shut_out:
+        pace_bps = min(ceil(row.bits / max(row.deadline_s, _ROUNDING)), row.want_bps)
+        row.wish_bps, row.rank = max(pace_bps - row.rate_bps, 0.0), row.wait_s
+    within_links(shut_out)
+    slot.forced_bps += in_order(shut_out, slot.free_bps - slot.forced_bps)
+    _fill(slot, [row for row in lost if row.deadline_s > 0])
+    _fill(slot, [row for row in lost if row.deadline_s <= 0])
 
-    for row in rows:
-        row.floor_bps, row.wish_bps = row.rate_bps, row.want_bps - row.rate_bps
+
+def _fill(slot: Slot, rows: list[Row]) -> None:
     within_links(rows)
-    slot.forced_bps = slot.free_bps - free_bps
+    slot.forced_bps += in_proportion(rows, slot.free_bps - slot.forced_bps)

@@ -5,7 +5,7 @@ cdef Py_ssize_t _FEW_ROWS
 
 @cython.final
 cdef class Link:
-    cdef public double ue, bps, left_bps
+    cdef public double ue, bps, left_bps, outage_s, down_share, claim_bps
     cpdef void update(self, double bps) noexcept
 
 @cython.final
@@ -13,7 +13,7 @@ cdef class Link:
 cdef class Row:
     cdef public Py_ssize_t given
     cdef public Link link
-    cdef public double exact_bits, bits, deadline_s
+    cdef public double exact_bits, bits, deadline_s, first_bits, tolerance_s, edge_s, load_bits, held_bits
     cdef public double finish_bps, want_bps, usable_bps, start_s, end_s, wait_s, floor_bps
     cdef public double rate_bps, wish_bps, headroom, pace_bps, rank
     cdef public bint ending, at_risk
@@ -25,7 +25,7 @@ cdef class Row:
 cdef class Slot:
     cdef public double time_s, slot_s, capacity_bps, target_bps, free_bps, forced_bps, granted_bps
     cdef public bint yields
-    cdef public list rows
+    cdef public list rows, by_deadline
     cdef public object history, profile
 
 cpdef Slot new_slot(double time_s, double slot_s, double capacity_bps, double target_bps, list rows)

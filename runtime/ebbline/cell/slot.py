@@ -24,6 +24,11 @@ class Link:
     bps: float
     left_bps: float
     """What the plan has not yet given out."""
+    outage_s: float
+    down_share: float
+    """Its longest outage of late, and the share of the time that it is down."""
+    claim_bps: float
+    """The even pace that its rows needed when they came."""
 
     def update(self, bps: float) -> None:
         self.bps = floor(bps)
@@ -39,6 +44,9 @@ class Row:
     bits: float
     """What is left to send, rounded up."""
     deadline_s: float
+    first_bits: float
+    tolerance_s: float
+    """Its bits and its deadline when it was first seen."""
 
     # The guard's:
     ending: bool
@@ -47,10 +55,17 @@ class Row:
     """The rate that empties it by the slot's end, or by its deadline if that is sooner."""
     want_bps: float
     """As much of that as its link could carry."""
+    edge_s: float
+    """When the last whole slot before its deadline ends or, if its link cannot finish it by then, when it can."""
+    held_bits: float
+    """What it must then take of its link beyond its bits, by holding a rate past its deadline."""
+    pace_bps: float
+    """The even rate that the cell needs to meet its deadline and every later one."""
+    load_bits: float
     usable_bps: float
     start_s: float
     end_s: float
-    """At the last moment it would send from `start_s` to `end_s`, at `usable_bps`. Zero is the slot's end."""
+    """Its place in a schedule, which sends `load_bits` at `usable_bps`. Zero is the slot's end."""
     wait_s: float
     """How long it can still wait; at least zero."""
     at_risk: bool
@@ -64,8 +79,6 @@ class Row:
     qos: int
     headroom: float
     """How many swings of the background a policy would keep clear when it sends this row."""
-    pace_bps: float
-    """The even rate that the cell needs to meet its deadline and every later one."""
     rank: float
     """What `sort` goes by."""
 
@@ -89,6 +102,7 @@ class Slot:
     """Whether the enforcer gives out the room that the background leaves in this same slot."""
     rows: list[Row]
     """Sorted by UE, deadline and size, whatever order they came in."""
+    by_deadline: list[Row]
     history: "History"
     profile: "Profile"
     free_bps: float
@@ -123,6 +137,7 @@ def new_row(given: int, link: Link, remaining_bytes: float, deadline_s: float) -
     row.given = given
     row.link = link
     row.update(remaining_bytes, deadline_s)
+    row.first_bits, row.tolerance_s = row.bits, deadline_s
     return row
 
 

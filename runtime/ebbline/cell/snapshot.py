@@ -6,7 +6,8 @@ import numpy as np
 
 from ebbline.cell.history import FIELDS, history_of
 from ebbline.cell.memory import Remembered
-from ebbline.cell.past import Past
+from ebbline.cell.outages import Outage
+from ebbline.cell.past import COLUMNS, Past
 from ebbline.cell.profile import Profile
 from ebbline.cell.profiles import frozen_profile, thawed_profile
 
@@ -53,6 +54,7 @@ def _frozen_past(past: Past) -> Snapshot:
         "granted_bps": past.granted_bps,
         "rows": np.asarray(past.rows, "<f8").tobytes(),
         "history": {field: getattr(past.history, field) for field in FIELDS},
+        "outages": [(ue, *outage) for ue, outage in past.history.outages.items()],
         "ledger": past.ledger,
     }
 
@@ -62,8 +64,9 @@ def _thawed_past(values: Snapshot) -> Past:
     past.time_s, past.slot_s, past.granted_bps = (
         float(values[key]) for key in ("time_s", "slot_s", "granted_bps")
     )
-    past.rows = np.frombuffer(values["rows"], "<f8").reshape(-1, 4).astype(np.float64)
-    past.history = history_of(values["history"])
+    past.rows = np.frombuffer(values["rows"], "<f8").reshape(-1, COLUMNS).astype(np.float64)
+    outages = {float(ue): Outage(*map(float, outage)) for ue, *outage in values["outages"]}
+    past.history = history_of(values["history"], outages)
     past.ledger = tuple((float(time_s), float(bits)) for time_s, bits in values["ledger"])
     return past
 
@@ -73,8 +76,9 @@ def _from_format_1(cell: Snapshot) -> Snapshot:
 
     def past(slot: Snapshot) -> Snapshot:
         ue, rows = (np.frombuffer(slot[key]["of"], slot[key]["is"]) for key in ("ue", "rows"))
-        lines = np.column_stack((ue, *rows.reshape(3, -1))).astype("<f8")
-        return slot | {"rows": lines.tobytes(), "history": slot["history"]["of"]}
+        bits, deadline_s, rate_bps = rows.reshape(3, -1)
+        lines = np.column_stack((ue, bits, deadline_s, rate_bps, bits, deadline_s)).astype("<f8")
+        return slot | {"rows": lines.tobytes(), "history": slot["history"]["of"], "outages": []}
 
     slots = {key: cell[key] and past(cell[key]["of"]) for key in ("newest", "before")}
     return cell | slots | {"format": FORMAT}

@@ -2,7 +2,7 @@
 
 from ebbline.cell import ledger
 from ebbline.cell.history import NO_HISTORY, observe
-from ebbline.cell.past import Past, sent_since
+from ebbline.cell.past import Past, recognise, sent_since
 from ebbline.cell.slot import Slot
 from ebbline.cell.state import CellState
 
@@ -11,6 +11,8 @@ def follow(state: CellState, slot: Slot, past: Past | None) -> ledger.Ledger:
     """Give `slot` its history, by splitting the state's load into background and managed. Returns the cell's ledger."""
     managed_bps, entries = state.managed_bps, () if past is None else past.ledger
     granted_bps = sent_bps = 0.0
+    if past is not None:
+        recognise(past, slot)
     if past is not None and slot.time_s > past.time_s:
         granted_bps, elapsed_s = past.granted_bps, slot.time_s - past.time_s
         window_s, age_s = state.load_window_s or state.slot_s, state.load_age_s or 0.0

@@ -173,14 +173,15 @@ class Queue:
 
     def _open(self, rows: list[Row]) -> None:
         """Open a slot with the rows that still wait, and those that arrive."""
+        slot = self.slot
+        now_s = self.now * slot.slot_s
         while (
             self._arrived < len(self._arriving) and self._arrival[self._arriving[self._arrived]] <= self.now
         ):
             content = self._arriving[self._arrived]
-            rows.append(new_row(content, self._links[self._ue[content]], 0.0, 0.0))
+            link, tolerance_s = self._links[self._ue[content]], float(self._due_s[content]) - now_s
+            rows.append(new_row(content, link, float(self.left_bytes[content]), tolerance_s))
             self._arrived += 1
-        slot = self.slot
-        now_s = self.now * slot.slot_s
         for row in rows:
             row.update(float(self.left_bytes[row.given]), float(self._due_s[row.given]) - now_s)
             row.link.update(float(self._links_bps[self._ue[row.given]]))

@@ -52,6 +52,37 @@ def late_bytes(state):
 
 
 @pytest.fixture
+def site(state):
+    """The same with any slot, a moving background, links that are `up` or not, and rows that start later."""
+
+    def run(controller, rows, slot_s, background_bps, *, up=lambda _: True, starts_s=0, target_bps=20e6):
+        ue, left, due, link = (np.array(column, float) for column in zip(*rows, strict=True))
+        late, managed_bps = np.zeros(len(ue)), 0.0
+        for now_s in np.arange(0, due.max(), slot_s):
+            live = np.flatnonzero((left > 1e-3) & (now_s >= np.array(starts_s)))
+            seen = link * up(max(now_s - slot_s, 0))
+            plan = controller.decide(
+                state(
+                    list(zip(ue[live].astype(int), left[live], due[live] - now_s, seen[live], strict=True)),
+                    time_s=now_s,
+                    slot_s=slot_s,
+                    target_bps=target_bps,
+                    load_bps=background_bps(max(now_s - slot_s, 0)) + managed_bps,
+                )
+            )
+            rate = np.zeros(len(ue))
+            rate[live] = plan.rate_bps / 8 * up(now_s)
+            rate *= min(1, (40e6 - background_bps(now_s)) / 8 / max(rate.sum(), 1))
+            ending = (now_s < due) & (due <= now_s + slot_s)
+            late[ending] = (left - rate * (due - now_s))[ending]
+            sent = np.minimum(rate * slot_s, left)
+            left, managed_bps = left - sent, 8 * sent.sum() / slot_s
+        return late * (late > 1e-3)
+
+    return run
+
+
+@pytest.fixture
 def random_state():
     """States of every kind: empty, idle, overloaded, overdue, with shared links and tied deadlines."""
 

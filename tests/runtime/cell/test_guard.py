@@ -1,7 +1,12 @@
 """A target of zero leaves a policy no room, so whatever is sent here was forced by the guard."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
+
+from ebbline import CellController
 
 MB = 1e6
 
@@ -106,6 +111,84 @@ def test_whatever_a_known_schedule_fits_is_in_time(controller, late_bytes, seed)
         rate *= min(1, 0.85 * 40e6 / max(rate.sum(), 1))
     rows = list(zip(ue, rates.sum(0) / 8, due, link_bps[ue], strict=True))
     assert late_bytes(controller, rows, target_bps=0).sum() == 0
+
+
+@pytest.mark.parametrize(
+    ("slot_s", "background_bps", "target_bps", "rows"),
+    [
+        (900, 21e6, 20e6, [(0, 500 * MB, 21_660, 4e6), (0, 100 * MB, 22_200, 4e6)]),
+        (1, 21e6, 20e6, [(0, 20 * MB, 120.1, 4e6), (0, 0.3 * MB, 120.9, 4e6)]),
+        (900, 19.2e6, 21.3e6, [(0, 352 * MB, 18.05 * 900, 17.2e6), (1, 21_036 * MB, 18.88 * 900, 24.1e6)]),
+    ],
+)
+def test_deadlines_within_a_slot(controller, site, slot_s, background_bps, target_bps, rows):
+    assert not site(controller, rows, slot_s, lambda _: background_bps, target_bps=target_bps).any()
+
+
+def test_lateness_that_one_rate_a_slot_causes_is_foreseen(controller, state):
+    """The link could carry both in time, but each needs more than half of it in the slot of their deadlines."""
+    rows = [(0, 5.05 * MB, 10.15, 4e6), (0, 0.35 * MB, 10.9, 4e6)]
+    assert controller.decide(state(rows)).at_risk.tolist() == [False, True]
+
+
+def test_lateness_that_a_slow_link_and_a_rush_cause_together_is_foreseen(controller, state):
+    """The slow row needs its link throughout, and the rush needs 38 of the cell's 40 Mbit/s for 50 s."""
+    rows = [(0, 49 * MB, 100, 4e6), *((ue, 23.75 * MB, 50, 8e6) for ue in range(1, 11))]
+    assert controller.decide(state(rows)).at_risk.sum() == 1
+
+
+def test_bytes_that_must_go_over_the_target_go_with_time_in_hand(controller, site):
+    def up(now_s):
+        return now_s < 21_300
+
+    assert not site(controller, [(0, 100 * MB, 21_600, 4e6)], 60, lambda _: 21e6, up=up).any()
+
+
+def test_a_row_still_waits_for_room_through_most_of_its_time(controller, site):
+    rows = [(0, 100 * MB, 21_600, 4e6)]
+    assert site(controller, rows, 60, lambda _: 21e6, up=lambda now_s: now_s < 19_800) == 100 * MB
+
+
+@pytest.mark.parametrize("phase_s", [0, 500, 1100, 1700])
+@pytest.mark.parametrize("due_s", [5400, 21_600])
+def test_outages_that_were_seen_are_allowed_for(controller, site, phase_s, due_s):
+    rows = [(ue, 300 * MB, due_s + 60 * ue, 4e6) for ue in range(9)]
+    assert not site(
+        controller, rows, 60, lambda _: 21e6, up=lambda now_s: (now_s + phase_s) % 1800 < 1200
+    ).any()
+
+
+def test_one_links_outages_hurry_no_other(state):
+    controller = CellController("laxity")
+    for now in range(0, 1260, 60):
+        rows = [(ue, MB, 2400 - now, 4e6 * (ue or now == 1200)) for ue in (0, 1)]
+        plan = controller.decide(state(rows, time_s=now, slot_s=60, target_bps=0))
+    assert plan.qos.tolist() == [0, 4]
+
+
+@pytest.mark.parametrize("link_bps", [4e6, 4e7])
+@pytest.mark.parametrize(("size_bytes", "within_s", "every_s"), [(20 * MB, 13.5, 10), (2 * MB, 0.9, 1)])
+def test_a_device_within_an_equal_share_is_not_made_late(
+    controller, site, link_bps, size_bytes, within_s, every_s
+):
+    modest = [(ue, 100 * MB, 600, link_bps) for ue in range(8)]
+    starts_s = [0] * 8 + list(range(0, 600, every_s))
+    greedy = [(9, size_bytes, start_s + within_s, 4e7) for start_s in starts_s[8:]]
+    late = site(controller, modest + greedy, 1, lambda _: 17e6, starts_s=starts_s)
+    assert not late[:8].any()
+    assert np.mean(late[8:] == 0) > 0.4
+
+
+def test_an_overdue_row_takes_nothing_that_a_deadline_needs(controller, late_bytes):
+    assert late_bytes(controller, [(0, 50 * MB, -3, 4e6), (0, 4.9 * MB, 10, 4e6)])[1] == 0
+
+
+def test_what_earliest_deadline_first_finishes_is_in_time(controller):
+    """Or no plan of one rate a slot could, with the 5% to spare that finding the very best plan can take."""
+    oracle = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks/cell_deadlines.py"))
+    for seed in range(400):
+        case = oracle["drawn"](np.random.default_rng((1, seed)))
+        assert oracle["late_bits"](case, controller) < 8 or oracle["plannable_share"](case) < 1.05, seed
 
 
 def test_rows_that_are_catching_up_stay_within_the_capacity(controller, state):
