@@ -2,9 +2,9 @@
 
 import csv
 import re
-from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
+from statistics import mode
 
 from ebbline_sdk.traces.labels import parse_unit
 
@@ -24,7 +24,7 @@ _STAMP = re.compile(
     r"\d:\d\d|\d[-/.]\d\d?[-/.]\d|\d[- ][A-Za-z]{3,9}[- ]\d|[A-Za-z]{3} \d\d?, \d{4}|\d{8}T\d"
 )
 _NO_VALUE = re.compile(r"(?i)\W*|n/?a|nan|null|none|nil|[-+]?inf(inity)?|#[A-Z/0]+[!?]?")
-_TIME_NAME = re.compile(r"(?i)time|date|stamp")
+_FRACTION = re.compile(r"-?(?:0([.,])\d+|\d+([.,])(?:\d\d?|\d{4,}))")  # its mark can be no other
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,87 +45,104 @@ def find_layout(lines: list[str], separator: str | None, header_line: int | None
     lines = ["" if re.fullmatch(RULER, line) else line for line in lines]
     separator = separator or _separator([line for line in lines if line.strip() and not line.startswith("#")])
     rows = [_split(line, separator) for line in lines]
-    if header_line is not None:
-        names = rows[header_line - 1] if 0 < header_line <= len(rows) else [""] * max(map(len, rows))
-        return Layout(separator, header_line, names, [""] * len(names), _marks(rows[header_line:], separator))
-    body = [row for row in rows if any(row)]
-    body = body[min(len(body) // 2, 100) :]  # well below any titles
-    width = Counter(map(len, body)).most_common(1)[0][0] if body else 1
-    measured = [index for index in range(width) if _holds_values(body, index)]
-
-    first = next((at for at, row in enumerate(rows) if _starts_data(row, rows[at + 1 :], measured)), None)
-    if first is None:  # no row of values: whatever comes first names the columns
-        first = next((at + 1 for at, row in enumerate(rows) if any(row)), 0)
-    header = _header(rows[: first + 1], measured, width)
-    units: list[str] = []
-    if header is None:
-        while first and len(rows[first - 1]) == width and _lacks_values_only(rows[first - 1], measured):
-            first -= 1
-        names = [""] * max(map(len, rows[first:]), default=1)
+    if header_line is None:
+        first, names, units = _top(rows, separator)
     else:
-        first, names = header + 1, rows[header]
-        if header and _is_subheader(names, rows[header - 1]):
-            names, units = rows[header - 1], names
-        elif (below := rows[first : first + 1]) and _is_sparse_units(below[0]):
-            first, units = first + 1, below[0]
-        names = [names[0].lstrip("# "), *names[1:]][separator in SPACED_FIELDS and names[0] == "#" :]
-        if not measured or len(names) > measured[-1]:  # columns of text may go unnamed, but not of values
-            names += [""] * (width - len(names))
-    units = (units + [""] * len(names))[: len(names)]
-    return Layout(separator, first, names, units, _marks(rows[first:], separator))
+        first, names, units = header_line, _uncommented([[], *rows][: header_line + 1][-1], separator), []
+    names = names or [""] * max([1, *map(len, rows[first:])])
+    fractions = {
+        match[1] or match[2] for row in rows[first:] for cell in row if (match := _FRACTION.fullmatch(cell))
+    }
+    marks = "".join(sorted(fractions)) or ";" * (separator == ";")
+    return Layout(separator, first, names, (units + [""] * len(names))[: len(names)], marks)
 
 
-def _header(rows: list[list[str]], measured: list[int], width: int) -> int | None:
-    """The lowest row that names the columns of the last of `rows`, which is the first of the data."""
-    if not measured:
-        return next((at for at, row in enumerate(rows) if any(row)), None)
-    *above, data = rows
-    for at, row in reversed(list(enumerate(above))):
-        repeats = any(cell and cell == other for cell, other in zip(row, data, strict=False))
-        if _is_header(row, measured) and len(row) >= min(2, width) and not repeats:
-            return at
-    # Failing that, the line just above: some of its names are numbers, or it has too few.
-    if above and 1 < len(last := above[-1]) <= width and all(last) and not re.search(r"\d", last[0]):
-        return None if _NO_VALUE.fullmatch(last[0]) else len(above) - 1
-    return None
+def _top(rows: list[list[str]], separator: str) -> tuple[int, list[str], list[str]]:
+    """How many rows stand above the data, and the names and the units among them."""
+    filled = [at for at, row in enumerate(rows) if any(row)]
+    kinds = ["".join(map(_kind, row)) for row in rows]
+    body = [kinds[at] for at in filled[min(len(filled) // 2, 100) :]]  # well below any titles
+    width = mode(map(len, body)) if body else 1
+    columns = ["".join(row[at : at + 1] for row in body) for at in range(width)]
+    measured = [at for at, column in enumerate(columns) if column.count("v") >= max(1, column.count("t"))]
+    # What each row has where the body has values, with `x` past its end.
+    shapes = ["".join(row[at : at + 1] or "x" for at in measured) for row in kinds]
+    is_header = [
+        bool(re.fullmatch("[t-]+", s)) and (s[-1] == "t" or 2 * s.count("t") > len(s)) for s in shapes
+    ]
+
+    def starts_data(at: int, below: int | None) -> bool:
+        """`Interval,60` above a header does not."""
+        has_values = "v" in shapes[at] and "t" not in shapes[at] and 2 * len(rows[at]) > measured[-1] + 1
+        return has_values and (shapes[at].count("v") > 1 or below is None or not is_header[below])
+
+    def names_columns(at: int) -> bool:
+        repeats = any(cell and cell == other for cell, other in zip(rows[at], rows[first], strict=False))
+        return is_header[at] and len(rows[at]) >= min(2, width) and not repeats
+
+    first = next((at for at, below in zip_longest(filled, filled[1:]) if starts_data(at, below)), -1)
+    if first < 0:  # no row of values: whatever comes first names the columns
+        header = filled[0] if filled else None
+    elif (header := next(filter(names_columns, reversed(range(first))), None)) is None and first:
+        last = rows[first - 1]  # then some of its names are numbers, or it has too few
+        if (
+            1 < len(last) <= width
+            and all(last)
+            and kinds[first - 1][0] == "t"
+            and not re.search(r"\d", last[0])
+        ):
+            header = first - 1
+    if header is None:
+        while first > 0 and len(rows[first - 1]) == width and _lacks_values_only(rows[first - 1], measured):
+            first -= 1
+        return max(first, 0), [], []
+
+    above, names, below = [[], *rows, []][header : header + 3]
+    first, units = header + 1, []
+    are_codes = (
+        not names[0] and _names_a_time(above) and not _names_a_time(names)
+    )  # as a vendor's counters have
+    are_sparse = _are_units(below[:1]) or (below[:1] == [""] and set(below[1:]) == {"-"})  # as in `ms,-,-`
+    if len(above) == len(names) and all(above) and (are_codes or _are_units(names)):
+        names, units = above, names
+    elif len(below) > 1 and "v" not in kinds[first] and are_sparse:
+        first, units = first + 1, below
+    names = _uncommented(names, separator)  # columns of text may go unnamed, but not of values
+    return first, names + [""] * (width - len(names)) * (len(names) > max(measured, default=0)), units
+
+
+def _uncommented(names: list[str], separator: str) -> list[str]:
+    is_apart = separator in SPACED_FIELDS and names[:1] == ["#"]
+    return names[1:] if is_apart else [name.lstrip("# ") for name in names[:1]] + names[1:]
 
 
 def _lacks_values_only(row: list[str], measured: list[int]) -> bool:
     """Whether `row` is one of the data, but for values that are missing or garbled."""
-    cells = [row[index] for index in measured]
     if len(row) == 1:
-        return bool(row[0]) and bool(_NO_VALUE.fullmatch(row[0])) and not row[0].startswith("`")
-    return any(row[1:]) and all(_NO_VALUE.fullmatch(cell) or re.search(r"\d", cell) for cell in cells)
+        return _kind(row[0]) == "-" and row[0][:1] not in ("", "`")
+    return any(row[1:]) and all(_kind(row[at]) == "-" or re.search(r"\d", row[at]) for at in measured)
 
 
 def _split(line: str, separator: str) -> list[str]:
     if separator in SPACED_FIELDS:
         return [field.strip('"') for field in re.findall(SPACED_FIELDS[separator], line)]
-    try:
-        return [
-            field.strip() for field in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        ]
-    except csv.Error:
-        return [line]
+    fields = next(csv.reader([line.replace("\r", " ")], delimiter=separator, skipinitialspace=True))
+    return [field.strip() for field in fields]
 
 
 def _separator(lines: list[str]) -> str:
     """The separator that cuts most lines into the same number of fields. A comma may be a decimal mark."""
-    if _is_one_column(lines):
-        return NO_SEPARATOR
 
     def agreement(separator: str) -> tuple[int, int]:
         """How many lines have the usual number of fields: first below any titles, then in all."""
         widths = [len(_split(line, separator)) for line in lines]
-        lower = Counter(width for width in widths[len(widths) // 2 :] if width > 1)
-        usual, count = lower.most_common(1)[0] if lower else (0, 0)
-        return count, widths.count(usual)
+        lower = [width for width in widths[len(widths) // 2 :] if width > 1]
+        return (lower.count(usual := mode(lower)), widths.count(usual)) if lower else (0, 0)
 
     # Blanks separate only if every comma could be a decimal mark, as in `1,5` and `10:00:00,250`.
-    others = "\n".join(lines[len(lines) // 2 :])
-    spaced = not re.search(r"[;|]|\D,|,\D|\.\d+,|:\d\d,(?!\d{3} )", others)
+    spaced = not re.search(r"[;|]|\D,|,\D|\.\d+,|:\d\d,(?!\d{3} )", "\n".join(lines[len(lines) // 2 :]))
     best = max(["\t", ";", "|", ",", *[*SPACED_FIELDS] * spaced], key=agreement)
-    return best if any(agreement(best)) else NO_SEPARATOR
+    return best if any(agreement(best)) and not _is_one_column(lines) else NO_SEPARATOR
 
 
 def _is_one_column(lines: list[str]) -> bool:
@@ -146,50 +163,16 @@ def _is_quantity(cell: str) -> bool:
     return match is not None and (match[1] in (None, "%") or parse_unit(match[1]) is not None)
 
 
-def _is_value(cell: str) -> bool:
-    return _is_quantity(cell) or (len(cell) < 48 and bool(_STAMP.search(cell)) and ": " not in cell)
+def _kind(cell: str) -> str:
+    """`v` for a value, which is a quantity or a time; `-` for a missing one; `t` for other text."""
+    if _is_quantity(cell) or (len(cell) < 48 and _STAMP.search(cell) and ": " not in cell):
+        return "v"
+    return "-" if _NO_VALUE.fullmatch(cell) else "t"
 
 
-def _holds_values(body: list[list[str]], index: int) -> bool:
-    cells = [row[index] for row in body if index < len(row) and not _NO_VALUE.fullmatch(row[index])]
-    return bool(cells) and 2 * sum(map(_is_value, cells)) >= len(cells)
+def _names_a_time(row: list[str]) -> bool:
+    return any(re.search(r"(?i)time|date|stamp", cell) for cell in row)
 
 
-def _starts_data(row: list[str], below: list[list[str]], measured: list[int]) -> bool:
-    """Whether `row` has values where the body has them. `Interval,60` above a header does not start data."""
-    cells = [row[index] for index in measured if index < len(row) and not _NO_VALUE.fullmatch(row[index])]
-    if not cells or not all(map(_is_value, cells)) or 2 * len(row) <= measured[-1] + 1:
-        return False
-    return len(cells) > 1 or not _is_header(next((other for other in below if any(other)), []), measured)
-
-
-def _is_header(row: list[str], measured: list[int]) -> bool:
-    if len(row) <= measured[-1] or any(_is_value(row[index]) for index in measured):
-        return False
-    named = [index for index in measured if not _NO_VALUE.fullmatch(row[index])]
-    return 2 * len(named) > len(measured) or named[-1:] == measured[-1:]
-
-
-def _is_subheader(row: list[str], above: list[str]) -> bool:
-    """Whether `row` only adds to the names above it: their units, or a vendor's codes for its counters."""
-    is_codes = not row[0] and any(map(_TIME_NAME.search, above)) and not any(map(_TIME_NAME.search, row))
-    return len(above) == len(row) and all(above) and (is_codes or _is_units(row))
-
-
-def _is_units(row: list[str]) -> bool:
-    return any(parse_unit(cell.strip("()[]")) for cell in row) and not any(map(_TIME_NAME.search, row))
-
-
-def _is_sparse_units(row: list[str]) -> bool:
-    """Whether `row` is one of units in which most columns have none, as `ms,-,-` is."""
-    if any(map(_is_value, row)) or len(row) < 2:
-        return False
-    return _is_units(row[:1]) or (not row[0] and set(row[1:]) == {"-"})
-
-
-def _marks(rows: list[list[str]], separator: str) -> str:
-    fractions = (
-        re.fullmatch(r"-?(?:0([.,])\d+|\d+([.,])(?:\d\d?|\d{4,}))", cell) for row in rows for cell in row
-    )
-    marks = {match[1] or match[2] for match in fractions if match}
-    return "".join(sorted(marks)) or ";" * (separator == ";")
+def _are_units(row: list[str]) -> bool:
+    return any(parse_unit(cell.strip("()[]")) for cell in row) and not _names_a_time(row)

@@ -112,7 +112,8 @@ def _stepped(time_s: Floats, values: Floats, in_order: bool, notes: list[str]) -
     is_strict = bool(moves.all())
     gaps = gaps if is_strict else gaps[moves]
     resolution = max(float(np.spacing(np.abs(time_s[[0, -1]]).max())), 1e-9)
-    low, median, high = np.quantile(gaps, [0.25, 0.5, 0.75], method="lower", overwrite_input=is_strict)
+    usual = gaps[:1] if gaps.min() == gaps.max() else gaps
+    low, median, high = np.quantile(usual, [0.25, 0.5, 0.75], method="lower", overwrite_input=is_strict)
     even = float(f"{median:.2g}")  # what a clock that jitters was set to
     gap_s = even if low <= even <= high else round(float(median), int(-np.log10(4 * resolution))) or even
     if is_strict:

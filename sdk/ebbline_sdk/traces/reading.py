@@ -13,7 +13,7 @@ from ebbline_sdk.traces.formats.dispatch import open_table
 from ebbline_sdk.traces.numbers import Quantities, parse_quantities, unit_column
 from ebbline_sdk.traces.options import TraceOptions
 from ebbline_sdk.traces.rates import make_trace
-from ebbline_sdk.traces.series import check_known_series, check_one_series, check_unjoined, in_time
+from ebbline_sdk.traces.series import check_known_series, check_one_series, check_unjoined
 from ebbline_sdk.traces.shares import is_percent
 from ebbline_sdk.traces.table import HAS_DIGITS, LINE, SUMMARY, Table, Types, trimmed
 from ebbline_sdk.traces.times import parse_times, time_columns
@@ -115,10 +115,10 @@ class _Reading:
         elif not source.merge and not source.events:
             if self._step_s and not self._each:
                 check_unjoined(table, self._rows)
-            moments = in_time(self._rows, self._time_s, self._each)
-            if len(
-                summaries := check_one_series(table, moments, self._each, self._time_at if is_wide else used)
-            ):
+            summaries = check_one_series(
+                table, self._rows, self._time_s, self._each, self._time_at if is_wide else used
+            )
+            if len(summaries):
                 kept = ~self._rows[LINE].is_in(summaries.implode())
                 self._rows, self._time_s = self._rows.filter(kept), self._time_s[kept.to_numpy()]
                 self._notes.append(f"Rows of totals or averages are left out: {len(summaries):,}.")

@@ -26,24 +26,29 @@ def check_known_series(table: Table, rows: pl.DataFrame, keys: list[int], each: 
         raise TraceError(_advice(table, rows, several, bool(each)))
 
 
-def check_one_series(table: Table, moments: pl.DataFrame, each: list[int], used: list[int]) -> pl.Series:
+def check_one_series(
+    table: Table, rows: pl.DataFrame, time_s: Floats, each: list[int], used: list[int]
+) -> pl.Series:
     """Refuse rows that other columns show to be several series, and give the lines that are summaries.
 
     Args:
-        moments: What `in_time` gives.
         each: The columns that already tell series apart.
         used: The columns of times, values and units.
     """
     if not (others := [at for at in range(len(table.names)) if at not in each + used]):
-        return moments[LINE].clear()
-    if not (moments["time"][1:] > moments["time"][:-1]).all():
-        moments = moments.with_columns(moment=pl.struct("time", *map(str, each)).hash())
-        _check_repeats(table, moments.drop(*map(str, each)), others, bool(each))
-        moments = moments.bottom_k(_SAMPLE_ROWS, by=[*map(str, each), "time"])
-    first = moments.head(_SAMPLE_ROWS).select(LINE, "time")
+        return rows[LINE].clear()
+    cell = [*dict.fromkeys(map(str, each))]
+    if (time_s[1:] > time_s[:-1]).all():
+        first = rows.head(_SAMPLE_ROWS).select(LINE, time=time_s[:_SAMPLE_ROWS])
+    else:
+        moments = rows.select(LINE, *cell, time=time_s).drop_nans("time")
+        _check_repeats(
+            table, moments.select(LINE, moment=pl.struct("time", *cell).hash()), others, bool(each)
+        )
+        first = moments.bottom_k(_SAMPLE_ROWS, by=[*cell, "time"]).select(LINE, "time")
     sample = table.at_lines(first[LINE]).join(first, on=LINE).sort("time", LINE)
     if each:
-        sample = sample.filter(pl.struct(map(str, each)) == pl.struct(map(str, each)).first())
+        sample = sample.filter(pl.struct(cell) == pl.struct(cell).first())
     counts = sample.select(pl.col(*map(str, others)).n_unique()).row(0)
     few = [at for at, count in zip(others, counts, strict=True) if 1 < count <= len(sample) / 2]
     for at in few:
@@ -62,11 +67,6 @@ def check_unjoined(table: Table, rows: pl.DataFrame) -> None:
         is_label = table.names[at] and key.head(100).str.contains(_LABEL).all()
         if is_label and 1 < len(key.rle()) == key.n_unique() <= len(key) / 2:
             raise TraceError(_advice(table, rows, [at], False) + _MERGE)
-
-
-def in_time(rows: pl.DataFrame, time_s: Floats, each: list[int]) -> pl.DataFrame:
-    """The line, the time and the columns of `each`, for the rows that have a time."""
-    return rows.select(LINE, *dict.fromkeys(map(str, each)), time=time_s).drop_nans("time")
 
 
 def _check_repeats(table: Table, moments: pl.DataFrame, others: list[int], each: bool) -> None:

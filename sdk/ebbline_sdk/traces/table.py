@@ -33,7 +33,7 @@ SUMMARY = (
     r"(?i)^(?:grand |sub-?)?(?:totals?|sum|average|avg|mean|min|max|minimum|maximum):?$|^\(\d+ rows\b.*\)$"
 )
 SUMMARY += r"|^total:? \d+ (?:records|rows)$|^(?:sums|averages) \(of \d+ values\)$"
-_FOOTER_ROWS = 6
+_HEAD_ROWS, _FOOTER_ROWS = 200, 6
 _ACCENT_FORMS: Final = ("NFC", "NFD")
 
 
@@ -59,8 +59,8 @@ class Known(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    scan: Callable[[Types], pl.LazyFrame]
-    """The rows. A text file's columns are text, but for those that are given a type."""
+    scan: Callable[[Types, int | None], pl.LazyFrame]
+    """The rows of the first so many lines, or of all. A text file's columns are text unless given a type."""
     names: list[str]
     labels: list[str]
     """What else the file says of each column: its unit, or its metric's name."""
@@ -77,7 +77,7 @@ class Table:
         names = [name for name, kind in schema.items() if not kind.is_nested() and kind != pl.Binary]
         columns = [pl.nth(schema.names().index(name)).alias(str(at)) for at, name in enumerate(names)]
         rows = frame.lazy().select(columns).with_columns(pl.lit(False).alias(SURPLUS)).with_row_index(LINE, 1)
-        return cls(lambda _: rows, names, [""] * len(names), known=known)
+        return cls(lambda _, lines: rows.slice(0, lines), names, [""] * len(names), known=known)
 
     def find(self, wanted: str | int) -> int:
         """The index of the column with this name, or at this position from 1."""
@@ -117,7 +117,8 @@ class Table:
 
     def head(self, where: Mapping[str, str]) -> pl.DataFrame:
         """The first rows that `where` keeps. If there are none, the error says what could have been asked."""
-        if len(rows := _collect(self._kept(where).head(200))):
+        rows = _collect(self._kept(where, lines=5 * _HEAD_ROWS).head(_HEAD_ROWS))  # or polars reads far ahead
+        if len(rows) == _HEAD_ROWS or len(rows := _collect(self._kept(where).head(_HEAD_ROWS))):
             return rows
         asked: dict[str, str] = {}
         for key, value in where.items():
@@ -175,15 +176,17 @@ class Table:
 
     def at_lines(self, lines: pl.Series) -> pl.DataFrame:
         """Every column of a few rows."""
-        above = self.scan({}).head(int(lines.to_numpy().max(initial=0)))
+        above = self.scan({}, int(lines.to_numpy().max(initial=0)))
         return _collect(above.filter(pl.col(LINE).is_in(lines.implode())).drop(SURPLUS))
 
     def garbled(self, rows: pl.DataFrame, index: int, at: int, expected: str) -> TraceError:
         found = "nothing" if (cell := rows[str(index)][at]) is None else shown(str(cell))
         return TraceError(f"line {rows[LINE][at]} has {found} in {self.title(index)}; expected {expected}")
 
-    def _kept(self, where: Mapping[str, str], types: Types | None = None) -> pl.LazyFrame:
-        rows = self.scan(types or {})
+    def _kept(
+        self, where: Mapping[str, str], types: Types | None = None, lines: int | None = None
+    ) -> pl.LazyFrame:
+        rows = self.scan(types or {}, lines)
         for key, value in where.items():
             spellings = [normalize(form, value.strip()) for form in _ACCENT_FORMS]
             rows = rows.filter(self.text(self.find(key)).is_in([*spellings, value.strip(), f"{value}.0"]))

@@ -83,11 +83,13 @@ def _seconds(table: Table, index: int, values: Floats, unit: str | None) -> tupl
     if unit is None and scale >= 1 and typical >= EARLIEST_EPOCH_S:
         # As dates, epochs in seconds, milliseconds, microseconds and nanoseconds do not overlap.
         per_second = next((per for per in (1, 1e3, 1e6) if typical / per < 1000 * EARLIEST_EPOCH_S), 1e9)
-        return np.divide(values, per_second, out=values), ""
+        return values if per_second == 1 else values / per_second, ""
     in_serials = _SERIAL_DAYS[0] < known.min() and known.max() < _SERIAL_DAYS[1]
     if in_serials and (scale == DAY_S if stated else _are_serials(table, index, known)):
         return serial_seconds(values), ""
-    return values * scale, "" if stated else "Times are taken as seconds; --time-unit names another unit."
+    return np.multiply(
+        values, scale, out=values
+    ), "" if stated else "Times are taken as seconds; --time-unit names another unit."
 
 
 def _are_serials(table: Table, index: int, known: Floats) -> bool:

@@ -64,6 +64,13 @@ def test_a_workbooks_date_and_time_of_day_in_two_columns(read):
     assert (read(workbook(Data=rows)).time_s - 1_715_900_400).tolist() == [0, 3600, 7200]
 
 
+def test_a_long_sheet_is_within_the_limit(read):
+    assert (
+        read(workbook(Data={0: ["t", "bps"], 1: [0, 1], 2: [1, 3], 9000: ["The end"]}), column=2).mean_bps
+        == 2
+    )
+
+
 def test_a_log_of_uploads_in_a_workbook(saved):
     book = workbook(Log=[["time", "device", "bytes", "tolerance_s"], [HOURS[0], "pump", 12_345_678_901, 60]])
     assert UploadSource(log=saved(book)).read().size_bytes.tolist() == [12_345_678_901]

@@ -44,11 +44,15 @@ def read(file: File) -> Table:
     return Table(partial(_rows, source, layout, line_end), layout.names, layout.units, layout.marks)
 
 
-def _rows(source: Path | bytes, layout: Layout, line_end: str, types: Types) -> pl.LazyFrame:
+def _rows(
+    source: Path | bytes, layout: Layout, line_end: str, types: Types, lines: int | None
+) -> pl.LazyFrame:
     """The file's rows, less comments, rulers and a header that comes again."""
     if layout.separator in SPACED_FIELDS:
         types = {}
-    rows = _scan(source, layout, line_end, types).with_row_index(LINE, layout.skipped_lines + 1)
+    rows = (
+        _scan(source, layout, line_end, types).slice(0, lines).with_row_index(LINE, layout.skipped_lines + 1)
+    )
     if "0" not in types:  # such a line is no number, so a scan with types fails on it
         first, last = pl.col("0"), len(layout.names) - 1
         aside = first.str.contains(rf"^(?:#(?:\s|eof|$)|```|{RULER}$)")

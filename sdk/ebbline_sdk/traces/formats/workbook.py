@@ -16,7 +16,7 @@ MAX_CELLS = 50_000_000
 """A sheet's last row times its last column. The parser keeps 32 bytes for each, filled or not."""
 
 _XLS = b"\xd0\xcf\x11\xe0"
-_REFERENCE = re.compile(rb"r=[\"']([A-Za-z]+|\d+)")  # a cell's column, or a row's number
+_REFERENCE = re.compile(rb"r=[\"'](?<=\sr=.)([A-Za-z]{2,8}|\d{1,12})")  # a column past Z, or a row's number
 
 
 def is_workbook(file: File) -> bool:
@@ -68,19 +68,18 @@ def _check_size(file: File, unpacker: Unpacker) -> None:
             raise TraceError("it is an archive within an archive; unpack it first")
         unpacker.check_room(archive.infolist())
         for member in archive.infolist():
-            rows, columns, before = 0, 0, b""
+            rows, columns, before = 0, 26, b""
             for piece in unpacker.pieces(archive.open(member)):
-                for mark in (
-                    set(_REFERENCE.findall(before + piece)) if b"sheet" in member.filename.encode() else ()
-                ):
-                    if mark.isdigit():
-                        rows = max(rows, int(mark[:12]))
-                    else:
-                        columns = max(
-                            columns, sum(26**at * (c - 64) for at, c in enumerate(mark[:8].upper()[::-1]))
-                        )
+                marks = set(_REFERENCE.findall(before + piece))
+                rows = max([rows, *(int(mark) for mark in marks if mark.isdigit())])
+                columns = max([columns, *(_column(mark) for mark in marks if mark.isalpha())])
                 before = piece[-24:]
                 if rows * columns > MAX_CELLS:
                     raise TraceError(
-                        f"a sheet reaches to row {rows:,} and column {columns:,}; the limit is {MAX_CELLS:,} cells"
+                        f"a sheet reaches down to row {rows:,} and across to column {columns:,}; "
+                        f"the limit is {MAX_CELLS:,} cells"
                     )
+
+
+def _column(letters: bytes) -> int:
+    return sum(26**at * (letter - ord("A") + 1) for at, letter in enumerate(reversed(letters.upper())))
