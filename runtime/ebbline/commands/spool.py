@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ebbline.commands.logs import json_logger
-from ebbline.commands.quantities import DURATION
+from ebbline.commands.quantities import DURATION, SIZE
 from ebbline.commands.uploads import reporting, upload_options
 from ebbline.errors import EbblineError
 from ebbline.terminal import plain
@@ -36,6 +36,25 @@ MAX_NAMED = 10
     type=click.Path(dir_okay=False, path_type=Path),
     help="A TOML file that gives deadlines and priorities by pattern.",
 )
+@click.option(
+    "--cellular", metavar="IFACE", help="The cellular interface, to be used as little as deadlines allow."
+)
+@click.option("--wifi", metavar="IFACE", help="The Wi-Fi interface.")
+@click.option(
+    "--budget", type=SIZE, help="The most that metered links may carry in a month, in both directions."
+)
+@click.option(
+    "--renews",
+    type=click.IntRange(1, 31),
+    metavar="DAY",
+    default=1,
+    help="The day on which the budget renews.  [default: 1]",
+)
+@click.option(
+    "--handset-policy",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A trained table that chooses the link.",
+)
 @upload_options
 def spool(
     folder: Path,
@@ -44,6 +63,11 @@ def spool(
     once: bool,
     delete: bool,
     config: Path | None,
+    cellular: str | None,
+    wifi: str | None,
+    budget: float | None,
+    renews: int,
+    handset_policy: Path | None,
     headers: tuple[str, ...],
     dscp: int,
     **cell: Any,
@@ -58,13 +82,18 @@ def spool(
     Examples:
       ebbline spool clips/ s3://clips/camera-1 --within 30min --cell yard
       ebbline spool outbox/ https://store.example/in/ --within 1h --once --delete
+      ebbline spool clips/ s3://clips/bus-7 --within 12h --cellular wwan0 --wifi wlan0 --budget 30GB
     """
+    if cellular is None and wifi is None and (budget is not None or handset_policy):
+        raise click.UsageError("--budget and --handset-policy need --cellular, to say which link is paid for")
+    if cellular is not None and cellular == wifi:
+        raise click.UsageError("--cellular and --wifi must name different interfaces")
     logger = json_logger()
     import asyncio
 
     from ebbline.throttle import Throttle
     from ebbline.uploading.spool.folder import Folder
-    from ebbline.uploading.spool.journal import Journal
+    from ebbline.uploading.spool.journal import STATE_FOLDER, Journal
     from ebbline.uploading.spool.settings import read_settings
     from ebbline.uploading.spool.spooler import Spooler
     from ebbline.uploading.spool.steering import Granted, Steering
@@ -78,6 +107,26 @@ def spool(
         files = stack.enter_context(closing(Folder(folder, Throttle(logger))))
         journal = stack.enter_context(closing(Journal(folder, logger)))
         steering = Granted(reporter, store) if reporter else Steering()
+        if cellular is not None or wifi is not None:
+            from ebbline.handset.agent import HandsetAgent
+            from ebbline.uploading.spool.gateway import Gateway
+            from ebbline.uploading.spool.links import named_link
+            from ebbline.uploading.spool.meter import Meter
+
+            links = [
+                named_link(name, cellular=name == cellular) for name in (cellular, wifi) if name is not None
+            ]
+            steering = Gateway(
+                HandsetAgent(handset_policy),
+                links,
+                meter=Meter(journal, links, renews),
+                budget_bytes=budget,
+                journal=journal,
+                log_path=folder / STATE_FOLDER / "log.csv",
+                store=store,
+                reporter=reporter,
+                logger=logger,
+            )
         spooler = Spooler(files, journal, store, steering, settings, logger)
         logger.info("spooling", folder=str(folder), host=store.host, waiting=spooler.batches.files)
         started_s = time.monotonic()

@@ -9,7 +9,7 @@ from http.client import responses
 from typing import NamedTuple
 from urllib.parse import quote, unquote, unquote_plus
 
-from ebbline.uploading.failures import AccessError, RejectedError, SendError, StoreError
+from ebbline.uploading.failures import AccessError, DivertedError, RejectedError, SendError, StoreError
 
 PASSING = {408, 423, 425, 429}
 """The refusals below 500 that another try can mend."""
@@ -18,8 +18,8 @@ PASSING_CODES = {"RequestTimeout", "BadDigest", "IncompleteBody", "OperationAbor
 ACCESS_CODES = {"ExpiredToken", "InvalidToken", "TokenRefreshRequired"}
 """S3's errors that its status does not tell apart from a refusal of the file."""
 
-ACCESS = {301, 302, 303, 401, 402, 403, 404, 407, 511}
-"""The answers that are about the sender or the address. A Wi-Fi login page gives the redirects."""
+ACCESS, DIVERTED = {401, 402, 403, 404, 407}, {301, 302, 303, 511}
+"""The answers that are about the sender or the address, and not the file."""
 
 LONGEST_WAIT_S = 3600.0
 REASON_CHARS = 200
@@ -59,6 +59,8 @@ class Answer(NamedTuple):
         if reason and reason.lower() not in cause.lower():
             cause += f": {reason}"
         code = self.field("Code")
+        if self.status in DIVERTED:
+            return DivertedError(cause)
         if self.status in ACCESS or code in ACCESS_CODES:
             return AccessError(cause)
         if self.status >= 500 or self.status in PASSING or code in PASSING_CODES:

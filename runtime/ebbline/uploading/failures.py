@@ -22,6 +22,10 @@ class StoreError(SendError):
         self.wait_s = wait_s
 
 
+class BrokenError(StoreError):
+    """No answer came from the store."""
+
+
 class RejectedError(SendError):
     """The store will not take this file."""
 
@@ -30,8 +34,8 @@ class AccessError(RejectedError):
     """The store will not take it from this sender, or at this address. Someone may yet mend that."""
 
 
-class UntrustedError(AccessError):
-    """The certificate is wrong, which is also how a Wi-Fi login page looks."""
+class DivertedError(AccessError):
+    """A wrong certificate, or a pointer to some other page. That is also how a Wi-Fi login page looks."""
 
 
 class PausedError(Exception):

@@ -17,7 +17,14 @@ from ebbline import __version__
 from ebbline.uploading import tcp
 from ebbline.uploading.answers import Answer
 from ebbline.uploading.body import Body
-from ebbline.uploading.failures import PausedError, RejectedError, SendError, StoreError, UntrustedError
+from ebbline.uploading.failures import (
+    BrokenError,
+    DivertedError,
+    PausedError,
+    RejectedError,
+    SendError,
+    StoreError,
+)
 from ebbline.uploading.upload import STALL_S
 
 MAX_REDIRECTS = 5
@@ -228,19 +235,19 @@ def _failure(error: Exception, timed_out: bool) -> SendError:
     """aiohttp's own messages hold the URL, so none is shown."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         cause = getattr(error.certificate_error, "verify_message", "")
-        return UntrustedError(f"its certificate is not trusted: {cause}")
+        return DivertedError(f"its certificate is not trusted: {cause}")
     if isinstance(error, aiohttp.ClientHttpProxyError):
-        return StoreError(f"the proxy answered HTTP {error.status}")
+        return BrokenError(f"the proxy answered HTTP {error.status}")
     if isinstance(error, aiohttp.ClientResponseError):
-        return StoreError("the answer was not HTTP")
+        return BrokenError("the answer was not HTTP")
     if isinstance(error, aiohttp.ClientSSLError):
-        return StoreError(f"TLS failed: {getattr(error.os_error, 'reason', '')}")
+        return BrokenError(f"TLS failed: {getattr(error.os_error, 'reason', '')}")
     if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return StoreError(f"its name was not found: {error.strerror}")
+        return BrokenError(f"its name was not found: {error.strerror}")
     if isinstance(error, OSError) and error.errno:
         where = "the proxy: " if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
-        return StoreError(where + os.strerror(error.errno))
-    return StoreError("it stopped responding" if timed_out else "the connection broke")
+        return BrokenError(where + os.strerror(error.errno))
+    return BrokenError("it stopped responding" if timed_out else "the connection broke")
 
 
 def _proxy_url(setting: str | None) -> URL | None:

@@ -73,11 +73,12 @@ class Put(BaseHTTPRequestHandler):
 
 @pytest.fixture(autouse=True)
 def own_settings(monkeypatch, tmp_path):
-    """No test takes the machine's proxy, credentials or state, or looks for a metadata service."""
+    """No test takes the machine's proxy, credentials, state or bus, or looks for a metadata service."""
     for name in list(os.environ):
         if name.lower().endswith("_proxy") or name.startswith("AWS_"):
             monkeypatch.delenv(name)
     nowhere = {"AWS_ENDPOINT_URL": "http://127.0.0.1:1", "XDG_STATE_HOME": str(tmp_path / "state")}
+    nowhere["DBUS_SYSTEM_BUS_ADDRESS"] = f"unix:path={tmp_path}/no-bus"
     for name, value in (REAL.AWS | nowhere).items():
         monkeypatch.setenv(name, value)
 

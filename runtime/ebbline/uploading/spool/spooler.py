@@ -13,7 +13,9 @@ from ebbline.log import Logger
 from ebbline.throttle import Throttle
 from ebbline.uploading.failures import (
     AccessError,
+    BrokenError,
     ChangedError,
+    DivertedError,
     PausedError,
     RejectedError,
     SendError,
@@ -83,7 +85,8 @@ class Spooler:
         """Returns whether it ended because no file was left."""
         try:
             async with self._tasks:
-                chores = [self._tasks.create_task(chore) for chore in (self._save(), self._tidy())]
+                work = self._save(), self._tidy(), self._steering.run(self._wake.set)
+                chores = [self._tasks.create_task(chore) for chore in work]
                 while not self._stopping:
                     busy = self._intake.step()
                     self._steering.steer(list(self.batches))
@@ -167,10 +170,13 @@ class Spooler:
         elif isinstance(failure, ChangedError):
             self._put_back(batch, entry)
             self._intake.look([entry.name], written=True)
-        elif isinstance(failure, StoreError) or (isinstance(failure, AccessError) and self._steering.roams):
+        elif isinstance(failure, StoreError) or (isinstance(failure, DivertedError) and self._steering.roams):
             if gained:
                 self._failures, entry = 0, entry._replace(failures=0)
             self._failed(batch, entry, failure, upload.left_s)
+            self._steering.set_back(
+                batch, reached=gained or not isinstance(failure, BrokenError | DivertedError)
+            )
         else:
             for_good = isinstance(failure, RejectedError) and not isinstance(failure, AccessError)
             self._set_aside(entry, str(failure), math.inf if for_good else ACCESS_RETRY_S)
@@ -204,7 +210,6 @@ class Spooler:
         self._quiet_until_s = max(self._quiet_until_s, time.monotonic() + wait_s)
         next_s = time.time() + pause_s(failures, left_s)
         self._put_back(batch, entry._replace(failures=failures, next_s=next_s, reason=str(failure)))
-        self._steering.set_back(batch)
         self._complaints.warning(
             "retrying", file=os.fsdecode(entry.name), host=self._store.host, cause=str(failure)
         )

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 
 from ebbline.coordination.grants import Grant
@@ -49,14 +49,20 @@ class Steering:
 
     Attributes:
         batch_bytes: How large a batch it can plan with.
-        roams: Whether the device meets strange networks, whose refusals say nothing of the store.
     """
 
     batch_bytes = math.inf
-    roams = False
 
     def __init__(self) -> None:
         self._speed = Speed()
+
+    @property
+    def roams(self) -> bool:
+        """Whether it is on a network that may have a login page, whose refusals say nothing of the store."""
+        return False
+
+    async def run(self, wake: Callable[[], None]) -> None:
+        """Work beside the spooler until cancelled. `wake` brings the next `steer` forward."""
 
     def steer(self, batches: list[Batch]) -> None:
         """Set each batch's gate. It is called several times a second, and when a batch ends."""
@@ -68,8 +74,8 @@ class Steering:
     def taken(self, entry: Entry, within_s: float) -> None:
         """Hear of a new file."""
 
-    def set_back(self, batch: Batch) -> None:
-        """Hear of a failed try."""
+    def set_back(self, batch: Batch, *, reached: bool) -> None:
+        """Hear of a failed try, and whether it got as far as the store."""
 
     async def close(self) -> None:
         """Let go of what it holds."""
@@ -122,7 +128,7 @@ class Granted(Steering):
             if batch not in self._followers:
                 self._report(batch)
 
-    def set_back(self, batch: Batch) -> None:
+    def set_back(self, batch: Batch, *, reached: bool) -> None:
         if batch in self._followers:
             self._followers[batch].set_back()
 
