@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ebbline.cell.allocator import FORCED, HOLD
-from ebbline.cell.state import LARGEST, CellPlan, CellState
+from ebbline.cell.state import LARGEST, MIN_SLOT_S, CellPlan, CellState
+from ebbline.coordination.amendment import Amended, amend
 from ebbline.coordination.grants import even_pace
 from ebbline.coordination.uploads import Device, Upload
 
@@ -41,11 +42,7 @@ class Share:
 
 
 class Budget:
-    """Gives each of `uploads` its row of the `plan` that was made from `state` at `start_s`.
-
-    Attributes:
-        total_bps: What may be sent by choice, that is, with no deadline forcing it.
-    """
+    """Gives each of `uploads` its row of the `plan` that was made from `state` at `start_s`."""
 
     def __init__(
         self, state: CellState, plan: CellPlan, uploads: Sequence[Upload], start_s: float, free_bps: float
@@ -57,6 +54,7 @@ class Budget:
         self._device_bps: defaultdict[Device, float] = defaultdict(float)
         self._device_pace_bps: defaultdict[Device, float] = defaultdict(float)
         self._pace_bps = 0.0
+        self._amended: dict[Upload, Amended] = {}
         self._untaken_bps = planned_bps = float(plan.rate_bps.sum())
         columns = (
             plan.qos,
@@ -84,28 +82,49 @@ class Budget:
         background_bps = max(0.0, state.load_bps - (state.managed_bps or 0.0))
         room_bps = min(self._target_bps, state.capacity_bps) - background_bps
         self._spare_bps = 0.0 if holds_some else JOINERS_SHARE * max(0.0, room_bps - planned_bps)
-        self.total_bps = min(planned_bps, max(0.0, room_bps)) + self._spare_bps
 
     def covers(self, upload: Upload) -> bool:
         """Take note of a report. False if it is news that the plan leaves too little time for."""
-        share = self._shares.get(upload)
-        if share and abs(upload.due_s - share.due_s) < max(1.0, self._slot_s / 4):
+        share, device = self._shares.get(upload), upload.key.device
+        news = share is None or abs(upload.due_s - share.due_s) > max(1.0, self._slot_s / 4)
+        share = self._shares[upload] = share or Share(upload.due_s)
+        if share.open_ended:
+            wanted_bps = 8 * upload.report.remaining_bytes / self._slot_s - share.rate_bps
+            self._top_up(
+                device, share, min(wanted_bps, upload.link_bps(self._target_bps) - self._device_bps[device])
+            )
+        if not news:
             return True
-        share = self._shares.setdefault(upload, Share(upload.due_s))
         share.due_s = upload.due_s
         self._count(upload, share, upload.report.remaining_bytes, upload.report.deadline_s - upload.hold_s)
         return not (share.at_risk or self._tight(upload))
+
+    def amend(self, uploads: Sequence[Upload], asking: Upload, left_s: float) -> None:
+        """Share the rest of the slot out anew."""
+        rest = CellState(
+            cell=0,
+            time_s=0,
+            slot_s=max(left_s, MIN_SLOT_S),
+            capacity_bps=self._free_bps,
+            target_bps=self._target_bps,
+            load_bps=0,
+        )
+        shares = {upload: self._shares.setdefault(upload, Share(upload.due_s)) for upload in uploads}
+        self._amended = amend(
+            rest, {upload: share.rate_bps for upload, share in shares.items()}, asking, self._slot_s
+        )
+        for upload, share in shares.items():
+            share.at_risk = self._amended[upload].at_risk
 
     def give(self, upload: Upload, *, first: bool) -> tuple[int, float, float]:
         """The level, rate and promised rate for an upload that has just reported, maybe for the `first` time."""
         share, device = self._shares[upload], upload.key.device
         remaining_bytes, deadline_s, reported_bps = upload.report
         link_bps = upload.link_bps(self._target_bps)
-        if share.open_ended:
-            wanted_bps = 8 * remaining_bytes / self._slot_s - share.rate_bps
-            self._top_up(device, share, min(wanted_bps, link_bps - self._device_bps[device]))
         self._take(share, 0.0)
         qos, rate_bps = share.qos, share.rate_bps
+        if amended := self._amended.get(upload):
+            qos, rate_bps = FORCED if amended.forced else qos, amended.rate_bps
         if self._yields:  # the enforcer gives out the room, so the sender is not to hold itself back
             rate_bps = link_bps
         elif qos != FORCED and rate_bps > self._untaken_bps + 1:
@@ -114,6 +133,8 @@ class Budget:
         needed_bps = upload.needed_bps(self._device_pace_bps[device] - share.pace_bps)
         if share.at_risk and reported_bps is not None:  # the plan decides among those that will be late
             needed_bps = rate_bps + self._loan_bps(upload)
+        elif amended and reported_bps is not None and not upload.tardy:
+            needed_bps = 0.0
         elif first and deadline_s > 0 and (deadline_s < NEAR_SLOTS * self._slot_s or self._tight(upload)):
             needed_bps = max(needed_bps, even_pace(remaining_bytes, deadline_s))
         elif upload.slow(self._slot_s) and share.pace_bps and self._tight(upload):
@@ -170,5 +191,5 @@ class Budget:
         """
         lender = self._lenders.get(upload.key.device)
         if lender in self._shares and lender.at_s < upload.start_s - self._slot_s / 100:
-            return self._shares[lender].rate_bps
+            return self._amended.get(lender, self._shares[lender]).rate_bps
         return 0.0

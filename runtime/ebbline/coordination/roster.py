@@ -1,5 +1,6 @@
 """One cell's uploads, from their reports to their grants. Times are readings of the cell's clock."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Callable
 from copy import copy
@@ -8,8 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ebbline.cell.allocator import FORCED, HOLD
-from ebbline.cell.controller import CellController
-from ebbline.cell.state import LARGEST, MIN_SLOT_S, CellPlan, CellState
+from ebbline.cell.state import LARGEST, CellPlan, CellState
 from ebbline.coordination.budget import Budget
 from ebbline.coordination.clock import CellClock
 from ebbline.coordination.grants import Grant, even_pace
@@ -32,7 +32,6 @@ class Roster:
         self.uploads: OrderedDict[Key, Upload] = OrderedDict()  # the longest silent first
         self._traffic = Traffic()
         self._budget: Budget | None = None
-        self._rest: CellState | None = None  # what the cell has for uploads in this slot, as a load
         self._usual_bps = LARGEST  # the background's moving mean
         self._amend_s: float | None = None  # when the plan is next to be amended, if it has to be
         self._reports = 0  # since it last was
@@ -78,9 +77,6 @@ class Roster:
             self._usual_bps = usual_bps + 0.3 * (background_bps - usual_bps)
             free_bps = max(0.0, load.capacity_bps - min(background_bps, self._usual_bps))
             self._budget, self._amend_s = Budget(state, plan, uploads, start_s, free_bps), None
-            self._rest = replace(
-                load, capacity_bps=free_bps, target_bps=self._budget.total_bps, load_bps=0.0, managed_bps=0.0
-            )
         return plan
 
     def report(self, key: Key, report: Report, time_s: float | None, real_s: float) -> Upload:
@@ -131,23 +127,21 @@ class Roster:
         valid_s = left_s if left_s > 0 else min(-left_s, clock.slot_s / 4)
         valid_s = max(valid_s + min(clock.slot_s / 20, 1.0), least_valid_s)
         upload.replan_s = at_s + valid_s
-        recheck_s = max(RECHECK_SLOTS * clock.slot_s, least_valid_s)
         self._reports += 1
         if not self._budget.covers(upload):
             self._amend_s = at_s
-        if self._amend_s is None:
-            recheck_s = max(recheck_s, RECHECK_S)
-        elif at_s >= self._amend_s and self._reports * ROWS_PER_REPORT >= len(self.uploads):
-            self._budget = self._amended(upload, min(valid_s, clock.slot_s))
-            self._amend_s, self._reports = at_s + recheck_s / 2, 0
+        recheck_s = max(
+            RECHECK_SLOTS * clock.slot_s, RECHECK_S if self._amend_s is None else 0.0, least_valid_s
+        )
+        # Rechecks count back from the next plan, so that all make way for each other at the same moments.
+        next_s = valid_s - recheck_s * max(0, math.floor(valid_s / recheck_s - 0.25))
+        if (
+            self._amend_s is not None
+            and at_s >= self._amend_s
+            and self._reports * ROWS_PER_REPORT >= len(self.uploads)
+        ):
+            self._budget.amend(self.present(upload.heard_s), upload, min(valid_s, clock.slot_s))
+            self._amend_s, self._reports = at_s + next_s - clock.slot_s / 100, 0
         qos, rate_bps, upload.promised_bps = self._budget.give(upload, first=upload.grant is NO_GRANT)
-        valid_s = recheck_s if valid_s > 2 * recheck_s else valid_s
-        upload.grant = Grant(qos, rate_bps, self._budget.at_risk(upload) or upload.hopeless(), valid_s)
+        upload.grant = Grant(qos, rate_bps, self._budget.at_risk(upload) or upload.hopeless(), next_s)
         return upload.grant
-
-    def _amended(self, asking: Upload, left_s: float) -> Budget:
-        """A plan for the rest of the slot, by the guard and the laxity rule, within the policy's own total."""
-        assert self._rest
-        uploads = self.present(asking.heard_s)
-        state = with_rows(replace(self._rest, slot_s=max(left_s, MIN_SLOT_S)), uploads, asking.at_s)
-        return Budget(state, CellController("laxity").decide(state), uploads, asking.at_s, state.capacity_bps)

@@ -14,26 +14,24 @@ from ebbline.progress import Name
 
 def with_rows(load: CellState, uploads: Sequence[Upload], start_s: float) -> CellState:
     """`load` with a row for each upload, for a plan that is made at `start_s`."""
-    links_bps = _links_bps(uploads, min(load.target_bps, LARGEST))
+    links = links_bps(uploads, min(load.target_bps, LARGEST))
     remaining_bytes, deadline_s = np.reshape(
         [_row(upload, start_s, load.slot_s) for upload in uploads], (-1, 2)
     ).T
     devices = [upload.key.device for upload in uploads]
     if greedy := _greedy(uploads, load.capacity_bps - load.load_bps + (load.managed_bps or 0.0)):
-        joint = {
-            device: Device(device.owner, "") if device.owner in greedy else device for device in links_bps
-        }
-        apart_bps, links_bps = links_bps, defaultdict(float)
-        for device, link_bps in apart_bps.items():
-            links_bps[joint[device]] += link_bps
+        joint = {device: Device(device.owner, "") if device.owner in greedy else device for device in links}
+        apart, links = links, defaultdict(float)
+        for device, link_bps in apart.items():
+            links[joint[device]] += link_bps
         devices = [joint[device] for device in devices]
-    names = _names(links_bps)
+    names = _names(links)
     return replace(
         load,
         ue=[names[device] for device in devices],
         remaining_bytes=remaining_bytes,
         deadline_s=deadline_s,
-        link_bps=np.array([links_bps[device] for device in devices]),
+        link_bps=np.array([links[device] for device in devices]),
     )
 
 
@@ -52,24 +50,32 @@ def _row(upload: Upload, start_s: float, slot_s: float) -> tuple[float, float]:
     return left_bytes, deadline_s - max(0.0, min(wait_s - slot_s, slack_s / 2))
 
 
-def _greedy(uploads: Sequence[Upload], free_bps: float) -> set[str]:
-    """The owners that claim over an equal share of a cell that cannot serve all, under several names.
-
-    The guard shares such a cell among devices, so each of these owners is planned as one.
-    """
-    paces_bps: defaultdict[str | None, float] = defaultdict(float)
-    names: defaultdict[str | None, set[Name]] = defaultdict(set)
+def modest(uploads: Sequence[Upload], free_bps: float) -> list[Upload]:
+    """The uploads of those who have claimed no more than an equal share. An owner's devices count as one."""
+    claims_bps: defaultdict[str | Device, float] = defaultdict(float)
     for upload in uploads:
-        owner, ue = upload.key.device
-        paces_bps[owner] += even_pace(upload.report.remaining_bytes, upload.report.deadline_s)
-        names[owner].add(ue)
-    if sum(paces_bps.values()) <= free_bps or len(names) < 2:
+        device = upload.key.device
+        claims_bps[device.owner or device] += 8 * upload.size_bytes / max(upload.due_s - upload.start_s, 1e-6)
+    devices = ((upload, upload.key.device) for upload in uploads)
+    return [
+        upload
+        for upload, device in devices
+        if claims_bps[device.owner or device] * len(claims_bps) <= free_bps
+    ]
+
+
+def _greedy(uploads: Sequence[Upload], free_bps: float) -> set[str | None]:
+    """The owners that claim over an equal share of a cell that may not serve all.
+
+    The guard shares such a cell among devices, so each of these is planned as one, whatever names it uses.
+    """
+    owners = {upload.key.device.owner for upload in uploads}
+    if len(owners) < 2 or sum(even_pace(*upload.report[:2]) for upload in uploads) <= free_bps:
         return set()
-    share_bps = free_bps / sum(1 if owner else len(ues) for owner, ues in names.items())
-    return {owner for owner, ues in names.items() if owner and len(ues) > 1 and paces_bps[owner] > share_bps}
+    return owners - {None, *(upload.key.device.owner for upload in modest(uploads, free_bps))}
 
 
-def _links_bps(uploads: Sequence[Upload], target_bps: float) -> dict[Device, float]:
+def links_bps(uploads: Sequence[Upload], target_bps: float) -> dict[Device, float]:
     """Each device's link: the newest that it has reported, or else its uploads' estimated parts together."""
     estimated: defaultdict[Device, float] = defaultdict(float)
     reported = {}
