@@ -51,7 +51,8 @@ def amend(
             left_bps[device] -= extra_bps
             cell_bps -= extra_bps
 
-    listening, deaf = [], []  # the deaf go on as they are until they ask
+    listening: list[Upload] = []
+    deaf: list[Upload] = []  # they go on as they are until they ask
     for upload in uploads:
         asks = upload is asking or upload.at_s + upload.grant.valid_s <= now_s + slot_s / 100
         (listening if asks else deaf).append(upload)
