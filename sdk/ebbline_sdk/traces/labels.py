@@ -36,7 +36,7 @@ def parse_unit(text: str) -> Unit | None:
 
 def unit_in_name(name: str, *kinds: str) -> Unit | None:
     """The unit of one of these kinds that a column's name states: `RATE(MBit/s)`, `rx_bytes`, `time_ms`."""
-    name = re.sub(r"\b[rt]xkB/s", "KiB/s", name)  # sysstat's name, wherever its figures were pasted
+    name = re.sub(r"\b(?i:[rt]xk) ?B/[sS]", "KiB/s", name)  # sysstat's name, wherever its figures were pasted
     if _DOUBTFUL.search(name := _DIRECTION.sub(r"\1 ", name)):
         return None
     unit = _stated(name, kinds)
@@ -80,7 +80,7 @@ def _named(text: str) -> Unit | None:
 
 def _word(word: str) -> Unit | None:
     """A lone word of a name. `b`, `m` and `d` mean too many things, and `mb` is as often bytes as bits."""
-    if (len(word) == 1 and word != "s") or re.fullmatch(r"[kmgt]i?b|bit|byte", word):
+    if (len(word) == 1 and word not in "sS") or re.fullmatch(r"[kmgt]i?b|bit|byte", word):
         return None
     return _named(word)
 

@@ -32,7 +32,7 @@ def parse_numbers(table: Table, column: pl.Series, decimal: str | None) -> tuple
         return floats(column), None
     # Nearly always, the file's other numbers show the mark, and one cast reads every cell that has digits.
     text, seen = column.cast(pl.String), decimal or table.marks
-    if seen != ",." and not (seen == "," and text.str.contains(".", literal=True).any()):
+    if seen != ",." and not (seen in (",", ";") and text.str.contains(".", literal=True).any()):
         plain = (text.str.replace(",", ".", literal=True) if seen == "," else text).cast(float, strict=False)
         if not text.filter(plain.is_null()).str.contains(HAS_DIGITS).any():
             return floats(plain), None
@@ -120,7 +120,8 @@ def _decimal_mark(table: Table, index: int, number: pl.Series, fits: dict[str, p
         return "." if point >= comma else ","
     # Every cell reads both ways, as 1,234 does. The rest of the file may show that its mark is a decimal one.
     mark = "," if "," in doubtful[0] else "."
-    if table.marks in {",": (",", ";"), ".": (".", ";", "")}[mark]:
+    all_have_one = len(doubtful) == number.count()  # 600 beside 3.600 is no sign of three decimals
+    if table.marks == mark or (table.marks == ";" and all_have_one) or (not table.marks and mark == "."):
         return mark
     raise TraceError(
         f"{shown(doubtful[0])} in {table.title(index)} may have a decimal mark or a thousands separator; "

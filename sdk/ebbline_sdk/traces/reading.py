@@ -86,7 +86,8 @@ class _Reading:
         head = table.head(where := where | usual)
 
         self._step_s = None if source.events else source.step
-        self._time_at = [] if self._step_s else time_columns(table, head, source.time_column)
+        time_column = known.time if source.time_column is None else source.time_column
+        self._time_at = [] if self._step_s else time_columns(table, head, time_column)
         if source.events and len(table.names) == 1:
             self._time_at = [0]
         series = [at for at in map(table.find, known.series or ()) if at not in self._each]

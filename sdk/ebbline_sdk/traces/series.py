@@ -22,7 +22,7 @@ _LABEL = r"^[^\d.+-]|^\d+(?:\.\d+){3}"  # text or an address, and no measurement
 def check_known_series(table: Table, rows: pl.DataFrame, keys: list[int], each: list[int]) -> None:
     """Refuse rows that differ in a column by which their format names its series."""
     cell = [*map(str, each)] or pl.lit(0)
-    if several := [at for at in keys if rows.select(pl.col(str(at)).n_unique().over(cell).max()).item() > 1]:
+    if several := [at for at in keys if rows.select(table.text(at).n_unique().over(cell).max()).item() > 1]:
         raise TraceError(_advice(table, rows, several, bool(each)))
 
 

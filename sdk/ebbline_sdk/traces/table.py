@@ -40,6 +40,7 @@ _ACCENT_FORMS: Final = ("NFC", "NFD")
 class Known(NamedTuple):
     """What a named format knows of its table, so that it is not guessed. Columns are given by name."""
 
+    time: str | None = None
     units: Mapping[str, str] = {}
     """These win over the user's."""
     column: str | None = None
@@ -137,7 +138,9 @@ class Table:
             # A header that comes again must fail to parse, or it would pass for a row.
             is_named = re.search(r"[^\W\d]", self.names[at]) or not any(self.names)
             if is_named and cells.dtype == pl.String and cells.str.contains(r"^-?[\d.]+(?:[eE].\d+)?$").all():
-                types[str(at)] = pl.Int64 if cells.str.contains(r"^\d{8,}$").all() else pl.Float64  # 20240131
+                # 20240131 may be a date, and between semicolons 3.600 may be a whole number.
+                is_whole = self.marks == ";" or cells.str.contains(r"^\d{8,}$").all()
+                types[str(at)] = pl.Int64 if is_whole else pl.Float64
         return types
 
     def read(self, columns: Iterable[int], where: Mapping[str, str], types: Types) -> pl.DataFrame:

@@ -87,7 +87,7 @@ def sadf_json():
 )
 def test_sadf(read, text):
     trace = read(text, column="txkB/s", unit="kB/s", where={"IFACE": "wwan0"})
-    assert seen(trace) == ([0, 1200], [10.5 * 8192, 20 * 8192])
+    assert seen(trace) == ([600, 1800], [10.5 * 8192, 20 * 8192])
     with pytest.raises(TraceError, match="--where IFACE=lo"):
         read(text, column="txkB/s", step="10 min")
 
@@ -247,6 +247,16 @@ def test_srsran_over_udp_names_no_empty_cell(read):
     assert seen(read("".join(json.dumps(report, indent=1) for report in reports))) == ([0, 1], [10, 0])
 
 
+def test_an_idle_neighbour_does_not_halve_a_cells_load(read):
+    busy = [{"ue_container": {"pci": 7, "ul_brate": 5}}]
+    reports = [
+        {"timestamp": NINE + second + lag, "cell_metrics": {}, "ue_list": ues}
+        for second in range(4)
+        for lag, ues in ((0, busy * (second < 3)), (0.002, []))
+    ]
+    assert seen(read("\n".join(map(json.dumps, reports)))) == ([0, 1, 2, 3], [5, 5, 5, 0])
+
+
 def test_srsran_over_a_websocket_has_all_cells_together(saved):
     cells = [{"cell_metrics": {"pci": pci}, "ue_list": [{"ul_brate": 10 * pci}]} for pci in (1, 2)]
     lines = [
@@ -296,10 +306,12 @@ def test_3gpp_counters_in_both_forms(read, root):
     ("text", "message"),
     [
         ('{"a": 1}', "JSON of no known kind"),
+        ('{"ue_list": []}\n{"ue_list": [],}', "damaged at line 2"),
+        ('{"status": "success", "warnings": ["remote_read: down"]}', "part of the load may be missing"),
         ('<?xml version="1.0"?><a/>', "XML of no known kind"),
         ('{"start": {}, "intervals": [], "error": "refused"}', "iperf3 says 'refused'"),
         ('{"vnstatversion": "2"}', "begins like vnstat's JSON"),
-        (" hour        rx      |     tx      |    total", "vnstat --json"),
+        (" hour        rx      |     tx      |    total    |   avg. rate", "vnstat --json"),
         (SADF.replace("txerr/s", "txerr/s[...]"), "sadf -h"),
     ],
 )

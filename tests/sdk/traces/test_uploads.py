@@ -22,6 +22,10 @@ def test_a_log_with_the_usual_names_needs_no_keys(saved, read):
     assert uploads.link_bps is None
 
 
+def test_names_may_be_in_capitals(saved):
+    assert UploadSource(log=saved(LOG.upper())).read().tolerance_s.tolist() == [600, 60, 600]
+
+
 def test_units_come_from_cells_headers_or_keys(saved):
     text = "at;who;Size (MB);wait;link;cell\n5;7;1,5;30 min;2;a\n6;8;2;1 h;4;a\n7;8;2;1 h;4;b\n"
     keys = {"time_column": "at", "device_column": "who", "tolerance_column": "wait", "link_column": 5}

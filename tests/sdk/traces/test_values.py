@@ -118,7 +118,11 @@ def test_numbers_as_spreadsheets_write_them(read, cells, values):
 
 @pytest.mark.parametrize(
     ("text", "mark"),
-    [('time,rate\n0,"1,234"\n1,5\n', ","), ("time;snr;rate\n0;6,5;1.234\n1;7,5;5\n", ".")],
+    [
+        ('time,rate\n0,"1,234"\n1,5\n', ","),
+        ("time;snr;rate\n0;6,5;1.234\n1;7,5;5\n", "."),
+        ("time;rate\n0;1.234\n1;5\n", "."),
+    ],
 )
 def test_a_mark_that_reads_both_ways_is_asked_for(read, text, mark):
     with pytest.raises(TraceError, match="--decimal"):

@@ -44,6 +44,8 @@ class Unpacker(ExitStack):
         with unpacking(), zipfile.ZipFile(file.path) as archive:
             if "xl/workbook.xml" in archive.namelist():
                 return [file]
+            if {"xl/workbook.bin", "META-INF/manifest.xml"} & {*archive.namelist()}:
+                raise TraceError("it is a workbook of a kind that is not read; save it as .xlsx or CSV")
             members = _wanted(archive, file.options.member)
             self.check_room(members)
             return [self._gunzipped(self._saved(file, archive.open(one), one.filename)) for one in members]

@@ -44,7 +44,7 @@ FORMATS = [
     *prtg.FORMATS,
     dstat.FORMAT,
     nmon.FORMAT,
-    srsran.FORMAT,
+    *srsran.FORMATS,
     ts32435.FORMAT,
     prometheus.FORMAT,
     refused(

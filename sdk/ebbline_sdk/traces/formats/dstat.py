@@ -40,7 +40,8 @@ def read(file: File) -> Table:
 
 def _run(text: str, *, bits_by_default: bool) -> pl.DataFrame:
     """One run's rows, in columns named as `net/total:send`. Traffic is in bytes a second."""
-    lines = [row for row in csv.reader(text.splitlines()) if len(row) and any(row)]
+    separator = text.lstrip('"')[:1] if re.match('"?[;\t]', text) else ","  # as a spreadsheet saves it again
+    lines = [row for row in csv.reader(text.splitlines(), delimiter=separator) if any(row)]
     at = next(at for at, row in enumerate(lines) if at and not re.search(r":$|CSV [Oo]utput", row[0]))
     groups, subtitles = lines[at : at + 2]
     groups = pl.Series([group or None for group in groups + [""] * len(subtitles)]).forward_fill().to_list()
@@ -53,7 +54,7 @@ def _run(text: str, *, bits_by_default: bool) -> pl.DataFrame:
     if rows.is_empty():
         return rows
     in_bits = bits_by_default and re.findall(r"--(bits|bytes|dstat)\b", "--bits" + text[:1000])[-1] == "bits"
-    traffic = pl.col("^net/.*$").cast(float, strict=False) / (8 if in_bits else 1)
+    traffic = pl.col("^net/.*$").str.replace(",", ".").cast(float, strict=False) / (8 if in_bits else 1)
     unmeasured = (pl.int_range(pl.len()) == 0) & (traffic == 0)  # the first row has no interval behind it
     rows = rows.with_columns(pl.when(~unmeasured).then(traffic))
     if "epoch" in names:

@@ -77,7 +77,7 @@ class File:
             try:
                 value, end = decoder.raw_decode(text, end)
             except json.JSONDecodeError as error:
-                if end and text.find("\n", error.pos) < 0 and text.find("}{", error.pos) < 0:
+                if end and (error.pos == len(text) or not re.search(r"\n|\}\{|\}$", text[error.pos :])):
                     return
                 raise TraceError(f"its JSON is damaged at line {error.lineno}: {error.msg}") from None
             yield from value if isinstance(value, list) else [value]

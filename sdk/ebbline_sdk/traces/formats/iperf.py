@@ -12,7 +12,7 @@ _RATE = "bits_per_second"
 _DIRECTIONS = {"sum": "forward", "sum_bidir_reverse": "reverse"}
 _SPAN = r"(?P<start>\d+\.\d+) *- *(?P<end>\d+\.\d+)"
 _TEXT = (
-    rf"\[ *(?P<stream>\d+|SUM)(?:-\d+)?\](?:\[(?P<direction>[RT]X)-[CS]\])? +{_SPAN} +sec +[\d.]+ \w?Bytes +"
+    rf"\[ *(?P<stream>\*?\d+|SUM)(?:-\d+)?\](?:\[(?P<direction>[RT]X)-[CS]\])? +{_SPAN} +sec +[\d.]+ \w?Bytes +"
     r"(?P<rate>[\d.]+) (?P<unit>\w+/sec)(?P<rest>.*)"
 )
 _CSV = rf"^\d{{14}}[\d.]*,[^,]*,\d+,[^,]*,\d+,(?P<stream>-?\d+),{_SPAN},\d+,(?P<rate>\d+)(?P<rest>.*)"

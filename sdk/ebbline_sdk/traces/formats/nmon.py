@@ -1,4 +1,4 @@
-"""nmon's recordings, as their section `NET`. Its KB is 1,024 bytes, and a snapshot ends its interval."""
+"""nmon's recordings, as their section `NET`. Its KB is 1,024 bytes."""
 
 import polars as pl
 
@@ -18,8 +18,7 @@ def read(file: File) -> Table:
             case ["NET", _, *values]:
                 rows.append({"time": stamp, **dict(zip(names, values, strict=False))})
     table = pl.DataFrame(rows, dict.fromkeys(["time", *names], pl.String))
-    end = pl.col("time").str.to_datetime("%d-%b-%Y %H:%M:%S")
-    return Table.of(table.with_columns(end - end.diff().median()), Known(units=dict.fromkeys(names, "KiB/s")))
+    return Table.of(table, Known(units=dict.fromkeys(names, "KiB/s")))
 
 
 FORMAT = Format("nmon's recording", marked(r"(?m)^AAA,progname,"), read)

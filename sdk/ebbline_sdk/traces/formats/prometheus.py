@@ -14,11 +14,11 @@ def read(file: File) -> Table:
     (answer,) = file.json()
     if answer.get("status") == "error":
         raise TraceError(f"it holds an error from Prometheus: {shown(answer.get('error'))}")
-    if answer.get("warnings") or answer.get("isPartial"):
-        why = shown(str(answer.get("warnings", "isPartial")))
-        note = f"The store warned that its answer may be partial: {why}."
-    else:
-        note = ""
+    doubts = [text for text in answer.get("warnings") or [] if not text.startswith("PromQL ")]
+    if doubts or answer.get("isPartial"):
+        raise TraceError(
+            f"part of the load may be missing, so ask again; the store said {shown(doubts or 'isPartial')}"
+        )
     result = answer.get("data", answer)["result"]
     labels = sorted({label for series in result for label in series["metric"]} - {"time", "value"})
     points = [point for series in result for point in series["values"]]
@@ -30,7 +30,7 @@ def read(file: File) -> Table:
     ]
     metrics = {series["metric"].get("__name__") or "" for series in result}
     metric = metrics.pop() if len(metrics) == 1 else ""
-    known = Known(counter=metric.endswith("_total") or None, is_scraped=True, note=note)
+    known = Known(counter=metric.endswith("_total") or None, is_scraped=True)
     return replace(Table.of(pl.DataFrame(columns), known), labels=["", metric, *[""] * len(labels)])
 
 

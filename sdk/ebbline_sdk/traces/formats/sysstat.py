@@ -1,8 +1,7 @@
-"""sysstat's `sadf -d` and `sadf -j`. Its kB is 1,024 bytes, and its times end their interval."""
+"""sysstat's `sadf -d` and `sadf -j`. Its kB is 1,024 bytes."""
 
 import polars as pl
 
-from ebbline_sdk.traces.dates import parse_dates
 from ebbline_sdk.traces.formats.file import JSON, XML, File, Format, marked, refused
 from ebbline_sdk.traces.table import Known, Table, listed, plain
 from ebbline_sdk.traces.trace import TraceError
@@ -33,7 +32,7 @@ def read_database(file: File) -> Table:
         )
     names = headers[fitting[0]]
     rows = lines.filter(
-        pl.col("header").forward_fill() == fitting[0], line.str.contains(r"^[^;#]*;[1-9]\d*;")
+        pl.col("header").forward_fill() == fitting[0], line.str.contains(r"^[^;]*;[1-9][\d.]*;")
     )
     return _table(rows["line"].str.splitn(";", len(names)).struct.rename_fields(names).struct.unnest())
 
@@ -61,14 +60,9 @@ def read_json(file: File) -> Table:
 
 
 def _table(rows: pl.DataFrame) -> Table:
-    stamps = rows["timestamp"]
-    end_s = (
-        stamps.cast(float) if stamps.str.contains(r"^\d+$").all() else pl.Series(parse_dates(stamps, None)[0])
-    )
     units = {name: "KiB/s" for name in rows.columns if name.endswith("kB/s")}
     aliases = {name.removesuffix("/s"): name for name in units}
     series = ["hostname", *(name for name in rows.columns[3:4] if name.isupper())]
-    rows = rows.with_columns(timestamp=end_s - rows["interval"].cast(float))
     return Table.of(rows, Known(units=units, aliases=aliases, series=series))
 
 

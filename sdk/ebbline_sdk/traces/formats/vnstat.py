@@ -53,7 +53,7 @@ FORMATS = [
     refused("vnstat's XML", marked(XML + r"(?:.*<)?vnstat\b"), "export it with `vnstat --json`"),
     refused(
         "vnstat's report, which is laid out for people",
-        marked(r"\brx +\| +tx +\| +total\b"),
+        marked(r"\brx +\| +tx +\| +total +\| +avg\. rate"),
         "export it with `vnstat --json`",
     ),
 ]
