@@ -76,7 +76,7 @@ class Hindsight:
     def _links_bps(self, episode: Episode) -> Floats:
         """(periods, UEs): each link, summed over each period's slots."""
         lengths = np.diff(self._starts, append=len(self._background_bps))
-        if not episode.workload.fading.any():
+        if episode.workload.steady:
             return np.outer(lengths, episode.workload.link_bps).astype(float)
         links = islice(episode.links_bps(), 1, None)
         return np.array([sum(islice(links, length)) for length in lengths.tolist()])

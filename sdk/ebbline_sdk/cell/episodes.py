@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
+from itertools import count, repeat
 from typing import Any, Literal
 
 import numpy as np
 
-from ebbline.cell.state import Floats
+from ebbline.cell.state import Flags, Floats
 from ebbline_sdk.cell import family, workload
 from ebbline_sdk.cell.background import synthesise
 from ebbline_sdk.cell.scenario import CellScenario, Site
@@ -34,13 +35,31 @@ class Episode:
     gaps: int
     """How many of its slots are interpolated."""
     seed: int
-    """Decides how links fade and which replies are lost."""
+    """Decides how links fade and fail, and which replies are lost."""
 
     def links_bps(self) -> Iterator[Floats]:
         """Each UE's link in the slot before the episode, and then in each slot."""
         rng, link_bps, fading = np.random.default_rng(self.seed), self.workload.link_bps, self.workload.fading
-        while True:
-            yield link_bps * (1 + fading * rng.uniform(-1, 1, len(link_bps)))
+        ups = (
+            repeat(True)
+            if self.workload.outage_slots is None
+            else _ups(self.workload.outage_slots, self.seed)
+        )
+        for up in ups:
+            yield link_bps * (1 + fading * rng.uniform(-1, 1, len(link_bps))) * up
+
+
+def _ups(outage_slots: Floats, seed: int) -> Iterator[Flags | bool]:
+    """Whether each link is up, slot by slot. A slot is down if its middle is."""
+    rng, (length, every) = np.random.default_rng((seed, 2)), outage_slots.T
+    if not length.any():
+        yield from repeat(True)
+    period, start = np.full(len(length), -1.0), np.zeros(len(length))
+    for middle in count(0.5):
+        if (turned := middle // every > period).any():
+            period = middle // every
+            start[turned] = (period * every + rng.uniform(0, every - length))[turned]
+        yield (middle < start) | (middle >= start + length)
 
 
 @dataclass(frozen=True)

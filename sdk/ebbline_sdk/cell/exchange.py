@@ -47,8 +47,10 @@ def write_workload(episodes: Episodes, path: StrPath) -> None:
     """Write the one episode of `episodes`. `background_bps` starts with the slot before it."""
     episode, site = _only(episodes), episodes.site
     load = episode.workload
-    if load.fading.any() or site != Site(reports_managed=site.reports_managed):
-        raise ExchangeError("a workload file cannot hold fading, or any key of [site] but reports_managed")
+    if not load.steady or site != Site(reports_managed=site.reports_managed):
+        raise ExchangeError(
+            "a workload file cannot hold fading, outages, or any key of [site] but reports_managed"
+        )
     workload = {
         "format": FORMAT,
         "start_s": episode.start_s,

@@ -47,7 +47,22 @@ RateOfTarget = Annotated[Relative, _rate_or("target", "'0.1 x target'")]
 RateOfLoad = Annotated[Relative, _rate_or(r"mean|p100|p\d\d?", "'p80' or '1.2 x mean' of the background")]
 
 
-class Traffic(Section):
+class Links(Section):
+    """How a class's links, or a log's, fall short."""
+
+    fading: Share = 0.0
+    outage: Duration | None = None
+    outage_every: Duration | None = None
+    """Each link is down for `outage`, at a random point of every `outage_every`."""
+
+    @model_validator(mode="after")
+    def _outages_fit(self) -> Self:
+        if (self.outage or self.outage_every) and not 0 < (self.outage or 0) < (self.outage_every or 0):
+            raise ValueError("expected both outage and a longer outage_every, such as '10 min' and '2 h'")
+        return self
+
+
+class Traffic(Links):
     """UEs that each make one content every `every`, due `tolerance` later."""
 
     name: str
@@ -59,7 +74,6 @@ class Traffic(Section):
     tolerance: Duration
     link: RateOfTarget
     spread: Share = 0.0
-    fading: Share = 0.0
     start: Literal["spread", "together"] = "spread"
     arrivals: Literal["periodic", "random"] = "periodic"
 
@@ -70,12 +84,11 @@ class Traffic(Section):
         return self
 
 
-class UploadLog(UploadSource):
+class UploadLog(UploadSource, Links):
     """A log of real uploads, in place of traffic classes."""
 
     link: RateOfTarget | None = None
     """Every device's link, where the log has no column for it."""
-    fading: Share = 0.0
     in_background: bool = False
     """Whether the measured load already includes these uploads, which are then taken out of it."""
 

@@ -36,7 +36,7 @@ class Queue:
         self._due_slot = load.arrival + np.ceil(load.tolerance_s / episodes.slot_s - 1 - 1e-9).clip(0)
         self._arriving, self._arrived = load.arrival.argsort(kind="stable").astype(np.int64), 0
         self._links = [new_link(ue, 0.0) for ue in range(len(load.link_bps))]
-        self._changing_links = episode.links_bps() if load.fading.any() else None
+        self._changing_links = None if load.steady else episode.links_bps()
         self._links_bps = load.link_bps.astype(float)
         self._next_links()
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ebbline.cell.state import Floats, Ints
 from ebbline.units import format_duration
-from ebbline_sdk.cell.scenario import CellScenario, Traffic
+from ebbline_sdk.cell.scenario import CellScenario, Links, Traffic
 from ebbline_sdk.schema import ScenarioError
 
 MAX_CONTENTS = 5_000_000
@@ -18,7 +18,7 @@ MAX_LOG_CLASSES = 8
 
 @dataclass(frozen=True)
 class Workload:
-    """One row for each content, but `link_bps` and `fading`, which have one for each UE."""
+    """One row for each content, but for the columns from `link_bps` on, which have one for each UE."""
 
     ue: Ints
     traffic: Ints
@@ -29,12 +29,20 @@ class Workload:
     size_bytes: Floats
     link_bps: Floats
     fading: Floats
+    outage_slots: Floats | None = None
+    """(UEs, 2): the link is down for the first number of slots in every second. None if no link ever is."""
+
+    @property
+    def steady(self) -> bool:
+        """Whether every link stays as it is."""
+        return not self.fading.any() and (self.outage_slots is None or not self.outage_slots[:, 0].any())
 
     def of(self, contents: Ints, ues: Ints) -> "Workload":
         """Some of the contents, and some of the UEs. The contents' `ue` is left as it was."""
         each_content = ("ue", "traffic", "arrival", "tolerance_s", "size_bytes")
+        columns = {name: column for name, column in vars(self).items() if column is not None}
         return Workload(
-            **{name: column[contents if name in each_content else ues] for name, column in vars(self).items()}
+            **{name: column[contents if name in each_content else ues] for name, column in columns.items()}
         )
 
 
@@ -69,11 +77,17 @@ def drawn(scenario: CellScenario, rng: np.random.Generator) -> Workload:
                 np.ceil(size * rng.uniform(1 - traffic.spread, 1 + traffic.spread, len(ue)) - 1e-6),
                 scenario.rate_bps(traffic.link)
                 * rng.uniform(1 - traffic.spread, 1 + traffic.spread, traffic.ues),
-                np.full(traffic.ues, traffic.fading),
+                *_shortfalls(traffic, traffic.ues, scenario.slot_s),
             )
         )
         first_ue += traffic.ues
     return Workload(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _shortfalls(links: Links, ues: int, slot_s: float) -> tuple[Floats, Floats]:
+    """`Workload.fading` and `outage_slots`."""
+    outage_s = (links.outage or 0.0, links.outage_every or slot_s)
+    return np.full(ues, links.fading), np.full((ues, 2), outage_s) / slot_s
 
 
 def _arrivals(traffic: Traffic, slots: int, slot_s: float, rng: np.random.Generator) -> tuple[Ints, Ints]:
@@ -106,8 +120,8 @@ def logged(scenario: CellScenario, start_s: float) -> Workload:
         raise ScenarioError(f"{scenario.name}: uploads: expected link, such as '4 Mbit/s', or a link_column")
     tolerances = np.unique(log.tolerance_s)
     traffic = tolerances.searchsorted(log.tolerance_s[made]) * (len(tolerances) <= MAX_LOG_CLASSES)
-    fading = np.full(len(devices), section.fading)
-    return Workload(ue, traffic, arrival[made], log.tolerance_s[made], log.size_bytes[made], link_bps, fading)
+    links = link_bps, *_shortfalls(section, len(devices), scenario.slot_s)
+    return Workload(ue, traffic, arrival[made], log.tolerance_s[made], log.size_bytes[made], *links)
 
 
 def uncontrolled_bps(workload: Workload, slots: int, slot_s: float) -> Floats:

@@ -90,6 +90,15 @@ def test_a_low_class_adds_no_excess_and_the_guard_makes_it_punctual(day):
     assert simulate(trials, CellController()).cost_bytes == pytest.approx(steered.cost_bytes)
 
 
+def test_links_are_down_for_their_share_of_every_period(scenario):
+    traffic = CLASS.replace('"5 MB"', '"5 GB"') + 'outage = "2 s"\noutage_every = "5 s"\n'
+    trials = episodes(scenario(HEAD.replace('"10 s"', '"101 s"') + traffic))
+    down = simulate(trials, SimpleNamespace(decide=lambda s: np.full(len(s.ue), 1e9))).managed_bps[0] == 0
+    periods = down[4:99].reshape(-1, 5)
+    assert (periods.sum(1) == 2).all()
+    assert len({tuple(period) for period in periods}) > 2
+
+
 def test_a_deadline_inside_a_slot(scenario):
     outcome = simulate(episodes(scenario(HEAD + CLASS.replace('"2 s"', '"1.5 s"'))), AtOnce())
     assert (outcome.late_bytes.tolist(), outcome.lateness_s.tolist()) == ([2e6], [1.0])
@@ -195,6 +204,7 @@ def test_the_bundled_policy_holds_up_on_a_real_site(day, site):
         ),
         (HEAD + CLASS + "sped = 1", r"traffic\[1\].sped: no such key"),
         (HEAD + CLASS.replace("ues = 1\n", ""), r"traffic\[1\].ues: this key is needed"),
+        (HEAD + CLASS + 'outage = "1 s"', "expected both outage and a longer outage_every"),
         (HEAD + CLASS + CLASS, r"traffic\[2\].name: expected a name of its own"),
         (HEAD, "expected exactly one of"),
         ('kind = "tower"', "kind: expected"),
