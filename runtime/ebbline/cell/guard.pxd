@@ -4,6 +4,7 @@ from math cimport ceil, floor
 from ebbline.cell.allocator cimport within_links
 from ebbline.cell.history cimport History
 from ebbline.cell.overload cimport lose_on_links, rescue, serve_lost, serve_overdue
+from ebbline.cell.rush cimport find_rushes
 from ebbline.cell.schedule cimport force, lay_out, pressing, short_bits
 from ebbline.cell.slot cimport Link, Row, Slot, sort
 

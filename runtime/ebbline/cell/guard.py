@@ -9,6 +9,7 @@ from math import ceil, floor
 
 from ebbline.cell.allocator import HOLD, within_links
 from ebbline.cell.overload import lose_on_links, rescue, serve_lost, serve_overdue
+from ebbline.cell.rush import find_rushes
 from ebbline.cell.schedule import force, lay_out, pressing, short_bits
 from ebbline.cell.slot import Row, Slot, sort
 
@@ -49,6 +50,7 @@ def guard(slot: Slot, guarded: bool) -> None:
     for row in rows:
         _open(row, slot.slot_s)
     _find_paces(slot)
+    find_rushes(slot)
     lose_on_links(slot)
     if guarded:
         _force_floors(slot)
@@ -137,7 +139,7 @@ def _lay_out(slot: Slot, cell_bps: float) -> list[Row]:
         row.usable_bps = max(floor(min(link.bps * link_share, cell_bps) * (1.0 - link.down_share)), 1.0)
         over_share = 1.0 - history.room / (row.pace_bps + 1.0)
         in_hand_s = IN_HAND * row.tolerance_s * min(max(over_share / OVER_SHARE, 0.0), 1.0)
-        in_hand_s += OUTAGE_MARGIN * link.outage_s
+        in_hand_s += OUTAGE_MARGIN * link.outage_s + row.rush_s
         row.load_bits = row.bits + row.held_bits
         row.end_s = min(row.deadline_s - in_hand_s, row.edge_s) - lead_s
     lay_out(timely)

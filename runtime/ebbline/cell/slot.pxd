@@ -13,7 +13,7 @@ cdef class Link:
 cdef class Row:
     cdef public Py_ssize_t given
     cdef public Link link
-    cdef public double exact_bits, bits, deadline_s, first_bits, tolerance_s, edge_s, load_bits, held_bits
+    cdef public double exact_bits, bits, deadline_s, first_bits, tolerance_s, edge_s, load_bits, held_bits, rush_s
     cdef public double finish_bps, want_bps, usable_bps, start_s, end_s, wait_s, floor_bps
     cdef public double rate_bps, wish_bps, headroom, pace_bps, rank
     cdef public bint ending, at_risk
@@ -26,7 +26,7 @@ cdef class Slot:
     cdef public double time_s, slot_s, capacity_bps, target_bps, free_bps, forced_bps, granted_bps
     cdef public bint yields
     cdef public list rows, by_deadline
-    cdef public object history, profile
+    cdef public object history, profile, state
 
 cpdef Slot new_slot(double time_s, double slot_s, double capacity_bps, double target_bps, list rows)
 cpdef Link new_link(double ue, double bps)

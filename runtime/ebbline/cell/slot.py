@@ -11,6 +11,7 @@ import numpy as np
 if TYPE_CHECKING:
     from ebbline.cell.history import History
     from ebbline.cell.profile import Profile
+    from ebbline.cell.state import CellState
 
 _FEW_ROWS = 48
 """Up to this many rows, sorting them by insertion is quicker than a call to NumPy."""
@@ -59,6 +60,8 @@ class Row:
     """When the last whole slot before its deadline ends or, if its link cannot finish it by then, when it can."""
     held_bits: float
     """What it must then take of its link beyond its bits, by holding a rate past its deadline."""
+    rush_s: float
+    """The time before its deadline that the cell's usual rushes will take from it."""
     pace_bps: float
     """The even rate that the cell needs to meet its deadline and every later one."""
     load_bits: float
@@ -103,6 +106,8 @@ class Slot:
     rows: list[Row]
     """Sorted by UE, deadline and size, whatever order they came in."""
     by_deadline: list[Row]
+    state: "CellState"
+    """What a controller was asked. A simulation has none."""
     history: "History"
     profile: "Profile"
     free_bps: float

@@ -158,6 +158,15 @@ def test_outages_that_were_seen_are_allowed_for(controller, site, phase_s, due_s
     ).any()
 
 
+@pytest.mark.parametrize(("ues", "size_bytes", "rush_bps"), [(8, 1e9, 36e6), (3, 2e9, 36e6), (1, 3e9, 39e6)])
+def test_a_rush_that_comes_every_day_is_allowed_for(controller, site, ues, size_bytes, rush_bps):
+    def background_bps(now_s):
+        return rush_bps if 4 * 3600 <= now_s % 86400 < 7 * 3600 else 21e6
+
+    rows = [(ue, size_bytes, 2 * 86400 + 6 * 3600, 4e6) for ue in range(ues)]
+    assert not site(controller, rows, 300, background_bps, starts_s=2 * 86400).any()
+
+
 def test_one_links_outages_hurry_no_other(state):
     controller = CellController("laxity")
     for now in range(0, 1260, 60):
