@@ -8,7 +8,7 @@ from ebbline.cell.core import CellPolicy, plan
 from ebbline.cell.ledger import Ledger
 from ebbline.cell.memory import Memory, Remembered
 from ebbline.cell.past import Past, past_of
-from ebbline.cell.policy import load_policy
+from ebbline.cell.policy import PolicySource, load_policy
 from ebbline.cell.rows import plan_of, slot_of
 from ebbline.cell.rules import Laxity
 from ebbline.cell.slot import Slot
@@ -18,7 +18,6 @@ from ebbline.cell.usage import follow
 from ebbline.checks import many, name, shown
 from ebbline.compiled import warn_if_uncompiled
 from ebbline.errors import StateError
-from ebbline.files import StrPath
 from ebbline.throttle import Throttle
 
 if TYPE_CHECKING:
@@ -34,15 +33,15 @@ class CellController:
     """Gives each waiting upload a QoS level and a rate. It may be shared between threads.
 
     Args:
-        policy: An ONNX policy file, or the name of a rule (`laxity`, `mdop`, `none`). By default, the
-            bundled policy.
+        policy: An ONNX policy file, the name of a rule (`laxity`, `mdop`, `none`), or any object with
+            `decide(state)`. By default, the bundled policy.
         logger: A structlog logger that hears of a failing model. By default, the standard `ebbline` logger.
 
     Attributes:
         policy_for: If set, gives a cell's own policy from its name, or None for `policy`.
     """
 
-    def __init__(self, policy: StrPath | CellPolicy | None = None, *, logger: "Logger | None" = None) -> None:
+    def __init__(self, policy: PolicySource = None, *, logger: "Logger | None" = None) -> None:
         self._policy = load_policy(policy)
         self.policy_for: Callable[[str | int], CellPolicy | None] | None = None
         self._throttle = Throttle(logger, quiet_s=60.0)
@@ -55,7 +54,7 @@ class CellController:
         """The loaded policy in use. `reload` changes it."""
         return self._policy
 
-    def reload(self, policy: StrPath | CellPolicy | None = None) -> None:
+    def reload(self, policy: PolicySource = None) -> None:
         """Swap in another policy, keeping every history. If the file is refused, the old policy stays."""
         self._policy = load_policy(policy)
 
@@ -136,7 +135,7 @@ def _decide(jobs: list[_Job], memory: Memory, throttle: Throttle) -> list[CellPl
                 break
             _open(job, memory)
             batch[job.state.cell] = job
-            by_policy.setdefault(id(job.policy), []).append(job)
+            by_policy.setdefault(id(job.policy if job.policy.batched else job), []).append(job)
             rows += len(job.slot.rows) + 1
         for alike in by_policy.values():
             _plan(alike, throttle)
@@ -157,9 +156,8 @@ def _plan(jobs: list[_Job], throttle: Throttle) -> None:
     try:
         plan([job.slot for job in jobs], first.policy)
     except Exception as error:
-        throttle.error(
-            "model failed; the laxity rule answers", policy=first.policy.name, error=str(error)[:200]
-        )
+        reason = f"{type(error).__name__}: {error}"[:200]
+        throttle.error("model failed; the laxity rule answers", policy=first.policy.name, error=reason)
         if len(jobs) == 1:
             first.source = "fallback"
             plan([first.slot], _FALLBACK)
@@ -175,5 +173,5 @@ def _close(job: _Job, memory: Memory) -> CellPlan:
     unsplit = job.past is None and len(slot.rows) > 0 and state.managed_bps is None
     background_bps = slot.history.last if job.current and not unsplit else None
     result = plan_of(state, slot, job.source, background_bps)
-    slot.rows = []  # so that a long call holds one batch's rows at a time
+    slot.rows = slot.by_deadline = []  # so that a long call holds one batch's rows at a time
     return result

@@ -19,6 +19,8 @@ class CellPolicy(ABC):
     info: Mapping[str, Any]
     guarded = True
     """Only a simulation turns this off."""
+    batched = True
+    """Whether to ask it about many cells at once, and about each again if it fails."""
 
     @abstractmethod
     def propose(self, slots: list[Slot]) -> None:

@@ -1,12 +1,13 @@
 """Cell policies by name or from a file: read, checked and warmed."""
 
 from hashlib import sha256
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic_core import SchemaValidator, ValidationError
 from pydantic_core import core_schema as schema
 
 from ebbline.cell.core import CellPolicy, plan
+from ebbline.cell.foreign import Foreign
 from ebbline.cell.headroom import Headroom
 from ebbline.cell.history import NO_HISTORY, observe
 from ebbline.cell.model import Model
@@ -15,11 +16,12 @@ from ebbline.cell.pricing import Pricing
 from ebbline.cell.profile import NO_PROFILE
 from ebbline.cell.rules import RULES
 from ebbline.cell.slot import new_link, new_row, new_slot
+from ebbline.cell.state import CellState
 from ebbline.errors import PolicyError
 from ebbline.faults import fault_lines
 from ebbline.files import BUNDLED, StrPath, read_policy
 
-__all__ = ["CellPolicy", "load_policy", "parse_policy"]
+__all__ = ["CellPolicy", "PolicySource", "load_policy", "parse_policy"]
 
 DESIGNS: dict[str, Any] = {"pricing": Pricing, "headroom": Headroom, "paper": Paper}
 """How a file's model is fed and read, by the `design` in its metadata."""
@@ -47,14 +49,27 @@ _INFO = SchemaValidator(
 )
 
 
-def load_policy(source: StrPath | CellPolicy | None = None) -> CellPolicy:
-    """The bundled policy, a rule by name (`laxity`, `mdop`, `none`), or the policy in an ONNX file."""
+class Decider(Protocol):
+    def decide(self, state: CellState, /) -> Any: ...
+
+
+PolicySource = StrPath | CellPolicy | Decider | None
+
+
+def load_policy(source: PolicySource = None) -> CellPolicy:
+    """The bundled policy, a rule by name (`laxity`, `mdop`, `none`), the policy in an ONNX file, or an object."""
     if isinstance(source, CellPolicy):
         return source
     if isinstance(source, str) and source in RULES:
         return RULES[source]()
     if source is None:
         return parse_policy(read_policy(BUNDLED / "cell.onnx"), "bundled")
+    if isinstance(source, type):
+        raise PolicyError(
+            f"policy is the class {source.__name__}; make an object of it, as in {source.__name__}()"
+        )
+    if hasattr(source, "decide"):
+        return Foreign(source)
     return parse_policy(read_policy(source), str(source))
 
 

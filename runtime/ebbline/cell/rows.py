@@ -26,7 +26,7 @@ def slot_of(state: CellState) -> Slot:
     arrange(rows)
     slot_s, capacity_bps = min(state.slot_s, LARGEST), min(state.capacity_bps, LARGEST)
     slot = new_slot(state.time_s, slot_s, capacity_bps, state.target_bps, rows)
-    slot.yields = state.yields
+    slot.state, slot.yields = state, state.yields
     return slot
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from ebbline.cell.core import CellPolicy, plan
+from ebbline.cell.foreign import Foreign
 from ebbline.compiled import warn_if_uncompiled
 from ebbline_sdk.cell.episodes import Episodes
 from ebbline_sdk.cell.figures import Outcome, joined
@@ -29,7 +30,7 @@ def fits_core(episodes: Episodes, policy: Any) -> bool:
     """Whether planning a queue's own slot gives what a controller at this site would."""
     site = episodes.site
     exact = site.reports_managed and not (site.lost_replies or site.load_window or site.load_every)
-    return exact and isinstance(policy, CellPolicy)
+    return exact and isinstance(policy, CellPolicy) and not isinstance(policy, Foreign)
 
 
 def simulate(episodes: Episodes, policy: Any, tick: Tick | None = None) -> Outcome:

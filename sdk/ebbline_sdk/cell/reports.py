@@ -6,10 +6,9 @@ from uuid import uuid4
 
 import numpy as np
 
-from ebbline import CellController, CellState
-from ebbline.cell.allocator import HOLD
+from ebbline import CellController, CellState, PolicyError
 from ebbline.cell.core import CellPolicy
-from ebbline.cell.state import Floats, Levels
+from ebbline.cell.foreign import read_plan
 from ebbline.checks import shown
 from ebbline_sdk.cell.episodes import Episodes
 from ebbline_sdk.cell.scenario import Site
@@ -36,7 +35,10 @@ class ByStates:
         for queue, state, answer, rng in zip(self._queues, asked, answers, self._losses, strict=True):
             if self._site.lost_replies and rng.random() < self._site.lost_replies:
                 answer = self._local.decide(state)
-            columns = [column.tolist() for column in _read(self._policy, state, answer)]
+            try:
+                columns = [column.tolist() for column in read_plan(state, answer)]
+            except PolicyError as error:
+                raise EvaluationError(f"{self._policy}: {error}") from None
             for row, *planned in zip(queue.slot.rows, *columns, strict=True):
                 row.rate_bps, row.floor_bps, row.qos = planned
 
@@ -82,40 +84,4 @@ def state_of(queue: Queue, name: str, site: Site) -> CellState:
         link_bps=[row.link.bps for row in slot.rows],
         yields=slot.yields,
         **optional,
-    )
-
-
-def _read(policy: Any, state: CellState, answer: Any) -> tuple[Floats, Floats, Levels]:
-    """The rates, floors and levels of a plan, or of bare rates. Without levels, the rows that have no rate hold."""
-    rate_bps = _rates(policy, state, "rate_bps", getattr(answer, "rate_bps", answer))
-    floor_bps = _rates(policy, state, "floor_bps", getattr(answer, "floor_bps", 0 * rate_bps))
-    if getattr(answer, "qos", None) is None:
-        return rate_bps, floor_bps, np.where(rate_bps > 0, np.uint8(1), np.uint8(HOLD))
-    qos = _column(policy, state, "qos", answer.qos)
-    if len(wrong := (qos != np.minimum(np.abs(qos), HOLD).round()).nonzero()[0]):
-        raise _refusal(policy, state, f"qos[{wrong[0]}] is {qos[wrong[0]]:g}", f"a level from 0 to {HOLD}")
-    return rate_bps, floor_bps, qos.astype(np.uint8)
-
-
-def _rates(policy: Any, state: CellState, field: str, given: Any) -> Floats:
-    rate_bps = _column(policy, state, field, given)
-    if len(wrong := (~(np.isfinite(rate_bps) & (rate_bps >= 0))).nonzero()[0]):
-        raise _refusal(policy, state, f"{field}[{wrong[0]}] is {rate_bps[wrong[0]]:g}", "a finite rate ≥ 0")
-    return rate_bps
-
-
-def _column(policy: Any, state: CellState, field: str, given: Any) -> Floats:
-    try:
-        column = np.asarray(given, float)
-    except (TypeError, ValueError, RuntimeError):  # the last is torch's, for a tensor that needs a gradient
-        column = np.empty(())
-    if column.shape == state.deadline_s.shape:
-        return column
-    found = f"has shape {column.shape}" if column.ndim else f"is {shown(given)}"
-    raise _refusal(policy, state, f"{field} {found}", f"a list or array of {len(state.ue)}, one for each row")
-
-
-def _refusal(policy: Any, state: CellState, found: str, expected: str) -> EvaluationError:
-    return EvaluationError(
-        f"{policy}: in its plan at time_s {state.time_s:.12g}, {found}; expected {expected}"
     )

@@ -1,0 +1,54 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from ebbline import CellController, PolicyError
+
+ROWS = [(1, 49e6, 100, 4e6), (0, 20e6, 2000, 8e6), (0, 20e6, 1000, 8e6)]
+
+
+class Answering:
+    def __init__(self, answer):
+        self.answer, self.asked = answer, []
+
+    def decide(self, state):
+        self.asked.append(state.cell)
+        return self.answer(state)
+
+
+def test_an_object_is_followed_within_the_guards(state):
+    plan = CellController(Answering(lambda _: [0, 3e6, 0])).decide(state(ROWS))
+    assert (plan.rate_bps.tolist(), plan.qos.tolist(), plan.source) == ([4e6, 3e6, 0], [0, 1, 4], "policy")
+
+
+def test_it_gets_no_more_than_the_links_and_the_cell_have(state):
+    greedy = CellController(Answering(lambda _: [1e300] * 3))
+    assert greedy.decide(state(ROWS)).rate_bps.tolist() == [4e6, 0, 8e6]
+    assert greedy.decide(state(ROWS, cell="b", load_bps=34e6)).rate_bps.tolist() == [4e6, 0, 2e6]
+
+
+def test_its_floors_and_levels_count_where_the_enforcer_yields(state):
+    answer = SimpleNamespace(rate_bps=[0, 3e6, 5e6], floor_bps=[0, 1e6, 0], qos=[4, 1, 3])
+    plan = CellController(Answering(lambda _: answer)).decide(state(ROWS, load_bps=34e6, yields=True))
+    assert plan.rate_bps.tolist() == [4e6, 3e6, 5e6]
+    assert (plan.floor_bps.tolist(), plan.qos.tolist()) == ([4e6, 1e6, 0], [0, 0, 3])
+
+
+@pytest.mark.parametrize("yields", [False, True])
+@pytest.mark.parametrize(
+    "wrong", [lambda: 1 / 0, lambda: None, lambda: [1, 2], lambda: [np.nan] * 3, lambda: [-1] * 3]
+)
+def test_the_rule_answers_for_just_the_cell_that_it_fails_on(state, caplog, wrong, yields):
+    policy = Answering(lambda s: wrong() if s.cell == "b" else [0] * len(s.ue))
+    states = [state(ROWS, cell="a"), state(ROWS, cell="b", yields=yields), state(cell="c")]
+    plans = CellController(policy).decide_many(states)
+    assert [plan.source for plan in plans] == ["policy", "fallback", "policy"]
+    assert np.array_equal(plans[1].rate_bps, CellController("laxity").decide(states[1]).rate_bps)
+    assert policy.asked == ["a", "b", "c"]
+    assert "Answering" in caplog.text
+
+
+def test_a_class_is_told_from_an_object():
+    with pytest.raises(PolicyError, match=r"as in Answering\(\)"):
+        CellController(Answering)
