@@ -151,7 +151,7 @@ class Weighing:
         """Spend or hold back, for the bytes that the routine will not take."""
         links, table, share = self.links, self.policy.table, self.policy.margins.share
         demands, reserved, reason = self.demands, self.reserved, "policy"
-        if links.windows and links.windows[0].start_s < links.now_s + demands[-1][1]:
+        if links.windows and links.windows[0].maybe_s < links.now_s + demands[-1][1]:
             demands, reserved = links.uncovered(demands, reserved, self.step_s)
             reason = "routine"
 

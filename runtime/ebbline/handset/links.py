@@ -84,7 +84,9 @@ class Links:
             wifi_bytes, wifi_s = offered(self.windows, self.now_s + deadline_s - step_s)
             if size_bytes > wifi_bytes:
                 left.append((size_bytes - wifi_bytes, deadline_s - wifi_s))
-                left_reserved.append((size_bytes - wifi_bytes, min(deadline_s - wifi_s, reserved_s)))
+                # Wi-Fi that may come just before the deadline stands in for the reserve.
+                hopeful = any(each.maybe_s < self.now_s + deadline_s < each.end_s for each in self.windows)
+                left_reserved.append(left[-1] if hopeful else (left[-1][0], min(left[-1][1], reserved_s)))
         return left, left_reserved
 
     def free_bytes(self, within_s: float) -> float:

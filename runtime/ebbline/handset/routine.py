@@ -31,7 +31,7 @@ LEAST_HABIT_S = 600.0
 ALIKE = 0.7
 """Two spells are twins if their overlap is this share of their union. A habit is kept by this much Wi-Fi."""
 
-RATE_SHARE = 0.8
+RATE_SHARE = 0.9
 """The share of a habit's lowest rate that is counted on."""
 
 REVIEW_S = 6 * 3600.0
@@ -183,7 +183,11 @@ def _promised(
     # A habit promises the days on which it was kept a week before, and every day until it is a week old.
     young = len(kept) < 7
     promises = [kept[day] for day in kept if kept.get(day - 7, young)]
-    frequent = 2 * len(twins) >= len(kept) or len(promises) >= 3
+    frequent = 2 * len(twins) >= len(kept) or sum(day - 7 in twins for day in twins) >= 2
+    week = list(kept.values())[:7]
+    breaks = sum(week[at - 1] and not week[at] for at in range(len(week)))
+    if breaks > 1 and len(kept) < 14:  # one break in a week may be a weekend, and more need a second week
+        return []
     if not frequent or promises[-1:] == [False] or promises.count(False) > len(promises) / 10:
         return []
     late_s = GRACE_S + (start_s - min(starts_s)) / 4.0
