@@ -8,6 +8,7 @@ DATA is a folder with scenarios/commute.toml and traces/walks/. `learning` needs
 import argparse
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,12 +19,14 @@ import ebbline_trainer
 from ebbline.handset.policy import HandsetPolicy
 from ebbline.handset.table import Margins
 from ebbline_sdk import evaluate, load_scenario
-from ebbline_sdk.handset.baselines import baselines, usual_rates
-from ebbline_sdk.handset.bound import hindsight
+from ebbline_sdk.handset.baselines import USABLE_BPS, usual_rates
+from ebbline_sdk.handset.course import course_for
 from ebbline_sdk.handset.episodes import journeys, links_of
 from ebbline_sdk.handset.harness import Unguarded, simulate
-from ebbline_sdk.handset.links import Recording
+from ebbline_sdk.handset.life import Routine
 from ebbline_sdk.handset.scenario import Penalty
+from ebbline_sdk.handset.synthetic import Synthetic
+from ebbline_sdk.handset.timetable import Timetable, timetable
 from ebbline_sdk.intervals import mean_of
 from ebbline_trainer.handset.fitting import Recipe, fit
 from ebbline_trainer.handset.validation import Validation
@@ -79,15 +82,65 @@ def commute(data, folder):
     two = {"trained": policies["trained"], "bundled": None}
     show("The unused link's rate hidden", judged(scenario.model_copy(update={"hide_unused": True}), two))
 
-    recording = Recording(scenario)
-    whole = recording.links
-    drawn = journeys(scenario, whole, 16_000, np.random.default_rng(0))
-    trips = [trip for trip in drawn if recording.held[trip.start]]
-    rules = baselines(scenario, links_of(scenario, "train"))
-    everyone = {name: ebbline.HandsetAgent(policy) for name, policy in policies.items()}
-    everyone |= {name: rules[name](whole) for name in ("on-the-spot", "fitted-chain")}
-    runs = {name: simulate(scenario, whole, trips, policy) for name, policy in everyone.items()}
-    show("Starting in a held-out block and running on", runs | {"bound": hindsight(scenario, whole, trips)})
+
+def worlds():
+    """The bus, and lives that are like it but for their Wi-Fi."""
+    bus = load_scenario("demo-bus")
+    weekdays = ["mon", "tue", "wed", "thu", "fri"]
+
+    def with_routine(**keys):
+        rates = {"cellular_rate": "8 Mbit/s", "wifi_rate": "40 Mbit/s", "jitter": "10 min"}
+        return bus.model_copy(update={"routine": Routine(**rates | keys)})
+
+    night = {"from": "22:30", "to": "05:30"}
+    spells = Synthetic(
+        cellular_rate="8 Mbit/s", wifi_rate="40 Mbit/s", wifi_spell="2 h", wifi_gap="5 h", stretch="100 d"
+    )
+    return {
+        "the bus": bus,
+        "other hours": with_routine(
+            wifi=[{"from": "11:00", "to": "12:30"}, {"from": "19:00", "to": "02:00"}]
+        ),
+        "no depot at weekends": with_routine(wifi=[night | {"days": weekdays}]),
+        "parked at weekends": with_routine(
+            wifi=[night, {"from": "00:00", "to": "00:00", "days": ["sat", "sun"]}]
+        ),
+        "one night in five missed": with_routine(wifi=[night], missed=0.2),
+        "no routine": bus.model_copy(update={"routine": None, "synthetic": spells}),
+    }
+
+
+class Forgetful(ebbline.HandsetAgent):
+    """Is told no date, priority or renewal, so it learns no routine and keeps nothing back."""
+
+    def decide(self, state):
+        return super().decide(
+            replace(state, time_s=state.time_s - 1.7e9, priority=None, budget_renews_s=None)
+        )
+
+
+def months(*_, seed=0, seeds=3, only=None):
+    print(
+        "\n| Wi-Fi | Policy | No cap: GB | Late | 30 GB cap: late | Late incidents |\n|---|---|--:|--:|--:|--:|"
+    )
+    for title, world in worlds().items():
+        if only and title not in only:
+            continue
+        course, uncapped = course_for(world, {}, seeds, seed), world.model_copy(update={"budget": None})
+        names = np.array([each.name for trip in course.trips for each in trip.transfers if each.counted])
+        makers = {"agent": ebbline.HandsetAgent, "agent, told less": Forgetful}
+        if (week_bps := timetable(world, course.training, USABLE_BPS)) is not None and world.routine:
+            makers["timetable"] = partial(
+                Timetable, world, week_bps, usual_rates(course.training)[0], USABLE_BPS
+            )
+        for name, make in makers.items():
+            free, capped = (simulate(each, course.links, course.trips, make()) for each in (uncapped, world))
+            late = 1 - capped["in_time_share"]
+            print(
+                f"| {title} | {name} | {free['cellular_bytes'].sum() / 1e9 / seeds:.1f} | "
+                f"{(1 - free['in_time_share']).sum():.0f} | {late.sum():.0f} | {late[names == 'incident'].sum():.0f} |",
+                flush=True,
+            )
 
 
 def ablation(data, _):
@@ -186,7 +239,7 @@ def learned(world, table, folder, draws):
 
 
 def main():
-    parts = {part.__name__: part for part in (commute, ablation, walks, learning)}
+    parts = {part.__name__: part for part in (commute, months, ablation, walks, learning)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", metavar="PART", choices=[[], *parts])

@@ -107,11 +107,11 @@ def _spans(trace: Trace, claim: Mapping[str, Any]) -> set[tuple[float, float]]:
     start_s, end_s = float(claim["start_s"]), float(claim["end_s"])
     outlines = np.array([claim["outline"], _outline(trace, start_s, end_s)], np.float64)
     outlines = outlines[:, ~np.isnan(outlines).any(axis=0)]
-    if (
-        outlines.shape[1] >= OUTLINE_PARTS / 4
-        and (np.ptp(outlines, axis=1) > 1e-3 * outlines.max(axis=1)).all()
-    ):
-        same_series = bool(np.min(np.corrcoef(outlines)) > 0.9)
+    varied = (
+        np.ptp(outlines, axis=1) > 1e-3 * outlines.max(axis=1) if outlines.size else np.zeros(2, np.bool_)
+    )
+    if outlines.shape[1] >= OUTLINE_PARTS / 4 and varied.any():
+        same_series = bool(varied.all() and np.min(np.corrcoef(outlines)) > 0.9)
     else:  # too little to compare
         same_series = start_s > DATED_FROM_S or not claim["landmarks"]
     return spans | {(start_s, end_s)} if same_series else spans

@@ -29,7 +29,7 @@ def load_scenario(source: "StrPath | Scenario") -> Scenario:
         return source
     path = _find(Path(source))
     try:
-        content = tomllib.loads(_of_record(path) if is_record(path) else path.read_text(encoding="utf-8-sig"))
+        content = tomllib.loads(_text(path))
     except OSError as error:
         raise ScenarioError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -51,6 +51,18 @@ def _of_record(path: Path) -> str:
             f"{path} holds no upload that has ended; `ebbline init` can add examples to its load"
         )
     return text
+
+
+def _text(path: Path) -> str:
+    """A record, or a device's log, stands for the scenario that `ebbline init` would write around it."""
+    if is_record(path):
+        return _of_record(path)
+    if path.suffix.lower() != ".toml":
+        from ebbline_sdk.handset import logbook, starter
+
+        if logbook.is_log(path):
+            return starter.around_log(path, path.parent)
+    return path.read_text(encoding="utf-8-sig")
 
 
 def _find(path: Path) -> Path:

@@ -14,7 +14,7 @@ def test_the_demo_trains_serves_and_reports(tmp_path, monkeypatch):
     monkeypatch.setattr(demo, "EFFORT", dict.fromkeys(demo.SCENARIOS, 0.02))
     monkeypatch.setattr(demo, "SEEDS", dict.fromkeys(demo.SCENARIOS, 1))
     monkeypatch.setitem(demo.SCENARIOS, "cell", "paper-basic")
-    monkeypatch.setattr("ebbline_sdk.handset.evaluation.JOURNEYS", 20)
+    monkeypatch.setattr("ebbline_sdk.handset.course.JOURNEYS", 20)
     monkeypatch.setenv("EBBLINE_RECORD", "site.rec")
     (tmp_path / "out").mkdir()
     (tmp_path / "out/report.html").write_text("from an earlier run")

@@ -53,6 +53,8 @@ def _info(data: bytes, name: str) -> dict[str, Any]:
 
 def _lines(table: dict[str, Any], indent: str) -> Iterator[tuple[str, str]]:
     for key, value in table.items():
+        if key in ("landmarks", "outline"):  # they tell a trace again, and are not for people
+            continue
         if isinstance(value, dict):
             yield f"{indent}{key}", ""
             yield from _lines(value, f"{indent}  ")

@@ -17,6 +17,8 @@ from ebbline_sdk.commands.trace import described, option_fault, reading_options,
 @click.option(
     "--target", metavar="RATE", help='The load to stay under: a rate, or "1.2 x mean".  [default: p80]'
 )
+@click.option("--cellular", metavar="C", help="For a device's scenario, the column of its cellular rate.")
+@click.option("--wifi", metavar="C", help="For a device's scenario, the column of its Wi-Fi rate.")
 @click.option(
     "-o",
     "--output",
@@ -28,15 +30,24 @@ from ebbline_sdk.commands.trace import described, option_fault, reading_options,
 @click.option(
     "--force", is_flag=True, help="Accept a trace that is nearly all gaps, or far over the capacity."
 )
-def init(capacity: str | None, target: str | None, output: Path, force: bool, **keys: Any) -> None:
-    """Write a commented starter scenario around a trace of your cell's load.
+def init(
+    capacity: str | None,
+    target: str | None,
+    cellular: str | None,
+    wifi: str | None,
+    output: Path,
+    force: bool,
+    **keys: Any,
+) -> None:
+    """Write a commented starter scenario around a trace of your cell's load, or a device's links.
 
-    FILE and its options are those of `ebbline trace`.
+    FILE and its options are those of `ebbline trace`. The log of `ebbline spool` needs no options.
 
     \b
     Examples:
       ebbline init cells.csv --column load --unit "100 Mbit/s" --where cell=A7
       ebbline init uplink.json --capacity "50 Mbit/s" --target "20 Mbit/s" -o site.toml
+      ebbline init links.csv --cellular lte --wifi wlan --unit Mbit/s
     """
     import tomllib
 
@@ -45,12 +56,18 @@ def init(capacity: str | None, target: str | None, output: Path, force: bool, **
     from ebbline.files import write_atomically
     from ebbline.record.files import is_record
     from ebbline_sdk.cell.scenario import CellScenario
+    from ebbline_sdk.handset import starter as handset
     from ebbline_sdk.record.starter import record_starter
     from ebbline_sdk.traces.starter import check_plausible, starter
 
     if output.exists():
         raise click.ClickException(f"{output} exists already; choose another name with -o")
     source = trace_source(**keys)
+    evaluate = ["ebbline", "evaluate", str(output), "--report", "report.html"]
+    if device := handset.starter(source, cellular, wifi, output.parent):
+        write_atomically(output, device.encode(errors="replace"))
+        click.echo(f"Wrote {output}. Check its prices, and see a first report with\n  {shlex.join(evaluate)}")
+        return
     trace = source.read()
     real = is_record(source.trace) and record_starter(
         source.trace, output.parent, source.where, capacity, target
@@ -69,7 +86,6 @@ def init(capacity: str | None, target: str | None, output: Path, force: bool, **
     click.echo(described(trace))
     uploads = "are the record's own:" if real else "are examples: edit them, or"
     click.echo(f"\nWrote {output}. Its uploads {uploads} see a first report with")
-    evaluate = ["ebbline", "evaluate", str(output), "--report", "report.html"]
     click.echo(f"  {shlex.join(evaluate)}")
     if each := [word for column in source.where if not real for word in ("--each", column)]:
         click.echo(f"To rank every cell of the file:\n  {shlex.join(evaluate + each)}")

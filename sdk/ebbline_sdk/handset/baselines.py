@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ebbline.handset.policy import Decider
 from ebbline.handset.state import ACTIONS, HandsetChoice, HandsetState
 from ebbline.handset.triage import queue
 from ebbline_sdk.handset.episodes import affordable, journeys
-from ebbline_sdk.handset.harness import Policy, simulate
+from ebbline_sdk.handset.harness import simulate
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.optimum import Chain, fitted_chain, solve, zone_chain
 from ebbline_sdk.handset.scenario import HandsetScenario
+from ebbline_sdk.handset.timetable import Timetable, timetable
 
 USABLE_BPS = 0.5e6
 """Slower Wi-Fi counts as none, unless the scenario's Wi-Fi is seldom faster."""
@@ -60,7 +62,7 @@ def usual_rates(links: Links) -> tuple[float, float]:
     return cellular, wifi
 
 
-def baselines(scenario: HandsetScenario, training: Links) -> dict[str, Callable[[Links], Policy]]:
+def baselines(scenario: HandsetScenario, training: Links) -> dict[str, Callable[[Links], Decider]]:
     """By name, a function from the links that a rule will meet, whose past Wiffler may know, to the rule."""
     usual, slot_s = usual_rates(training), scenario.slot_s
     usable_bps = min(USABLE_BPS, usual[1] / 2)
@@ -91,7 +93,7 @@ def baselines(scenario: HandsetScenario, training: Links) -> dict[str, Callable[
 
         def act(view: View) -> str:
             now_s = view.state.time_s
-            rate_bps = mean_wifi_bps if now_s is None else predicted_bps[round(now_s / slot_s) % len(links)]
+            rate_bps = mean_wifi_bps if now_s is None else predicted_bps[links.slot_at(now_s, slot_s)]
             return thrifty(view, rate_bps * view.deadline_s < 8 * view.size_bytes * caution)
 
         return Rule(act, usual)
@@ -108,15 +110,16 @@ def baselines(scenario: HandsetScenario, training: Links) -> dict[str, Callable[
 
         return Rule(act, usual)
 
-    def tuned(make: Callable[[float, Links], Rule], settings: Iterable[float]) -> Callable[[Links], Policy]:
+    def tuned(make: Callable[[float, Links], Rule], settings: Iterable[float]) -> Callable[[Links], Decider]:
         trips = journeys(scenario, training, affordable(scenario, TUNING_JOURNEYS), np.random.default_rng(0))
+        single = scenario.model_copy(update={"budget": None})
         best = min(
             settings,
-            key=lambda each: simulate(scenario, training, trips, make(each, training))["cost"].mean(),
+            key=lambda each: simulate(single, training, trips, make(each, training))["cost"].mean(),
         )
         return lambda links: make(best, links)
 
-    rules: dict[str, Callable[[Links], Policy]] = {
+    rules: dict[str, Callable[[Links], Decider]] = {
         "no-offload": lambda _: Rule(lambda _: "cellular", usual),
         "always-offload": lambda _: Rule(lambda _: "wifi", usual),
         "on-the-spot": lambda _: Rule(lambda view: thrifty(view, True), usual),
@@ -127,6 +130,8 @@ def baselines(scenario: HandsetScenario, training: Links) -> dict[str, Callable[
     }
     if not zone_chain(scenario) and (fitted := _fitted(scenario, training, usable_bps)):
         rules["fitted-chain"] = lambda _: Rule(fitted, usual)
+    if (week_bps := timetable(scenario, training, usable_bps)) is not None:
+        rules["timetable"] = lambda _: Timetable(scenario, week_bps, usual[0], usable_bps)
     return rules
 
 
@@ -158,7 +163,11 @@ def _solved(chain: Chain, locate: Callable[[View], int]) -> Callable[[View], str
 
     def act(view: View) -> str:
         units = min(math.ceil(view.size_bytes / chain.unit_bytes - 1e-6), chain.units)
-        return ACTIONS[actions.item(round(view.deadline_s / chain.slot_s) - 1, locate(view), units)]
+        return ACTIONS[
+            actions.item(
+                min(max(round(view.deadline_s / chain.slot_s), 1), chain.slots) - 1, locate(view), units
+            )
+        ]
 
     return act
 

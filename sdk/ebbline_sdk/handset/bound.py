@@ -14,17 +14,17 @@ from ebbline_sdk.handset.zones import Floats
 def hindsight(scenario: HandsetScenario, links: Links, trips: Sequence[Journey]) -> dict[str, Floats]:
     """The least cost, and the figures of the cheapest way to send all that can be sent in time.
 
-    Each transfer has the links to itself, and may share a slot between them.
+    Each transfer has the links to itself, with no budget, and may share a slot between them.
     """
     rows = []
-    for start, transfers in trips:
-        for arrival, due, size_bytes in transfers:
-            slots = np.arange(start + arrival, start + due) % len(links)
+    for trip in trips:
+        for arrival, due, size_bytes, *_ in (transfer for transfer in trip.transfers if transfer.counted):
+            slots = np.arange(trip.start + arrival, trip.start + due) % len(links)
             cellular, wifi = (
                 rates[slots] * scenario.slot_s / 8 for rates in (links.cellular_bps, links.wifi_bps)
             )
             rows.append(_cheapest(cellular, wifi, size_bytes, scenario.costs))
-    means = np.array(rows).reshape(len(trips), scenario.transfers, -1).mean(axis=1)
+    means = np.array(rows).reshape(-1, scenario.transfers, 4).mean(axis=1)
     return dict(zip(("cost", "cellular_bytes", "in_time_share", "late_bytes"), means.T, strict=True))
 
 

@@ -26,7 +26,8 @@ _MAP_STEPS = 40
 def charts(comparison: Comparison) -> Iterator[Chart]:
     name = comparison.best("policy") or comparison.reference
     yield _trade_off(comparison)
-    yield _journey(comparison, name)
+    if not comparison.detail.scenario.lives:
+        yield _journey(comparison, name)
     yield _policy_map(comparison.detail, name)
 
 

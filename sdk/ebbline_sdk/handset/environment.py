@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from ebbline.checks import shown
 from ebbline.files import StrPath
+from ebbline.handset.policy import Decider
 from ebbline.handset.state import ACTIONS, HandsetState
 from ebbline_sdk.comparison import EvaluationError
 from ebbline_sdk.handset.baselines import Rule, View
 from ebbline_sdk.handset.episodes import Part, journeys, links_of
-from ebbline_sdk.handset.harness import Policy
 from ebbline_sdk.handset.scenario import HandsetScenario
 from ebbline_sdk.handset.simulator import Simulation
 from ebbline_sdk.scenario import load_scenario
@@ -63,7 +63,7 @@ class HandsetEnv(gymnasium.Env[Observation, np.int64]):
         self.action_space = gymnasium.spaces.Discrete(len(ACTIONS))
 
     @staticmethod
-    def policy(act: Callable[[Observation], Any]) -> Policy:
+    def policy(act: Callable[[Observation], Any]) -> Decider:
         """`act(observation) -> action` as a policy for `ebbline_sdk.evaluate`."""
 
         def named(view: View) -> str:

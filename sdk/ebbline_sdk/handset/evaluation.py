@@ -9,20 +9,18 @@ import numpy as np
 from tqdm import tqdm
 
 from ebbline.handset.agent import HandsetAgent
-from ebbline.handset.policy import HandsetPolicy
-from ebbline.units import format_duration, format_size
-from ebbline_sdk.comparison import Comparison, EvaluationError, Figure, Options, Result
+from ebbline.handset.policy import Decider, HandsetPolicy
+from ebbline.units import format_size
+from ebbline_sdk.comparison import Comparison, Figure, Options, Result
 from ebbline_sdk.handset.baselines import baselines, optimum
 from ebbline_sdk.handset.bound import hindsight
-from ebbline_sdk.handset.episodes import Journey, affordable, journeys, links_of
-from ebbline_sdk.handset.harness import Policy, Unguarded, simulate
-from ebbline_sdk.handset.links import Links, Recording
+from ebbline_sdk.handset.course import course_for
+from ebbline_sdk.handset.episodes import Journey
+from ebbline_sdk.handset.harness import Unguarded, simulate
+from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.optimum import Chain, expect, listed, tabulate, zone_chain
 from ebbline_sdk.handset.scenario import HandsetScenario
 from ebbline_sdk.tables import Table
-
-JOURNEYS = 500
-"""Journeys in one draw."""
 
 SEEDS = 3
 
@@ -44,7 +42,7 @@ class Detail:
     scenario: HandsetScenario
     links: Links
     trips: list[Journey]
-    policies: Mapping[str, Policy]
+    policies: Mapping[str, Decider]
 
 
 def evaluate(scenario: HandsetScenario, policies: Mapping[str, Any], options: Options) -> Comparison:
@@ -59,11 +57,8 @@ def evaluate(scenario: HandsetScenario, policies: Mapping[str, Any], options: Op
     everyone = {name: agent(policy) if name in files else policy for name, policy in policies.items()}
     infos = {name: each.policy.info for name, each in everyone.items() if isinstance(each, HandsetAgent)}
 
-    training, links, where = (
-        _recorded(scenario, infos) if scenario.cellular else _drawn(scenario, options.seed)
-    )
-    count = affordable(scenario, JOURNEYS) * (options.seeds or SEEDS)
-    trips = journeys(scenario, links, count, np.random.default_rng(options.seed))
+    course = course_for(scenario, infos, options.seeds or SEEDS, options.seed)
+    training, links, trips = course.training, course.links, course.trips
     rules = baselines(scenario, training)
     everyone |= {own(name): make(links) for name, make in rules.items()}
     if chain := zone_chain(scenario):
@@ -71,7 +66,7 @@ def evaluate(scenario: HandsetScenario, policies: Mapping[str, Any], options: Op
 
     results = {}
     for name, policy in tqdm(everyone.items(), "simulating", disable=not options.progress, leave=False):
-        figures = simulate(scenario, links, trips, policy)
+        figures = simulate(scenario, links, trips, policy, course.past)
         if name in policies:
             results[name] = Result("policy", figures, infos.get(name, {}))
         else:
@@ -79,10 +74,11 @@ def evaluate(scenario: HandsetScenario, policies: Mapping[str, Any], options: Op
     if options.bound:
         results[own("bound")] = Result("bound", hindsight(scenario, links, trips))
 
-    notes = _notes(scenario, f"Journeys: {count:,}, on {where}", options)
+    notes = _notes(scenario, course.note, options)
     if files and not options.guard:
         notes.append(f"The guards are off for {', '.join(files)}.")
     gaps = _gaps(scenario, chain, {name: everyone[name] for name in files}) if chain and files else {}
+    totals = {name: _totals(trips, result) for name, result in results.items()} if scenario.lives else {}
     return Comparison(
         kind="handset",
         scenario=scenario.name,
@@ -90,54 +86,38 @@ def evaluate(scenario: HandsetScenario, policies: Mapping[str, Any], options: Op
         figures=FIGURES,
         results=results,
         reference=own(REFERENCE),
+        draws=course.days,
         notes=notes,
-        extra_tables=[_gaps_table(gaps)] if gaps else [],
-        extra_json={"above_optimum": gaps} if gaps else {},
+        extra_tables=[_gaps_table(gaps)] if gaps else [_totals_table(totals)] if totals else [],
+        extra_json={"above_optimum": gaps} if gaps else {"per_life": totals} if totals else {},
         detail=Detail(scenario, links, trips, everyone),
     )
 
 
-def _drawn(scenario: HandsetScenario, seed: int) -> tuple[Links, Links, str]:
-    """The links that the baselines are tuned on, those that judge, and words for the latter."""
-    links = links_of(scenario, "evaluate", seed)
-    length = format_duration(len(links) * scenario.slot_s)
-    return links_of(scenario, "train"), links, f"{length} of links drawn from the model for evaluation alone."
+def _totals(lives: list[Journey], result: Result) -> dict[str, Any]:
+    """For a mean life, its cellular bytes, and how many transfers of each class were late and how many there were."""
+    names = np.array([transfer.name for life in lives for transfer in life.transfers if transfer.counted])
+    late = 1 - result.episodes["in_time_share"]
+    classes = {str(name): names == name for name in np.unique(names)}
+    return {
+        "cellular_bytes": float(result.episodes["cellular_bytes"].sum()) / len(lives),
+        "late": {name: float(late[rows].sum()) / len(lives) for name, rows in classes.items()},
+        "transfers": {name: int(rows.sum()) / len(lives) for name, rows in classes.items()},
+    }
 
 
-def _recorded(scenario: HandsetScenario, infos: Mapping[str, Mapping[str, Any]]) -> tuple[Links, Links, str]:
-    """The same for a trace. A slot that any of the policies was trained on judges none of them."""
-    recording = Recording(scenario)
-    whole = recording.links
-    judging = recording.held | recording.short
-    training = whole.only(~judging | recording.short)
-    caveats = ""
-    for name, info in infos.items():
-        if (judging & (seen := recording.seen_by(info))).any():
-            judging &= ~seen
-            caveats += f" The slots that {name} was trained on are left out."
-            if judging.sum() < min(scenario.slots(recording.block_s), len(whole)):
-                raise EvaluationError(
-                    f"{name} was trained on the slots of {scenario.name}'s trace that would judge it; "
-                    "judge it on another trace, or with the whole trace and the deadlines that trained it"
-                )
-    if recording.interpolated:
-        caveats += (
-            f" {recording.interpolated:,} of the trace's {len(whole):,} slots lack one link's rate, which is "
-            "interpolated: write 0 for a link that is down."
-        )
-    length = format_duration(int(judging.sum()) * scenario.slot_s)
-    where = (
-        f"{length} of the trace, repeated as needed. It is too short to hold a block back, so the baselines "
-        "were tuned on these same slots."
-        if recording.short
-        else f"the trace's held-out blocks, {length} joined end to end. Intervals cover the draw of the "
-        "journeys, not other days."
-    )
-    return training, whole.only(judging), where + caveats
+def _totals_table(totals: Mapping[str, Any]) -> Table:
+    counts = next(iter(totals.values()))["transfers"]
+    columns = ["", "over cellular", *(f"{name} late, of {count:.0f}" for name, count in counts.items())]
+    rows = [
+        [name, format_size(each["cellular_bytes"]), *(f"{late:.1f}" for late in each["late"].values())]
+        for name, each in totals.items()
+    ]
+    return Table("Over the time that is judged", columns, rows, "Means over the runs.")
 
 
 def _gaps(
-    scenario: HandsetScenario, chain: Chain, agents: Mapping[str, Policy]
+    scenario: HandsetScenario, chain: Chain, agents: Mapping[str, Decider]
 ) -> dict[str, dict[str, float]]:
     """How far each agent's exact expected cost is above the optimum's, over the sizes and deadlines."""
     least, *costs = (
@@ -156,13 +136,16 @@ def _gaps_table(gaps: Mapping[str, Mapping[str, float]]) -> Table:
 
 def _notes(scenario: HandsetScenario, journeys_note: str, options: Options) -> list[str]:
     price, unit = scenario.price, format_size(scenario.data_unit_bytes)
+    cellular = price.cellular if scenario.cellular_metered else price.wifi
     notes = [
-        f"Cost = payment + the penalty for missed deadlines. {unit} costs {price.cellular:g} on cellular and "
+        f"Cost = payment + the penalty for missed deadlines. {unit} costs {cellular:g} on cellular and "
         f"{price.wifi:g} on Wi-Fi.",
         journeys_note,
     ]
     if scenario.hide_unused:
         notes.append("A link that was not used in the last slot is up or down, but its rate is hidden.")
     if options.bound:
-        notes.append("The bound knows the future: no policy can cost less, or finish more in time.")
+        notes.append(
+            "The bound knows the future, and has no budget: no policy can cost less, or finish more in time."
+        )
     return notes

@@ -1,26 +1,24 @@
 """Runs any policy through journeys, one state and one choice at a time."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 from uuid import uuid4
 
 import numpy as np
 
 from ebbline.checks import shown
 from ebbline.handset.agent import HandsetAgent
+from ebbline.handset.policy import Decider
 from ebbline.handset.state import ACTIONS, HandsetState
 from ebbline_sdk.comparison import EvaluationError
+from ebbline_sdk.deciders import Served
 from ebbline_sdk.handset.episodes import Journey
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
 from ebbline_sdk.handset.simulator import Simulation
 from ebbline_sdk.handset.zones import Floats
 
-
-class Policy(Protocol):
-    """Anything that answers a state with an `action`, and a `transfer` if it will not take the first due."""
-
-    def decide(self, state: HandsetState) -> Any: ...
+IDLE_EVERY_S = 600.0
 
 
 class Unguarded(HandsetAgent):
@@ -37,7 +35,7 @@ def action_of(choice: Any) -> str:
     return action
 
 
-def follow(sim: Simulation, policy: Policy) -> str:
+def follow(sim: Simulation, policy: Decider) -> str:
     """Run one slot as `policy` chooses, and return its action."""
     choice = policy.decide(sim.state())
     action = action_of(choice)
@@ -46,22 +44,65 @@ def follow(sim: Simulation, policy: Policy) -> str:
 
 
 def simulate(
-    scenario: HandsetScenario, links: Links, trips: Sequence[Journey], policy: Policy, *, memory: bool = True
+    scenario: HandsetScenario,
+    links: Links,
+    trips: Sequence[Journey],
+    policy: Decider,
+    past: Links | None = None,
 ) -> dict[str, Floats]:
-    """Each figure for each journey, as a mean over its transfers. Each journey is a new device."""
+    """Each figure for each journey, as a mean over its transfers, or for each counted transfer of a life.
+
+    Where the links have dates, an agent is also shown them while it has nothing to send, and in the `past`.
+    """
     run, rows = uuid4().hex[:12], []
+    watching = links.time_s is not None and isinstance(policy, HandsetAgent | Served)
+    device, slot = "", 0
     for number, journey in enumerate(trips):
-        sim = Simulation(scenario, links, journey, f"{run}-{number}" if memory else None)
+        name = f"{run}-{number if journey.lap is None else journey.lap}"
+        if name != device:
+            device, slot = name, journey.start if journey.lap is None else 0
+            if watching and past is not None:
+                _show(scenario, past, range(1, len(past)), policy, device)
+        sim = Simulation(scenario, links, journey, device)
         while not sim.over:
+            if watching and slot < journey.start + sim.slot:
+                _show(scenario, links, range(slot, journey.start + sim.slot), policy, device)
+            slot = journey.start + sim.slot + 1
             follow(sim, policy)
-        in_time = scenario.transfers - sim.missed
-        rows.append((sim.payment + sim.penalty, sim.payment, sim.cellular_bytes, in_time, sim.late_bytes))
-    keys = ("cost", "payment", "cellular_bytes", "in_time_share", "late_bytes")
-    return dict(zip(keys, np.array(rows).T / scenario.transfers, strict=True))
+        rows += [(p.cellular_bytes, p.wifi_bytes, p.left_bytes) for p in sim.progress if p.transfer.counted]
+    cellular_bytes, wifi_bytes, late_bytes = np.array(rows).T
+    payment = scenario.costs.cellular * cellular_bytes + scenario.costs.wifi * wifi_bytes
+    figures = {
+        "cost": payment + scenario.costs.penalty(late_bytes),
+        "payment": payment,
+        "cellular_bytes": cellular_bytes,
+        "in_time_share": late_bytes == 0,
+        "late_bytes": late_bytes,
+    }
+    return {key: values.reshape(-1, scenario.transfers).mean(axis=1) for key, values in figures.items()}
+
+
+def _show(scenario: HandsetScenario, links: Links, slots: range, policy: Decider, device: str) -> None:
+    """Tell an idle device's agent of each time that Wi-Fi comes or goes, and of the links now and then."""
+    seen = (np.array(slots) - (0 if links.foresight else 1)) % len(links)
+    news = np.diff(links.wifi_bps[seen] > 0, prepend=-1) != 0
+    news[:: max(scenario.slots(IDLE_EVERY_S), 1)] = True
+    for at in np.flatnonzero(news).tolist():
+        cellular, wifi = links.cellular_bps.item(seen[at]), links.wifi_bps.item(seen[at])
+        state = HandsetState(
+            remaining_bytes=[],
+            deadline_s=[],
+            cellular_bps=None if scenario.hide_unused and cellular else cellular,
+            wifi_bps=None if scenario.hide_unused and wifi else wifi,
+            device=device,
+            time_s=links.clock_s(slots[at], scenario.slot_s),
+            priority=[] if scenario.lives else None,
+        )
+        policy.decide(state)
 
 
 def timeline(
-    scenario: HandsetScenario, links: Links, journey: Journey, policy: Policy
+    scenario: HandsetScenario, links: Links, journey: Journey, policy: Decider
 ) -> dict[int, tuple[str, float]]:
     """For every slot of one journey in which a transfer waited, the action and the bytes left after it."""
     sim, steps = Simulation(scenario, links, journey, uuid4().hex), {}

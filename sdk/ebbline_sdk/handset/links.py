@@ -1,18 +1,19 @@
 """Two links slot by slot, and how a recording of them is divided between training and evaluation."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Any
 
 import numpy as np
 
+from ebbline_sdk import holdout
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.zones import Flags, Floats
+from ebbline_sdk.handset.zones import Flags, Floats, Ints
 from ebbline_sdk.schema import ScenarioError
 
-BLOCKS = 4
-"""A trace is cut into blocks as long as the longest deadline, and one in this many is held back."""
+LEAST_DEADLINES = 4
+"""A recording must be this many times the longest deadline, so that its last quarter holds a transfer."""
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,13 @@ class Links:
 
     Attributes:
         foresight: Whether a device knows the rates of the slot that it decides, or only those of the last.
+        time_s: When each slot starts, if the links have dates.
     """
 
     cellular_bps: Floats
     wifi_bps: Floats
     foresight: bool = False
+    time_s: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.wifi_bps)
@@ -35,9 +38,29 @@ class Links:
         lag = 0 if self.foresight else 1
         return np.roll(self.cellular_bps, lag), np.roll(self.wifi_bps, lag)
 
-    def only(self, slots: Flags) -> "Links":
+    def only(self, slots: Flags | Ints | slice) -> "Links":
         """The chosen slots, joined end to end."""
-        return Links(self.cellular_bps[slots], self.wifi_bps[slots], self.foresight)
+        time_s = None if self.time_s is None else self.time_s[slots]
+        return Links(self.cellular_bps[slots], self.wifi_bps[slots], self.foresight, time_s)
+
+    def clock_s(self, slot: int, slot_s: float) -> float:
+        """A device's clock in a slot. It runs on when the links go round."""
+        if self.time_s is None:
+            return slot * slot_s
+        laps, at = divmod(slot, len(self.time_s))
+        return float(self.time_s.item(at) + laps * (self.time_s.item(-1) - self.time_s.item(0) + slot_s))
+
+    def slot_at(self, clock_s: float, slot_s: float) -> int:
+        """The slot of the links that `clock_s` falls in."""
+        if self.time_s is None:
+            return round(clock_s / slot_s) % len(self)
+        first_s = self.time_s.item(0)
+        within_s = (clock_s - first_s + slot_s / 2) % (self.time_s.item(-1) - first_s + slot_s)
+        return int(self.time_s.searchsorted(first_s + within_s)) - 1
+
+    def dated(self, start_s: float, slot_s: float) -> "Links":
+        """These links with dates, from `start_s` unless they have their own."""
+        return replace(self, time_s=start_s + slot_s * np.arange(len(self))) if self.time_s is None else self
 
 
 class Recording:
@@ -45,41 +68,49 @@ class Recording:
 
     Attributes:
         interpolated: How many slots lack one link's rate.
-        block_s: The length of a block.
-        held: The slots that are kept from training.
-        short: Whether there are too few blocks to hold one back.
+        past: How many of the first slots are for training.
+        short: Whether there is too little to keep any from it.
     """
 
     def __init__(self, scenario: HandsetScenario) -> None:
-        assert scenario.cellular and scenario.wifi
-        self._traces, self._slot_s = (scenario.cellular.read(), scenario.wifi.read()), scenario.slot_s
-        cellular, wifi = (trace.slots(scenario.slot_s) for trace in self._traces)
-        lead = round((wifi.start_s - cellular.start_s) / scenario.slot_s)
+        self._traces = dict(zip(("cellular", "wifi"), scenario.traces(), strict=True))
+        self._slot_s = slot_s = scenario.slot_s
+        cellular, wifi = (trace.slots(slot_s) for trace in self._traces.values())
+        lead = round((wifi.start_s - cellular.start_s) / slot_s)
         first = np.arange(max(lead, 0), min(len(cellular.gaps), len(wifi.gaps) + lead))
         first = first[~(cellular.gaps[first] & wifi.gaps[first - lead])]
         if len(first) < 2:
             raise ScenarioError("the cellular and Wi-Fi traces share less than two slots of time")
-        self.links = Links(cellular.rate_bps[first], wifi.rate_bps[first - lead])
+        self._time_s = time_s = cellular.start_s + slot_s * first
+        dates = time_s if cellular.start_s > holdout.DATED_FROM_S else None
+        self.links = Links(cellular.rate_bps[first], wifi.rate_bps[first - lead], time_s=dates)
         self.interpolated = int((cellular.gaps[first] | wifi.gaps[first - lead]).sum())
-        block = scenario.slots(max(scenario.deadlines_s))
-        self.block_s, self.short = block * scenario.slot_s, len(first) < BLOCKS * block
-        self.held = self._held(self.block_s)
+        self.short = len(first) < LEAST_DEADLINES * scenario.slots(max(scenario.deadlines_s))
+        elapsed = holdout.training_slots(int(first[-1] - first[0]) + 1, slot_s)
+        self.past = int(np.searchsorted(first, first[0] + elapsed))
+        if not 0.4 < self.past / len(first) < 0.9:  # the logger was off for much of one part
+            self.past = holdout.training_slots(len(first), slot_s)
 
-    def trained_on(self, block_s: float) -> dict[str, Any]:
-        """What a policy file keeps to know its training slots again.
-
-        The digest is of the first block alone, so it still fits a log that has grown or been cut short.
-        """
-        opening = (trace.rate_bps[trace.time_s - trace.time_s[0] < block_s] for trace in self._traces)
-        return {"sha256": sha256(np.concatenate([*opening]).tobytes()).hexdigest(), "block_s": block_s}
+    def trained_on(self) -> dict[str, Any]:
+        """What a policy file keeps to know its training slots again, by the link that tells them best."""
+        end_s = float(self._time_s[self.past])
+        claims = [{"link": link, **holdout.trained_on(trace, end_s)} for link, trace in self._traces.items()]
+        return max(claims, key=lambda claim: (len(claim["landmarks"]), len(set(claim["outline"]))))
 
     def seen_by(self, info: Mapping[str, Any]) -> Flags:
-        """The slots that a policy was trained on. Under another deadline, those are other blocks."""
+        """The slots that a policy was trained on."""
         match info.get("trained_on"):
-            case {"block_s": float(block_s)} as claim if block_s > 0 and claim == self.trained_on(block_s):
-                return ~self._held(block_s)
+            case {"link": "cellular" | "wifi" as link} as claim:
+                return holdout.seen(self._traces[link], claim, self._time_s, self._slot_s)
+            case {"block_s": float(block_s), "sha256": digest} if block_s > 0 and digest == self._digest(
+                block_s
+            ):
+                return np.asarray((np.arange(len(self.links)) + 0.5) * self._slot_s // block_s % 4 != 3)
         return np.zeros(len(self.links), np.bool_)
 
-    def _held(self, block_s: float) -> Flags:
-        middles_s = (np.arange(len(self.links)) + 0.5) * self._slot_s
-        return np.asarray(middles_s // block_s % BLOCKS == BLOCKS - 1)
+    def _digest(self, block_s: float) -> str:
+        """Version 0.1 knew a trace by its first block, and trained on three blocks in every four."""
+        opening = [
+            trace.rate_bps[trace.time_s - trace.time_s[0] < block_s] for trace in self._traces.values()
+        ]
+        return sha256(np.concatenate(opening).tobytes()).hexdigest()

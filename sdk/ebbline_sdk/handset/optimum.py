@@ -9,9 +9,9 @@ from itertools import product
 
 import numpy as np
 
+from ebbline.handset.policy import Decider
 from ebbline.handset.state import ACTIONS, HandsetState
 from ebbline.handset.table import Costs
-from ebbline_sdk.handset.harness import Policy
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
 from ebbline_sdk.handset.zones import Flags, Floats, Ints
@@ -63,7 +63,7 @@ class Chain:
 
 def zone_chain(scenario: HandsetScenario) -> Chain | None:
     """A zone scenario as an exact chain. None if it is not one, or its sizes share no coarse enough unit."""
-    if not (zones := scenario.zones) or scenario.transfers > 1 or scenario.hide_unused:
+    if not (zones := scenario.zones) or scenario.transfers > 1 or scenario.hide_unused or scenario.lives:
         return None
     amounts = [*scenario.sizes_bytes, *(rate * scenario.slot_s / 8 for rate in zones.rates)]
     unit_bytes = max(math.gcd(*(round(8 * amount) for amount in amounts)), 1) / 8
@@ -124,7 +124,7 @@ def solve(chain: Chain, *, discount: float = 1.0, allowed: Flags | None = None) 
     return q
 
 
-def tabulate(chain: Chain, policy: Policy) -> Ints:
+def tabulate(chain: Chain, policy: Decider) -> Ints:
     """[slots left − 1, location, size]: the action that a policy with no memory takes in every state."""
     sizes = chain.sizes_bytes[1:].tolist()
     links = zip(chain.cellular_bps.tolist(), chain.wifi_bps.tolist(), strict=True)

@@ -1,13 +1,26 @@
 """Journeys, slot by slot. A slot serves one transfer over one link. A deadline ends its transfer."""
 
+from dataclasses import dataclass
+from math import inf
+
 import numpy as np
 
 from ebbline.checks import shown
 from ebbline.handset.state import HandsetState
 from ebbline_sdk.comparison import EvaluationError
-from ebbline_sdk.handset.episodes import Journey
+from ebbline_sdk.handset.episodes import Journey, Transfer
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
+
+
+@dataclass(slots=True)
+class Progress:
+    """What has become of one transfer."""
+
+    transfer: Transfer
+    left_bytes: float
+    cellular_bytes: float = 0.0
+    wifi_bytes: float = 0.0
 
 
 class Simulation:
@@ -19,18 +32,22 @@ class Simulation:
 
     def __init__(self, scenario: HandsetScenario, links: Links, journey: Journey, device: str | None) -> None:
         self._scenario, self._links, self._costs = scenario, links, scenario.costs
-        self._start, self._device = journey.start, device
-        self._coming = journey.transfers[::-1]
-        self._used = "idle"
-        self._left: list[float] = []
-        self._due: list[int] = []
+        self._journey, self._device, self._lives = journey, device, scenario.lives
+        self.progress = [Progress(transfer, transfer.size_bytes) for transfer in journey.transfers]
+        self._coming, self._used = self.progress[::-1], "idle"
+        self._waiting: list[Progress] = []
+        self._budget_bytes, self._renews = inf, inf
         self.slot = self.missed = 0
         self.cellular_bytes = self.wifi_bytes = self.late_bytes = self.penalty = 0.0
+        if scenario.budget and scenario.cellular_metered:  # the first period may be a part, with its share
+            period = scenario.slots(scenario.budget.period)
+            self._renews = journey.renewal % period
+            self._budget_bytes = scenario.budget.size * self._renews / period
         self._admit()
 
     @property
     def over(self) -> bool:
-        return not self._left
+        return not self._waiting
 
     @property
     def payment(self) -> float:
@@ -38,61 +55,80 @@ class Simulation:
 
     @property
     def left_bytes(self) -> float:
-        return sum(self._left) + self.late_bytes
+        return sum(each.left_bytes for each in self._waiting) + self.late_bytes
 
     def _rates(self, ago: int = 0) -> tuple[float, float]:
         """The true cellular and Wi-Fi rates of the coming slot, or of an earlier one."""
         links = self._links
-        at = (self._start + self.slot - ago) % len(links.wifi_bps)
+        at = (self._journey.start + self.slot - ago) % len(links.wifi_bps)
         return links.cellular_bps.item(at), links.wifi_bps.item(at)
 
     def state(self) -> HandsetState:
-        """What the device knows. Its clock counts from the first slot of the links."""
-        slot, slot_s = self.slot, self._scenario.slot_s
+        """What the device knows."""
+        scenario, waiting, slot_s = self._scenario, self._waiting, self._scenario.slot_s
         cellular, wifi = self._rates(0 if self._links.foresight else 1)
-        hide, single = self._scenario.hide_unused, self._scenario.transfers == 1 and self._left
+        sizes = [each.left_bytes for each in waiting]
+        deadlines = [(each.transfer.due - self.slot) * slot_s for each in waiting]
+        single, capped = scenario.transfers == 1 and waiting and not self._lives, self._renews < inf
         return HandsetState(
-            remaining_bytes=self._left[0] if single else self._left,
-            deadline_s=(self._due[0] - slot) * slot_s
-            if single
-            else [(due - slot) * slot_s for due in self._due],
-            cellular_bps=None if hide and cellular and self._used != "cellular" else cellular,
-            wifi_bps=None if hide and wifi and self._used != "wifi" else wifi,
+            remaining_bytes=sizes[0] if single else sizes,
+            deadline_s=deadlines[0] if single else deadlines,
+            cellular_bps=None if scenario.hide_unused and cellular and self._used != "cellular" else cellular,
+            wifi_bps=None if scenario.hide_unused and wifi and self._used != "wifi" else wifi,
             device=self._device,
-            time_s=(self._start + slot) * slot_s,
+            time_s=self._links.clock_s(self._journey.start + self.slot, slot_s),
+            priority=[each.transfer.priority for each in waiting] if self._lives else None,
+            cellular_metered=scenario.cellular_metered,
+            cellular_budget_bytes=self._budget_bytes if capped else None,
+            budget_renews_s=(self._renews - self.slot) * slot_s if capped else None,
         )
 
     def step(self, action: str, transfer: int | None = None) -> None:
         """Run one slot. With no `transfer` named, the first due is sent."""
-        left, due = self._left, self._due
         if action != "idle":
-            row = due.index(min(due)) if transfer is None else transfer
-            if not isinstance(row, int | np.integer) or not 0 <= row < len(left):
-                raise EvaluationError(f"a policy chose transfer {shown(row)}, but {len(left)} are waiting")
-            moved = min(left[row], self._rates()[action == "wifi"] * self._scenario.slot_s / 8)
-            left[row] -= moved
-            if action == "wifi":
-                self.wifi_bytes += moved
-            else:
-                self.cellular_bytes += moved
+            self._send(action, self._chosen(transfer))
         self._used = action
         self.slot += 1
-        if self.slot in due or min(left) < 1e-3:
-            for row in reversed(range(len(left))):
-                finished = left[row] < 1e-3  # what rounding leaves
-                if not finished and due[row] == self.slot:
-                    self.missed += 1
-                    self.late_bytes += left[row]
-                    self.penalty += self._costs.penalty(left[row])
-                if finished or due[row] == self.slot:
-                    del left[row], due[row]
-        if self._coming:
-            self._admit()
+        waiting = []
+        for each in self._waiting:
+            if each.left_bytes < 1e-3:  # what rounding leaves
+                each.left_bytes = 0.0
+            elif each.transfer.due > self.slot:
+                waiting.append(each)
+            else:
+                self.missed += 1
+                self.late_bytes += each.left_bytes
+                self.penalty += self._costs.penalty(each.left_bytes)
+        self._waiting = waiting
+        self._admit()
+
+    def _chosen(self, row: int | None) -> Progress:
+        if row is None:
+            return min(self._waiting, key=lambda each: each.transfer.due)
+        if not isinstance(row, int | np.integer) or not 0 <= row < len(self._waiting):
+            raise EvaluationError(
+                f"a policy chose transfer {shown(row)}, but {len(self._waiting)} are waiting"
+            )
+        return self._waiting[row]
+
+    def _send(self, action: str, sent: Progress) -> None:
+        moved = min(sent.left_bytes, self._rates()[action == "wifi"] * self._scenario.slot_s / 8)
+        if action == "wifi":
+            self.wifi_bytes += moved
+            sent.wifi_bytes += moved
+        else:
+            moved = min(moved, self._budget_bytes)
+            self._budget_bytes -= moved
+            self.cellular_bytes += moved
+            sent.cellular_bytes += moved
+        sent.left_bytes -= moved
 
     def _admit(self) -> None:
-        if not self._left and self._coming[-1].arrival > self.slot:
-            self.slot, self._used = self._coming[-1].arrival, "idle"
-        while self._coming and self._coming[-1].arrival <= self.slot:
-            transfer = self._coming.pop()
-            self._left.append(transfer.size_bytes)
-            self._due.append(transfer.due)
+        coming, budget = self._coming, self._scenario.budget
+        if coming and not self._waiting and coming[-1].transfer.arrival > self.slot:
+            self.slot, self._used = coming[-1].transfer.arrival, "idle"
+        while coming and coming[-1].transfer.arrival <= self.slot:
+            self._waiting.append(coming.pop())
+        while budget and self._renews <= self.slot:
+            self._renews += self._scenario.slots(budget.period)
+            self._budget_bytes = budget.size

@@ -51,8 +51,19 @@ class Synthetic(Section):
             wifi.append(wifi_bps * _coverage(length, slot_s, spell_s, gap_s, rng))
         return (
             np.concatenate(cellular)[:slots] * _fading(slots, slot_s, CELLULAR_FADING, rng),
-            np.concatenate(wifi)[:slots] * _fading(slots, slot_s, WIFI_FADING, rng),
+            np.concatenate(wifi)[:slots] * wifi_factor(slots, slot_s, rng),
         )
+
+
+def cellular_factor(slots: int, slot_s: float, rng: np.random.Generator) -> Floats:
+    """What outages and fading make of a median rate of 1."""
+    return _coverage(slots, slot_s, OUTAGE_GAP_S, OUTAGE_S, rng) * _fading(
+        slots, slot_s, CELLULAR_FADING, rng
+    )
+
+
+def wifi_factor(slots: int, slot_s: float, rng: np.random.Generator) -> Floats:
+    return _fading(slots, slot_s, WIFI_FADING, rng)
 
 
 def _coverage(slots: int, slot_s: float, on_s: float, off_s: float, rng: np.random.Generator) -> Floats:

@@ -22,6 +22,12 @@ def zones():
 
 
 @pytest.fixture
+def few(monkeypatch):
+    monkeypatch.setattr("ebbline_sdk.handset.course.JOURNEYS", 20)
+    monkeypatch.setattr("ebbline_sdk.handset.baselines.TUNING_JOURNEYS", 4)
+
+
+@pytest.fixture
 def traced(tmp_path):
     """Makes a scenario from each link's Mbit/s in each second, and lines to put before the usual ones."""
 

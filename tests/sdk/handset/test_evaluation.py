@@ -1,6 +1,7 @@
 import json
 from array import array
 from dataclasses import replace
+from hashlib import sha256
 
 import gymnasium
 import numpy as np
@@ -49,22 +50,30 @@ def test_a_short_trace_still_judges_and_says_so(traced):
     assert "too short" in " ".join(found.notes)
 
 
-def test_slots_that_trained_a_policy_never_judge_it(traced):
-    def judged(seconds, block_s):
-        scenario = traced(np.arange(1, seconds + 1), [0] * seconds)
-        return (
-            evaluate(scenario, {"mine": trained[block_s]}, seeds=1).detail.links.cellular_bps / 1e6
-        ).tolist()
+def judged(scenario, trained_on):
+    policy = replace(load_policy(), about={"trained_on": trained_on})
+    return evaluate(scenario, {"mine": policy}, seeds=1, bound=False).detail.links.cellular_bps / 1e6
 
-    whole = Recording(traced(np.arange(1, 81), [0] * 80))
-    trained = {
-        each: replace(load_policy(), about={"trained_on": whole.trained_on(each)}) for each in (10.0, 20.0)
-    }
-    assert judged(80, 10.0) == [*range(31, 41), *range(71, 81)]
-    assert judged(80, 20.0) == [*range(71, 81)]
+
+def test_no_change_of_slot_unit_or_trimming_gets_a_policy_judged_where_it_trained(traced, few):
+    rates = np.random.default_rng(0).permutation(np.arange(1.0, 801))
+    claim = Recording(traced(rates, [0] * 800)).trained_on()
+    assert judged(traced(rates[:700], [0] * 700), claim).tolist() == rates[600:700].tolist()
+    assert judged(traced(8 * rates[100:700], [0] * 600), claim).tolist() == (8 * rates[600:700]).tolist()
+    coarse = traced(rates[:700], [0] * 700).model_copy(update={"slot_s": 2.0})
+    assert judged(coarse, claim) == pytest.approx(rates[600:700].reshape(-1, 2).mean(axis=1))
     with pytest.raises(EvaluationError, match="mine was trained on the slots"):
-        judged(25, 10.0)
-    assert len(evaluate(traced([8] * 25, [0] * 25), {"mine": trained[10.0]}, seeds=1).detail.links) == 25
+        judged(traced(rates[1:590], [0] * 589), claim)
+    assert len(judged(traced(rates[::-1][:400], [0] * 400), claim)) == 100
+
+
+def test_a_released_policy_is_judged_on_the_blocks_that_it_has_not_seen(traced, few):
+    digest = sha256(np.append(np.arange(1, 21) * 1e6, np.zeros(20)).tobytes()).hexdigest()
+    scenario = traced(np.arange(1, 171), [0] * 170)
+    assert judged(scenario, {"sha256": digest, "block_s": 20.0}).tolist() == [
+        *range(61, 81),
+        *range(141, 161),
+    ]
 
 
 def test_the_guard_can_be_switched_off(patchy):

@@ -48,12 +48,10 @@ def test_transfers_arrive_while_others_wait(traced):
     assert (sim.slot, sim.missed, sim.state().deadline_s) == (7, 0, [1.0])
 
 
-def test_every_fourth_block_is_held_back(traced):
-    scenario = traced(np.arange(1, 86), [0] * 85)
-    training, held = links_of(scenario, "train"), links_of(scenario, "evaluate")
-    assert (held.cellular_bps / 1e6).tolist() == [*range(31, 41), *range(71, 81)]
-    assert len(training) == 65
-    assert not set(training.cellular_bps) & set(held.cellular_bps)
+def test_the_past_trains_and_the_last_quarter_judges(traced):
+    scenario = traced(np.arange(1, 81), [0] * 80)
+    assert (links_of(scenario, "train").cellular_bps / 1e6).tolist() == [*range(1, 61)]
+    assert (links_of(scenario, "evaluate").cellular_bps / 1e6).tolist() == [*range(61, 81)]
     with pytest.raises(ScenarioError, match="last 39 s; training needs 40 s"):
         links_of(traced([1] * 39, [0] * 39), "train")
 

@@ -29,12 +29,12 @@ wifi = { trace = "links.csv", time_column = "t", column = "wifi", unit = "Mbit/s
 
 @pytest.fixture
 def traced(tmp_path):
-    """Makes a scenario whose Wi-Fi comes in spells of 20 s, at random. `held` scales its held-back blocks."""
+    """Makes a scenario whose Wi-Fi comes in spells of 20 s, at random. `held` scales its last quarter."""
 
     def make(held=1.0):
         slots = np.arange(1920)
         up = (np.random.default_rng(0).random(480) < 0.12).repeat(4)
-        scale = np.where(slots // 60 % 4 == 3, held, 1.0)
+        scale = np.where(slots >= 1440, held, 1.0)
         rows = np.transpose([5 * slots, 4 * scale, 24 * up * scale])
         np.savetxt(tmp_path / "links.csv", rows, "%g", ",", header="t,cellular,wifi", comments="")
         (tmp_path / "traced.toml").write_text(TRACED)
@@ -94,13 +94,14 @@ def test_on_a_steady_link_the_fit_finds_the_hand_worked_values(traced):
     assert savings == pytest.approx([518, 0], abs=0.01)
 
 
-def test_training_on_a_trace_beats_the_bundled_table_and_never_reads_the_held_back_blocks(traced, tmp_path):
+def test_training_on_a_trace_beats_the_bundled_table_and_never_reads_the_time_that_follows(traced, tmp_path):
     info = train(traced(), tmp_path / "a.msgpack", effort=0.1, run_dir=tmp_path / "run")
     assert info["scores"]["learned"] < min(info["scores"]["bundled"], info["scores"]["on-the-spot"] / 2)
     assert Recording(load_scenario(traced())).seen_by(info).mean() == 0.75
     assert (tmp_path / "run/curves.csv").read_text().startswith("step,validation_cost")
     assert export(tmp_path / "run", tmp_path / "b.msgpack") == info
-    assert train(traced(held=0.1), tmp_path / "c.msgpack", effort=0.1)["sha256"] == info["sha256"]
+    train(traced(held=0.1), tmp_path / "c.msgpack", effort=0.1)
+    assert load_policy(tmp_path / "c.msgpack").table == load_policy(tmp_path / "a.msgpack").table
     (tmp_path / "run/checkpoint.msgpack").write_bytes(b"")
     with pytest.raises(TrainingError, match="no usable checkpoint"):
         export(tmp_path / "run", tmp_path / "b.msgpack")

@@ -51,7 +51,7 @@ class Recipe:
 
 def fit(scenario: HandsetScenario, links: Links, recipe: Recipe, rng: np.random.Generator) -> Table:
     """The table for `scenario` that `links` teach."""
-    if scenario.cellular:
+    if scenario.recorded:
         links = _varied(links, recipe.variants, rng)
     axes = _axes(scenario, links)
     states = link_states(links, axes)

@@ -9,12 +9,11 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from ebbline.handset.policy import HandsetPolicy, load_policy
+from ebbline.handset.policy import Decider, HandsetPolicy, load_policy
 from ebbline.handset.state import HandsetState
 from ebbline.handset.table import Axes, Margins, Table
 from ebbline_sdk.handset.baselines import baselines, usual_rates
 from ebbline_sdk.handset.episodes import links_of
-from ebbline_sdk.handset.harness import Policy
 from ebbline_sdk.handset.links import Links, Recording
 from ebbline_sdk.handset.optimum import solve, zone_chain
 from ebbline_sdk.handset.scenario import HandsetScenario
@@ -39,6 +38,9 @@ Stages = Iterator[tuple[int, Table]]
 def train(
     scenario: HandsetScenario, run: Path, *, seed: int, preset: str, effort: float, progress: bool
 ) -> None:
+    scenario = scenario.model_copy(
+        update={"budget": None}
+    )  # the guard keeps a budget, and the table knows none
     links = links_of(scenario, "train", seed)
     validation = Validation(scenario, links, seed, effort)
     method, learner = _learner(scenario, preset, seed, effort)
@@ -99,9 +101,8 @@ def train(
             for key in Score._fields
         },
     }
-    if scenario.cellular:
-        recording = Recording(scenario)
-        about["trained_on"] = recording.trained_on(recording.block_s)
+    if scenario.recorded:
+        about["trained_on"] = Recording(scenario).trained_on()
     checkpoint.save(run, replace(policy, about=about), curve)
 
 
@@ -132,12 +133,12 @@ def _learner(
         return paper.METHOD, by_episodes
     if zone_chain(scenario):
         return "backward induction on the zone model", exactly
-    return f"fitted Q(λ) on {'recorded' if scenario.cellular else 'simulated'} links", by_paths
+    return f"fitted Q(λ) on {'recorded' if scenario.recorded else 'simulated'} links", by_paths
 
 
 def _rule_table(scenario: HandsetScenario, links: Links, name: str, axes: Axes) -> Table:
     """A table that takes cellular where a rule does, in the middle of each pair of bands."""
-    rule: Policy = baselines(scenario, links)[name](links)
+    rule: Decider = baselines(scenario, links)[name](links)
 
     def middles(edges: list[float]) -> list[float]:
         return [float(rate) for rate in np.sqrt(np.multiply(edges[:-1], edges[1:]))]

@@ -1,21 +1,22 @@
 """Scoring policies on links that neither their training nor `evaluate` sees."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ebbline.handset.agent import HandsetAgent
-from ebbline.handset.policy import HandsetPolicy
+from ebbline.handset.policy import Decider, HandsetPolicy
 from ebbline_sdk.handset.baselines import baselines
 from ebbline_sdk.handset.episodes import Journey, affordable, journeys, links_of
-from ebbline_sdk.handset.harness import Policy, simulate
+from ebbline_sdk.handset.harness import simulate
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.optimum import expect, listed, tabulate, zone_chain
 from ebbline_sdk.handset.scenario import HandsetScenario
 
 FOLDS = 3
-"""A trace's training blocks are cut into this many stretches, and each judges what the others taught."""
+"""A trace's past is cut into this many stretches, and each judges what the others taught."""
 
 JOURNEYS = 2400
 
@@ -38,13 +39,14 @@ class Validation:
 
     def __init__(self, scenario: HandsetScenario, training: Links, seed: int, effort: float) -> None:
         self._scenario, self._chain = scenario, zone_chain(scenario)
-        if scenario.cellular:
+        training = replace(training, time_s=None)  # a table has no clock, so no routine may flatter it
+        if scenario.recorded:
             stretch = np.arange(len(training)) * FOLDS // len(training)
             pairs = [
                 (training.only(stretch != fold), training.only(stretch == fold)) for fold in range(FOLDS)
             ]
         else:
-            pairs = [(training, links_of(scenario, "validate", seed))]
+            pairs = [(training, replace(links_of(scenario, "validate", seed), time_s=None))]
         count = affordable(scenario, max(50, round(JOURNEYS * min(effort, 4) / len(pairs))))
         rng = np.random.default_rng([seed, 1])
         self.folds = [
@@ -57,7 +59,7 @@ class Validation:
 
     def of_rules(self) -> dict[str, Score]:
         """Each baseline's score, tuned in each fold on what that fold teaches."""
-        made: list[dict[str, Callable[[Links], Policy]]] = [
+        made: list[dict[str, Callable[[Links], Decider]]] = [
             baselines(self._scenario, fold.taught) for fold in self.folds
         ]
         return {
@@ -65,10 +67,10 @@ class Validation:
                 [rules[name](fold.judged) for rules, fold in zip(made, self.folds, strict=True)]
             )
             for name in made[0]
-            if all(name in rules for rules in made)
+            if name != "timetable" and all(name in rules for rules in made)
         }
 
-    def _score(self, policies: Sequence[Policy]) -> Score:
+    def _score(self, policies: Sequence[Decider]) -> Score:
         scenario, chain = self._scenario, self._chain
         if chain:
             means = expect(chain, tabulate(chain, policies[0]))
