@@ -1,82 +1,89 @@
-"""New rates for the rest of a slot, when a joiner leaves its link or its cell no time to wait for the next plan."""
+"""New rates for the rest of a slot, when a link or the cell is too tight to wait for the next plan."""
 
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ebbline.cell.allocator import FORCED
 from ebbline.cell.controller import CellController
-from ebbline.cell.state import LARGEST, CellState
+from ebbline.cell.state import CellState
 from ebbline.coordination.grants import even_pace
 from ebbline.coordination.rows import links_bps, modest, with_rows
 from ebbline.coordination.uploads import NO_GRANT, Upload
 
-HURRY_SLOTS = 4
-"""An upload that is due within this many slots takes whatever is unused. It has few plans left to make up for
-another joiner, and little chance of room under the target."""
+NEAR_SLOTS = 4
+"""An upload that is due within this many slots has few plans left in which to make up for a surprise."""
 
 
 @dataclass(slots=True)
 class Amended:
-    """`forced` says that the rate is a deadline's, and not the policy's."""
+    """One upload's part of an amendment.
 
+    Attributes:
+        floor_bps: What the guard would have it send.
+        forced: A deadline, and not the policy, asked for `rate_bps`.
+        deaf: Its grant was still running, so it was taken to go on as it was.
+    """
+
+    floor_bps: float
+    at_risk: bool
     rate_bps: float = 0.0
     forced: bool = False
-    at_risk: bool = False
+    deaf: bool = False
 
 
 def amend(
     rest: CellState, planned_bps: Mapping[Upload, float], asking: Upload, slot_s: float
 ) -> dict[Upload, Amended]:
-    """Share out `rest`, an idle cell with the capacity and the time that are left, when `asking` reports."""
-    uploads, now_s = sorted(planned_bps, key=lambda upload: upload.due_s), asking.at_s
-    floors = _floors(rest, list(planned_bps), now_s)
-    protected = {}
-    if any(at_risk for _, at_risk in floors.values()):  # those within an equal share come first
-        protected = _floors(rest, modest(list(planned_bps), rest.capacity_bps), now_s)
-        floors |= protected
-    amended = {upload: Amended(at_risk=floors[upload][1]) for upload in uploads}
-    left_bps, cell_bps = (
-        defaultdict(float, links_bps(uploads, min(rest.target_bps, LARGEST))),
-        rest.capacity_bps,
-    )
+    """Share out `rest`, an idle cell with the capacity that the background leaves, when `asking` reports."""
+    now_s = asking.at_s
+    parts, protected = _guarded(rest, list(planned_bps), now_s), {}
+    if any(part.at_risk for part in parts.values()):
+        protected = _guarded(rest, modest(list(planned_bps), rest.capacity_bps), now_s)
+        parts |= protected
+    left_bps, cell_bps = defaultdict(float, links_bps(list(parts), rest.target_bps)), rest.capacity_bps
 
     def give(upload: Upload, wish_bps: float, *, forced: bool = True) -> None:
         nonlocal cell_bps
-        part, device = amended[upload], upload.key.device
+        part, device = parts[upload], upload.key.device
         extra_bps = min(wish_bps - part.rate_bps, left_bps[device], cell_bps)
         if extra_bps >= 1:
             part.rate_bps, part.forced = part.rate_bps + extra_bps, part.forced or forced
             left_bps[device] -= extra_bps
             cell_bps -= extra_bps
 
-    listening: list[Upload] = []
-    deaf: list[Upload] = []  # they go on as they are until they ask
-    for upload in uploads:
-        asks = upload is asking or upload.at_s + upload.grant.valid_s <= now_s + slot_s / 100
-        (listening if asks else deaf).append(upload)
-    timely = [upload for upload in listening if not amended[upload].at_risk]
-    pressed = any(upload.grant.qos == FORCED for upload in deaf)
-    for upload in deaf if pressed else ():
+    deaf, timely, lost = list[Upload](), list[Upload](), list[Upload]()
+    for upload in sorted(parts, key=lambda upload: upload.due_s):
+        if upload is not asking and not upload.eager and upload.back_s > now_s + slot_s / 1e6:
+            parts[upload].deaf = True
+            deaf.append(upload)
+        elif parts[upload].at_risk:
+            lost.append(upload)
+        else:
+            timely.append(upload)
+
+    # Claims are met in this order. Floors may crowd out the deaf only if none of them is forced.
+    for upload in deaf if any(upload.grant.qos == FORCED for upload in deaf) else ():
         give(upload, upload.grant.rate_bps)
     for upload in sorted(timely, key=lambda upload: upload not in protected):
-        give(upload, floors[upload][0])
+        give(upload, parts[upload].floor_bps)
     for upload in deaf:
         give(upload, upload.grant.rate_bps, forced=False)
+    behind = any(parts[upload].floor_bps > upload.grant.rate_bps + 1 for upload in deaf)
     for upload in timely:
-        if upload.grant is NO_GRANT:
-            give(upload, even_pace(*upload.report[:2]))
-        elif upload.due_s - now_s < HURRY_SLOTS * slot_s:
+        if upload.grant is NO_GRANT:  # more may be about to join
+            give(upload, even_pace(upload.report.remaining_bytes, upload.report.deadline_s))
+        elif behind or upload.due_s - now_s < NEAR_SLOTS * slot_s:
             give(upload, math.inf)
     for upload in timely:
         give(upload, planned_bps[upload], forced=False)
-    for upload in listening:
-        give(upload, floors[upload][0])
-    return amended
+    for upload in lost:
+        give(upload, math.inf)
+    return parts
 
 
-def _floors(rest: CellState, uploads: Sequence[Upload], now_s: float) -> dict[Upload, tuple[float, bool]]:
-    """What the guard forces each upload to send, and whether it will be late even so."""
-    plan = CellController("laxity").decide(replace(with_rows(rest, uploads, now_s), target_bps=0.0))
-    return dict(zip(uploads, zip(plan.floor_bps.tolist(), plan.at_risk.tolist(), strict=True), strict=True))
+def _guarded(rest: CellState, uploads: Sequence[Upload], now_s: float) -> dict[Upload, Amended]:
+    rows = [(upload.left_bytes(now_s), upload.due_s - now_s) for upload in uploads]
+    plan = CellController("laxity").decide(with_rows(rest, uploads, rows))
+    return dict(zip(uploads, map(Amended, plan.floor_bps.tolist(), plan.at_risk.tolist()), strict=True))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ebbline.cell.allocator import FORCED, HOLD
 from ebbline.cell.state import LARGEST, MIN_SLOT_S, CellPlan, CellState
-from ebbline.coordination.amendment import Amended, amend
+from ebbline.coordination.amendment import NEAR_SLOTS, Amended, amend
 from ebbline.coordination.grants import even_pace
 from ebbline.coordination.uploads import Device, Upload
 
@@ -16,9 +16,6 @@ JOINERS_SHARE = 0.5
 TIGHT_SHARE = 0.7
 """A link or a cell is tight once its uploads' paces add up to this share of it. Below that, any of them can
 be held until the next plan, and all can still be in time."""
-
-NEAR_SLOTS = 4
-"""A joiner that is due within this many slots starts at an even pace: more may be about to join."""
 
 
 @dataclass(slots=True)
@@ -53,7 +50,7 @@ class Budget:
         self._lenders: dict[Device, Upload] = {}  # each device's longest silent upload that was given a rate
         self._device_bps: defaultdict[Device, float] = defaultdict(float)
         self._device_pace_bps: defaultdict[Device, float] = defaultdict(float)
-        self._pace_bps = 0.0
+        self._pace_bps, self._end_s = 0.0, start_s + state.slot_s
         self._amended: dict[Upload, Amended] = {}
         self._untaken_bps = planned_bps = float(plan.rate_bps.sum())
         columns = (
@@ -83,6 +80,15 @@ class Budget:
         room_bps = min(self._target_bps, state.capacity_bps) - background_bps
         self._spare_bps = 0.0 if holds_some else JOINERS_SHARE * max(0.0, room_bps - planned_bps)
 
+    def precarious(self) -> bool:
+        """Whether rates that change within the slot could keep a deadline that the plan misses, or barely keeps."""
+        for upload, share in self._shares.items():
+            near = upload.report.deadline_s < NEAR_SLOTS * self._slot_s
+            ending = upload.due_s < self._end_s and len(self._shares) > 1 and self._tight(upload)
+            if ((share.at_risk and near) or ending) and not upload.hopeless():
+                return True
+        return False
+
     def covers(self, upload: Upload) -> bool:
         """Take note of a report. False if it is news that the plan leaves too little time for."""
         share, device = self._shares.get(upload), upload.key.device
@@ -94,17 +100,17 @@ class Budget:
                 device, share, min(wanted_bps, upload.link_bps(self._target_bps) - self._device_bps[device])
             )
         if not news:
-            return True
+            return not (upload in self._amended and self._amended[upload].deaf)
         share.due_s = upload.due_s
         self._count(upload, share, upload.report.remaining_bytes, upload.report.deadline_s - upload.hold_s)
         return not (share.at_risk or self._tight(upload))
 
-    def amend(self, uploads: Sequence[Upload], asking: Upload, left_s: float) -> None:
-        """Share the rest of the slot out anew."""
+    def amend(self, uploads: Sequence[Upload], asking: Upload, hold_s: float) -> None:
+        """Share the cell out anew, at rates that devices will keep to for `hold_s`."""
         rest = CellState(
             cell=0,
             time_s=0,
-            slot_s=max(left_s, MIN_SLOT_S),
+            slot_s=max(hold_s, MIN_SLOT_S),
             capacity_bps=self._free_bps,
             target_bps=self._target_bps,
             load_bps=0,

@@ -34,6 +34,11 @@ class CellClock:
     def stale(self, at_s: float) -> bool:
         return at_s - self.start_s > FRESH_SLOTS * self.slot_s
 
+    def until_plan_s(self, at_s: float) -> float:
+        """How long it is until just after the next load. While that is overdue, each wait is longer."""
+        left_s = self.end_s - at_s
+        return (left_s if left_s > 0 else min(-left_s, self.slot_s / 4)) + min(self.slot_s / 20, 1.0)
+
     def reading(self, time_s: float | None, real_s: float) -> float:
         """The reading that a message's `time_s` stands for, or the present one if that cannot be told."""
         if time_s is None or self._time_s is None:

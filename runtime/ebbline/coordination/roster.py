@@ -13,16 +13,20 @@ from ebbline.cell.state import LARGEST, CellPlan, CellState
 from ebbline.coordination.budget import Budget
 from ebbline.coordination.clock import CellClock
 from ebbline.coordination.grants import Grant, even_pace
-from ebbline.coordination.rows import with_rows
+from ebbline.coordination.rows import when_heard, with_rows
 from ebbline.coordination.traffic import Traffic
 from ebbline.coordination.uploads import NO_GRANT, Key, Report, Upload
 from ebbline.progress import Name
 
 RECHECK_SLOTS, RECHECK_S = 0.1, 1.0
-"""Devices ask this often within a long slot, so that they can make way for an urgent joiner."""
+"""Devices ask this often within a slot, so that they can make way for an urgent joiner. While the plan is not
+being amended, they ask at most once a second."""
 
-ROWS_PER_REPORT = 20
-"""Each report pays for amending this many rows, so a flood of joiners costs time in proportion."""
+JOINER_SLOTS = 0.01
+"""A joiner that a deadline presses asks again after this long."""
+
+FREE_ROWS, ROWS_PER_REPORT = 20, 3
+"""An amendment of more than a few rows waits until reports have paid for it. A flood then costs linear time."""
 
 
 class Roster:
@@ -33,7 +37,7 @@ class Roster:
         self._traffic = Traffic()
         self._budget: Budget | None = None
         self._usual_bps = LARGEST  # the background's moving mean
-        self._amend_s: float | None = None  # when the plan is next to be amended, if it has to be
+        self._amend_s = math.inf  # when the plan is next to be amended
         self._reports = 0  # since it last was
 
     def present(self, now_s: float) -> list[Upload]:
@@ -65,7 +69,7 @@ class Roster:
         managed_bps = self._traffic.managed_bps(load, start_s, prompt=prompt)
         load, background_bps = replace(load, managed_bps=managed_bps), max(0.0, load.load_bps - managed_bps)
         uploads = self.present(start_s)
-        state = with_rows(load, uploads, start_s)
+        state = with_rows(load, uploads, [when_heard(upload, start_s, load.slot_s) for upload in uploads])
         plan = copy(decide(state))
         plan.ue = [upload.key.device.ue for upload in uploads]
         if load.yields:  # a row's link errs high if it is an estimate, so its floor would come too late
@@ -76,7 +80,8 @@ class Roster:
             usual_bps = self._usual_bps if self._budget else background_bps
             self._usual_bps = usual_bps + 0.3 * (background_bps - usual_bps)
             free_bps = max(0.0, load.capacity_bps - min(background_bps, self._usual_bps))
-            self._budget, self._amend_s = Budget(state, plan, uploads, start_s, free_bps), None
+            self._budget = Budget(state, plan, uploads, start_s, free_bps)
+            self._amend_s = start_s if self._budget.precarious() else math.inf
         return plan
 
     def report(self, key: Key, report: Report, time_s: float | None, real_s: float) -> Upload:
@@ -112,36 +117,33 @@ class Roster:
 
     def grant(self, upload: Upload, least_valid_s: float) -> Grant:
         """What the upload that has just reported may do."""
-        clock, at_s = self.clock, upload.at_s
-        if self._budget is None or clock.stale(at_s):
+        if self._budget is None or self.clock.stale(upload.at_s):
             remaining_bytes, deadline_s, link_bps = upload.report
             rate_bps = min(even_pace(remaining_bytes, deadline_s), LARGEST if link_bps is None else link_bps)
             valid_s = max(NO_GRANT.valid_s, least_valid_s)
-            upload.replan_s = at_s + valid_s
-            upload.promised_bps = rate_bps
+            upload.replan_s, upload.promised_bps = upload.at_s + valid_s, rate_bps
             upload.grant = Grant(FORCED if rate_bps else HOLD, rate_bps, upload.hopeless(), valid_s)
-            return upload.grant
-
-        # Have the device back just after the next load. While that is overdue, each wait is longer.
-        left_s = clock.end_s - at_s
-        valid_s = left_s if left_s > 0 else min(-left_s, clock.slot_s / 4)
-        valid_s = max(valid_s + min(clock.slot_s / 20, 1.0), least_valid_s)
-        upload.replan_s = at_s + valid_s
-        self._reports += 1
-        if not self._budget.covers(upload):
-            self._amend_s = at_s
-        recheck_s = max(
-            RECHECK_SLOTS * clock.slot_s, RECHECK_S if self._amend_s is None else 0.0, least_valid_s
-        )
-        # Rechecks count back from the next plan, so that all make way for each other at the same moments.
-        next_s = valid_s - recheck_s * max(0, math.floor(valid_s / recheck_s - 0.25))
-        if (
-            self._amend_s is not None
-            and at_s >= self._amend_s
-            and self._reports * ROWS_PER_REPORT >= len(self.uploads)
-        ):
-            self._budget.amend(self.present(upload.heard_s), upload, min(valid_s, clock.slot_s))
-            self._amend_s, self._reports = at_s + next_s - clock.slot_s / 100, 0
-        qos, rate_bps, upload.promised_bps = self._budget.give(upload, first=upload.grant is NO_GRANT)
-        upload.grant = Grant(qos, rate_bps, self._budget.at_risk(upload) or upload.hopeless(), next_s)
+        else:
+            upload.grant = self._planned(self._budget, upload, least_valid_s)
         return upload.grant
+
+    def _planned(self, budget: Budget, upload: Upload, least_valid_s: float) -> Grant:
+        at_s, slot_s, first = upload.at_s, self.clock.slot_s, upload.grant is NO_GRANT
+        left_s = max(self.clock.until_plan_s(at_s), least_valid_s)
+        upload.replan_s = at_s + left_s
+        if not budget.covers(upload):
+            self._amend_s = at_s
+        amending = self._amend_s < math.inf
+        # Rechecks count back from the next plan, so that all make way for each other at the same moments.
+        recheck_s = max(RECHECK_SLOTS * slot_s, 0.0 if amending else RECHECK_S, least_valid_s)
+        valid_s = left_s - recheck_s * max(0, math.floor(left_s / recheck_s - 0.25))
+        self._reports += 1
+        if at_s >= self._amend_s and FREE_ROWS + self._reports * ROWS_PER_REPORT >= len(self.uploads):
+            uploads = self.present(upload.heard_s)
+            rechecking = upload.period_s > 0 and all(other.period_s <= slot_s / 4 for other in uploads)
+            budget.amend(uploads, upload, min(left_s, recheck_s if rechecking else slot_s))
+            self._amend_s, self._reports = at_s + valid_s - slot_s / 1e6, 0
+        qos, rate_bps, upload.promised_bps = budget.give(upload, first=first)
+        if first and (amending or qos == FORCED):  # those that join together soon hear of each other
+            valid_s = min(valid_s, max(JOINER_SLOTS * slot_s, least_valid_s))
+        return Grant(qos, rate_bps, budget.at_risk(upload) or upload.hopeless(), valid_s)

@@ -12,12 +12,9 @@ from ebbline.coordination.uploads import Device, Upload
 from ebbline.progress import Name
 
 
-def with_rows(load: CellState, uploads: Sequence[Upload], start_s: float) -> CellState:
-    """`load` with a row for each upload, for a plan that is made at `start_s`."""
+def with_rows(load: CellState, uploads: Sequence[Upload], rows: Sequence[tuple[float, float]]) -> CellState:
+    """`load` with a row for each upload. `rows` has their bytes and deadlines."""
     links = links_bps(uploads, min(load.target_bps, LARGEST))
-    remaining_bytes, deadline_s = np.reshape(
-        [_row(upload, start_s, load.slot_s) for upload in uploads], (-1, 2)
-    ).T
     devices = [upload.key.device for upload in uploads]
     if greedy := _greedy(uploads, load.capacity_bps - load.load_bps + (load.managed_bps or 0.0)):
         joint = {device: Device(device.owner, "") if device.owner in greedy else device for device in links}
@@ -29,13 +26,13 @@ def with_rows(load: CellState, uploads: Sequence[Upload], start_s: float) -> Cel
     return replace(
         load,
         ue=[names[device] for device in devices],
-        remaining_bytes=remaining_bytes,
-        deadline_s=deadline_s,
+        remaining_bytes=np.array([left_bytes for left_bytes, _ in rows]),
+        deadline_s=np.array([deadline_s for _, deadline_s in rows]),
         link_bps=np.array([links[device] for device in devices]),
     )
 
 
-def _row(upload: Upload, start_s: float, slot_s: float) -> tuple[float, float]:
+def when_heard(upload: Upload, start_s: float, slot_s: float) -> tuple[float, float]:
     """An upload's bytes and deadline when its device will hear of a plan that is made at `start_s`."""
     if upload.at_s >= start_s:
         return upload.report.remaining_bytes, upload.report.deadline_s

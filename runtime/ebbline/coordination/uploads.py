@@ -54,6 +54,7 @@ class Upload:
         late_bytes: What it had left at its deadline, once that has passed.
         period_s: The time between its last two reports.
         tardy: It keeps to times of its own, and not to those of its grants.
+        eager: It came back before its last grant had run out, and is taken to do so again.
         promised_bps: The part of `grant` that it can count on: all of it, unless the enforcer yields.
         replan_s: When it should be back at the latest, to hear of the next plan.
         booked_bytes: What it is assumed to have sent between `report` and the running slot.
@@ -69,6 +70,7 @@ class Upload:
     link: LinkEstimate = field(default_factory=LinkEstimate)
     period_s: float = 0.0
     tardy: bool = False
+    eager: bool = False
     grant: Grant = NO_GRANT
     promised_bps: float = 0.0
     replan_s: float = 0.0
@@ -77,6 +79,11 @@ class Upload:
     @property
     def due_s(self) -> float:
         return self.at_s + self.report.deadline_s
+
+    @property
+    def back_s(self) -> float:
+        """When its grant runs out."""
+        return self.at_s + self.grant.valid_s
 
     @property
     def until_s(self) -> float:
@@ -102,6 +109,7 @@ class Upload:
         elif self.report.deadline_s > 0 or report.remaining_bytes > self.late_bytes:
             self.late_bytes = max(report.remaining_bytes, self.left_when_due(report.remaining_bytes, at_s))
         self.period_s = max(0.0, min(elapsed_s, LAPSE_S[1]))
+        self.eager = elapsed_s < 0.9 * self.grant.valid_s
         outstayed = (at_s - self.replan_s) / slot_s
         self.tardy = outstayed > 0.25 or (self.tardy and not self._punctual(elapsed_s, slot_s))
         self.report, self.at_s, self.booked_bytes = report, at_s, 0.0

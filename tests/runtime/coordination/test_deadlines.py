@@ -194,12 +194,26 @@ def drawn(seed):
     return replace(cell, clips=[replace(clip, size_bytes=scale * clip.size_bytes) for clip in clips])
 
 
-def verdict(seed):
+def headroom(seed):
+    """None if every clip is in time. If not, how many times their bytes a plan of one rate a slot could have sent."""
     cell = drawn(seed)
     assert edf_is_in_time(cell)
-    if not any(clip.late_bytes for clip in run(cell)):
-        return "in time"
-    return "no such plan" if one_rate_a_slot_fits(cell) < 1 else "late"
+    return one_rate_a_slot_fits(cell) if any(clip.late_bytes for clip in run(cell)) else None
+
+
+def test_what_earliest_deadline_first_finishes_is_in_time_or_no_plan_could_be():
+    misses = {seed: share for seed in range(400) if (share := headroom(seed)) is not None}
+    assert {seed: share for seed, share in misses.items() if share >= 1} == {}
+    assert len(misses) < 50
+
+
+def test_the_oracles_on_a_case_worked_by_hand():
+    """A link of 8 Mbit/s has 10 s for 8 MB, of which the last 2 MB come 1 s or 3 s before they are due."""
+    for within_s, fits in ((3, True), (1, False)):
+        cell = Cell(100, [8 * MBPS], [Clip(0, 6 * MB, 100, 110), Clip(0, 2 * MB, 110 - within_s, 110)])
+        assert edf_is_in_time(cell) == fits
+    cell = Cell(100, [8 * MBPS], [Clip(0, 500 * MB, 100, 350)])
+    assert one_rate_a_slot_fits(cell) == pytest.approx(0.5)
 
 
 def late_bytes(clips):
