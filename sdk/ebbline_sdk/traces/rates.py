@@ -34,7 +34,7 @@ def make_trace(
     if step_s is None:
         time_s, step_s = _stepped(time_s, values, in_order, notes)
     clock_s = time_s
-    if negative := int((values < 0).sum()):
+    if negative := np.count_nonzero(values < 0):
         notes.append(f"Negative values count as missing: {negative:,}.")
     time_s, values = _measured(time_s, values)
 
@@ -107,13 +107,13 @@ def _check_one_clock(time_s: Floats, values: Floats) -> None:
 def _stepped(time_s: Floats, values: Floats, in_order: bool, notes: list[str]) -> tuple[Floats, float]:
     """The usual step. Where most times repeat they were rounded, and rows are spread over each one's span."""
     gaps = np.diff(time_s)
-    if not (moves := gaps > 0).any():
+    if not len(gaps) or not (widest := gaps.max()) > 0:
         raise TraceError("the rows have fewer than two different times, so they give no step")
-    is_strict = bool(moves.all())
-    gaps = gaps if is_strict else gaps[moves]
+    if not (is_strict := (narrowest := gaps.min()) > 0):
+        gaps = gaps[moves := gaps > 0]
     resolution = max(float(np.spacing(np.abs(time_s[[0, -1]]).max())), 1e-9)
-    usual = gaps[:1] if gaps.min() == gaps.max() else gaps
-    low, median, high = np.quantile(usual, [0.25, 0.5, 0.75], method="lower", overwrite_input=is_strict)
+    usual = gaps[:1] if narrowest == widest else gaps
+    low, median, high = np.quantile(usual, [0.25, 0.5, 0.75], method="lower", overwrite_input=bool(is_strict))
     even = float(f"{median:.2g}")  # what a clock that jitters was set to
     gap_s = even if low <= even <= high else round(float(median), int(-np.log10(4 * resolution))) or even
     if is_strict:

@@ -46,11 +46,13 @@ def check_one_series(
             table, moments.select(LINE, moment=pl.struct("time", *cell).hash()), others, bool(each)
         )
         first = moments.bottom_k(_SAMPLE_ROWS, by=[*cell, "time"]).select(LINE, "time")
-    sample = table.at_lines(first[LINE]).join(first, on=LINE).sort("time", LINE)
+    sample = table.at_lines(first[LINE])
+    if all(sample[str(at)].n_unique() < 2 for at in others):
+        return rows[LINE].clear()
+    sample = sample.join(first, on=LINE).sort("time", LINE)
     if each:
         sample = sample.filter(pl.struct(cell) == pl.struct(cell).first())
-    counts = sample.select(pl.col(*map(str, others)).n_unique()).row(0)
-    few = [at for at, count in zip(others, counts, strict=True) if 1 < count <= len(sample) / 2]
+    few = [at for at in others if 1 < sample[str(at)].n_unique() <= len(sample) / 2]
     for at in few:
         if _take_turns(table, sample, at):
             raise TraceError(_advice(table, sample, [at], bool(each)) + _MERGE)

@@ -83,7 +83,7 @@ class Table:
     def find(self, wanted: str | int) -> int:
         """The index of the column with this name, or at this position from 1."""
         aliases = {plain(alias): name for alias, name in self.known.aliases.items()}
-        wanted = aliases.get(plain(str(wanted)), wanted)
+        wanted = self.known.aliases.get(str(wanted)) or aliases.get(plain(str(wanted)), wanted)
         text = str(wanted)
         for spelling in (str, plain, _stem):
             found = [at for at, name in enumerate(self.names) if name and spelling(name) == spelling(text)]
@@ -205,7 +205,8 @@ def floats(values: pl.Series) -> Floats:
     """A new array, NaN for null and infinity, in one copy: on a large file, fresh memory is most of the cost."""
     pieces = (values.cast(pl.Float64) if values.dtype.is_decimal() else values).get_chunks()
     array = np.concatenate([piece.to_numpy() for piece in pieces], dtype=np.float64)
-    array[np.isinf(array)] = np.nan
+    if values.dtype.is_float() and (infinite := np.isinf(array)).any():
+        array[infinite] = np.nan
     return array
 
 

@@ -51,7 +51,7 @@ def parse_times(
         return parse_dates(rows.select(date + " " + clock).to_series(), keys.date_order)
     if column.dtype in (pl.Datetime, pl.Date, pl.Duration):
         micros = column.dt.total_microseconds() if column.dtype == pl.Duration else column.dt.epoch("us")
-        return floats(micros) / 1e6, ""
+        return np.divide(time_s := floats(micros), 1e6, out=time_s), ""
     if re.match(CLOCK, first):
         return parse_clock(column.cast(pl.String).str.strip_chars(PADDING)), ""
     compact = keys.time_unit is None and re.fullmatch(r"20\d\d[01]\d[0-3]\d(?:\d\d){0,3}", first)

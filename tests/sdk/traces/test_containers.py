@@ -111,8 +111,8 @@ def test_the_files_of_each_period_are_joined(read):
 LAUGHS = '<!DOCTYPE xport [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;&a;">]><xport>&b;</xport>'
 PAST_A_LIMIT = {
     "gzip": (lambda: gzip.compress(bytes(2**20)) * 100, "300 times its own size"),
-    "zip": (lambda: zipped({"a.csv": bytes(65 * 2**20)}), "300 times its own size"),
-    "gzips in a zip": (lambda: zipped({n: gzip.compress(bytes(2**20)) * 30 for n in "abc"}), "300 times"),
+    "zip": (lambda: zipped({"a.csv": bytes(17 * 2**20)}), "300 times its own size"),
+    "gzips in a zip": (lambda: zipped({n: gzip.compress(bytes(2**20)) * 7 for n in "abc"}), "300 times"),
     "nested": (lambda: zipped({"a.zip": zipped({"a.csv": CSV})}), "archive within an archive"),
     "a far cell": (lambda: workbook(A={0: [1], 1_000_000: [None] * 9999 + [1]}), "50,000,000 cells"),
     "entities": (lambda: LAUGHS, "declares an entity"),

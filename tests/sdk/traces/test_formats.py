@@ -115,6 +115,18 @@ def test_dstat_and_dool(read, title, options, day, rates):
     assert seen(read(f'"{title} CSV output"\n"Author:","x"\n{run}', column="send")) == ([1, 2], rates)
 
 
+def test_dstats_packets_are_not_taken_for_its_bytes(read):
+    header = '"system","net/total",,"pkt/total",\n"date/time","recv","send","#recv","#send"\n'
+    rows = "16-05 09:00:00,1,10,2,2\n16-05 09:00:01,1,30,2,2\n"
+    assert read(f'"Dstat 0.7.0 CSV output"\n"Host:","gate"\n\n{header}{rows}', column="send").mean_bps == 160
+
+
+def test_a_counter_may_have_a_number_for_its_name(read):
+    info = LISTED.format(900, "").replace("Drops Vol.UL", "15267.1 152671")
+    assert read(counters(("2024-05-16T09:15:00Z", info)), column=152671, unit="B").mean_bps == 8
+    assert read(counters(("2024-05-16T09:15:00Z", info)), column="15267.1", unit="300 B").mean_bps == 8
+
+
 def test_dstats_runs_are_appended_and_pass_the_new_year(read):
     first = dstat_run("dstat", ["31-12 23:59:58", "31-12 23:59:59", "01-01 00:00:00"], "31 Dec 2023")
     second = dstat_run("dstat", [f"16-05 09:00:0{second}" for second in range(3)])

@@ -19,7 +19,7 @@ from ebbline_sdk.traces.table import listed
 from ebbline_sdk.traces.trace import TraceError
 
 MAX_UNPACKED_BYTES = 2 * 2**30
-MAX_RATIO, ANY_RATIO_BYTES = 300, 64 * 2**20
+MAX_RATIO, ANY_RATIO_BYTES = 300, 16 * 2**20
 """Measurements pack to between a third and a fiftieth. A file made to fill the machine packs to a thousandth."""
 MAX_MEMBERS = 100_000
 """Nearly three years of 15-minute files."""
@@ -33,7 +33,7 @@ class Unpacker(ExitStack):
 
     def __init__(self, size_bytes: int) -> None:
         super().__init__()
-        self._limit_bytes = min(MAX_UNPACKED_BYTES, max(ANY_RATIO_BYTES, MAX_RATIO * size_bytes))
+        self._size_bytes = size_bytes
         self._unpacked_bytes = self._files = 0
 
     def unpack(self, file: File) -> list[File]:
@@ -56,13 +56,13 @@ class Unpacker(ExitStack):
             raise TraceError(f"it has {len(members):,} members; the limit is {MAX_MEMBERS:,}")
         if any(one.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for one in members):
             raise TraceError("it is packed by a method other than deflate; unpack it first")
-        self._check(sum(one.file_size for one in members))
+        _check(self._unpacked_bytes + sum(one.file_size for one in members), self._size_bytes)
 
     def pieces(self, stream: IO[bytes] | BufferedIOBase) -> Iterator[bytes]:
         with stream:
             while piece := stream.read(_PIECE_BYTES):
-                self._check(len(piece))
                 self._unpacked_bytes += len(piece)
+                _check(self._unpacked_bytes, self._size_bytes)
                 yield piece
 
     def new_path(self) -> Path:
@@ -74,25 +74,29 @@ class Unpacker(ExitStack):
     def _folder(self) -> Path:
         return Path(self.enter_context(TemporaryDirectory(prefix="ebbline-")))
 
-    def _check(self, more_bytes: int) -> None:
-        if self._unpacked_bytes + more_bytes > self._limit_bytes:
-            raise TraceError(
-                f"it unpacks to over {self._limit_bytes:,} bytes; "
-                f"the limit is 2 GiB and, past 64 MiB, {MAX_RATIO} times its own size"
-            )
-
     def _gunzipped(self, file: File) -> File:
         if not replace(file).start.startswith(
             GZIP
         ):  # asks a copy, so that many members do not each keep a MiB
             return file
-        with unpacking():
-            return self._saved(file, gzip.open(file.path), file.name)
+        with unpacking(), file.path.open("rb") as packed, (path := self.new_path()).open("wb") as copy:
+            for piece in self.pieces(gzip.GzipFile(fileobj=packed)):
+                copy.write(piece)
+                _check(copy.tell(), packed.tell())  # gzip declares no size, but shows its ratio early
+        return replace(file, path=path)
 
-    def _saved(self, file: File, stream: IO[bytes] | BufferedIOBase, name: str) -> File:
+    def _saved(self, file: File, stream: IO[bytes], name: str) -> File:
         with (path := self.new_path()).open("wb") as copy:
             copy.writelines(self.pieces(stream))
         return replace(file, path=path, name=name)
+
+
+def _check(unpacked_bytes: int, packed_bytes: int) -> None:
+    if unpacked_bytes > min(MAX_UNPACKED_BYTES, max(ANY_RATIO_BYTES, MAX_RATIO * packed_bytes)):
+        raise TraceError(
+            f"it unpacks to {unpacked_bytes:,} bytes or more; "
+            f"the limit is 2 GiB and, past 16 MiB, {MAX_RATIO} times its own size"
+        )
 
 
 @contextmanager

@@ -45,11 +45,14 @@ def _run(text: str, *, bits_by_default: bool) -> pl.DataFrame:
     at = next(at for at, row in enumerate(lines) if at and not re.search(r":$|CSV [Oo]utput", row[0]))
     groups, subtitles = lines[at : at + 2]
     groups = pl.Series([group or None for group in groups + [""] * len(subtitles)]).forward_fill().to_list()
+    subtitles = [name.removeprefix("date/") for name in subtitles]
     names = [
         name if name in ("time", "epoch") else f"{group}:{name.rpartition(':')[2]}"
         for group, name in zip(groups, subtitles, strict=False)
     ]
-    whole = [row[: len(names)] for row in lines[at + 2 :] if len(row) >= len(names) and row != subtitles]
+    whole = [
+        row[: len(names)] for row in lines[at + 2 :] if len(row) >= len(names) and not any(row[len(names) :])
+    ]
     rows = pl.DataFrame(dict(zip(names, zip(*whole, strict=True), strict=False)))
     if rows.is_empty():
         return rows

@@ -32,11 +32,8 @@ _XML_PIECE_BYTES = 4 * 2**20  # some element ends in each, which bounds the size
 _NOT_BLANK = re.compile(r"\S")
 
 
-class Element(NamedTuple):
-    tag: str
-    """Without its namespace's prefix."""
-    attributes: dict[str, str]
-    text: str
+Element = tuple[str, dict[str, str], str]
+"""Its tag, without a namespace's prefix; its attributes; and its text."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +94,7 @@ class File:
             texts.clear()
 
         def end(tag: str) -> None:
-            ended.append(Element(tag.rpartition(":")[2], opened.pop(), "".join(texts).strip()))
+            ended.append((tag.rpartition(":")[2], opened.pop(), "".join(texts).strip()))
             texts.clear()
 
         def refuse(*_: object) -> None:
@@ -137,7 +134,8 @@ class Format(NamedTuple):
 
 def marked(pattern: str) -> Callable[[File], object]:
     """Recognises a file by a pattern near the start of its text."""
-    return lambda file: re.search(pattern, file.head[:_MARK_CHARS])
+    opening = next((start for start in (JSON, XML) if pattern.startswith(start)), "")  # spares compiling most
+    return lambda file: re.match(opening, file.head) and re.search(pattern, file.head[:_MARK_CHARS])
 
 
 def refused(what: str, recognises: Callable[[File], object], remedy: str) -> Format:

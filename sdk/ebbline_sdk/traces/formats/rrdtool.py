@@ -1,6 +1,5 @@
 """rrdtool's `xport`, `fetch` and `dump`. A database keeps no units, and each time ends its step."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,7 +21,7 @@ def read_json(file: File) -> Table:
 def read_xml(file: File) -> Table:
     legend, rows, row, meta = [], [], [], {}
     for tag, _, text in file.xml():
-        if tag == "t" or re.fullmatch(r"v\d*", tag):
+        if tag.rstrip("0123456789") in ("t", "v"):
             row.append(text)
         elif tag == "row":
             rows.append(row)

@@ -55,7 +55,10 @@ def _rows(
     )
     if "0" not in types:  # such a line is no number, so a scan with types fails on it
         first, last = pl.col("0"), len(layout.names) - 1
-        aside = first.str.contains(rf"^(?:#(?:\s|eof|$)|```|{RULER}$)")
+        worded = pl.when(~first.is_between(pl.lit("0"), pl.lit(":"))).then(
+            first
+        )  # spares those that begin with a digit
+        aside = worded.str.contains(rf"^(?:#(?:\s|eof|$)|```|{RULER}$)")
         if layout.names[0] and not types:
             aside |= (first == layout.names[0]) & (pl.col(str(last)).fill_null("") == layout.names[last])
         rows = rows.filter(~aside.fill_null(False))

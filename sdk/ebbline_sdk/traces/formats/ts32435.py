@@ -9,7 +9,7 @@ import polars as pl
 
 from ebbline.checks import shown
 from ebbline_sdk.traces.formats.file import XML, File, Format, marked
-from ebbline_sdk.traces.table import Known, Table, listed, plain
+from ebbline_sdk.traces.table import Known, Table, listed
 from ebbline_sdk.traces.trace import TraceError
 
 _DURATION = re.compile(r"P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?)?")
@@ -40,7 +40,7 @@ def read(*files: File) -> Table:
     )  # two jobs may count the same
     if table[name].str.contains(",").any():
         raise TraceError(f"{shown(name)} is a distribution over several bins, and no volume or rate")
-    return Table.of(table, Known(column=name, series=_SERIES, period="period_s"))
+    return Table.of(table, Known(column=name, aliases={name: name}, series=_SERIES, period="period_s"))
 
 
 def _rows(file: File, wanted: str | int | None, counters: dict[str, None]) -> Iterator[Row]:
@@ -67,7 +67,7 @@ def _rows(file: File, wanted: str | int | None, counters: dict[str, None]) -> It
             for name in text.split() if tag == "measTypes" else [text]:
                 places[at := attributes.get("p", str(len(places) + 1))] = name
                 counters[name] = None
-                if wanted is None or plain(name) == plain(str(wanted)):
+                if wanted is None or name.casefold() == str(wanted).casefold():
                     place = at
         elif tag == "granPeriod":
             period_s, end = (

@@ -22,7 +22,7 @@ def read(file: File) -> Table:
             for entry in traffic.get(period) or traffic.get(f"{period}s", []):
                 start_s = _time_s(entry, hour=entry.get("id", 0) if period == "hour" else 0)
                 # The newest period is still being counted, and version 1 dates its unused hours to 1970.
-                if EARLIEST_EPOCH_S < start_s <= updated_s - period_s:
+                if start_s > EARLIEST_EPOCH_S and not start_s <= updated_s < start_s + period_s:
                     rows.append((start_s, name, period, period_s, float(entry["rx"]), float(entry["tx"])))
     if not rows:
         raise TraceError("it has no whole five minutes, hour or day; export those with `vnstat --json`")
