@@ -33,15 +33,22 @@ def read_cell(path: StrPath, where: Mapping[str, object]) -> tuple[Name, CellHis
     return fed[0], histories[fed[0]]
 
 
+def sent_bytes(uploads: Uploads) -> Floats:
+    """An abandoned upload counts for what it sent in time."""
+    sent: Floats = uploads.size_bytes - uploads.late_bytes * (uploads.outcome == OUTCOMES.index("abandoned"))
+    return sent
+
+
 def device_links(uploads: Uploads) -> tuple[Ints, Floats]:
     """Each upload's device, counted from 0 in the order of `uploads.device`'s values, and each device's link.
 
     That is the median of those recorded or, with none, the best rate that one of its uploads reached.
     """
     devices, device = np.unique(uploads.device, return_inverse=True)
-    sent_bytes = uploads.size_bytes - uploads.late_bytes * (uploads.outcome == OUTCOMES.index("abandoned"))
     links_bps = np.ones(len(devices))
-    np.maximum.at(links_bps, device, 8 * sent_bytes / np.maximum(uploads.end_s - uploads.start_s, 1.0))
+    np.maximum.at(
+        links_bps, device, 8 * sent_bytes(uploads) / np.maximum(uploads.end_s - uploads.start_s, 1.0)
+    )
     known = np.flatnonzero(uploads.link_bps > 0)
     known = known[np.lexsort((uploads.link_bps[known], device[known]))]
     owners, firsts, counts = np.unique(device[known], return_index=True, return_counts=True)

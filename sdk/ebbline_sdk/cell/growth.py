@@ -53,6 +53,8 @@ class Growth:
 
     def _copes(self, policy: Any, count: int) -> bool:
         trials, hopeless = self._with(count)
+        if _overfull(trials, hopeless):
+            return False  # and its queues would grow too long to simulate quickly
         outcome = simulate(trials, policy)
         excess_bps = outcome.excess_bytes.mean() * 8 / trials.slot_s
         late = np.count_nonzero(outcome.late_bytes) - hopeless
@@ -95,3 +97,12 @@ class Growth:
         )  # from which it is due in time
         arrival = (load.arrival[source] + np.round(shift[ue])) % starts
         return replace(load.of(source, model), ue=ue, arrival=arrival.astype(np.int64))
+
+
+def _overfull(trials: Episodes, hopeless: int) -> bool:
+    """Whether the uploads are more than the room, even if the largest are those that may be late."""
+    sizes_bytes = np.sort(np.concatenate([episode.workload.size_bytes for episode in trials.each]))
+    punctual = max(0, len(sizes_bytes) - hopeless - int(ALLOWANCE * len(sizes_bytes)))
+    background_bps = np.concatenate([episode.background_bps[1:] for episode in trials.each])
+    room_bps = np.maximum(trials.target_bps - background_bps, 0.0) + ALLOWANCE * trials.target_bps
+    return bool(8 * sizes_bytes[:punctual].sum() > (1 + 1e-9) * room_bps.sum() * trials.slot_s)

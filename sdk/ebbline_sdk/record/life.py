@@ -9,14 +9,14 @@ import numpy as np
 
 from ebbline.cell.rules import NoControl
 from ebbline.cell.state import LARGEST, Floats, Ints
-from ebbline.record.cells import device_links
+from ebbline.record.cells import device_links, sent_bytes
 from ebbline.record.history import OUTCOMES, CellHistory
 from ebbline_sdk.cell.episodes import Episode, Episodes
 from ebbline_sdk.cell.figures import excess_bytes, is_over
 from ebbline_sdk.cell.harness import simulate
 from ebbline_sdk.cell.sampling import coarsened
 from ebbline_sdk.cell.scenario import CellScenario, Site
-from ebbline_sdk.cell.workload import Workload, uncontrolled_bps
+from ebbline_sdk.cell.workload import Workload
 
 LATE_WEIGHT: float = CellScenario.model_fields["late_weight"].default
 
@@ -24,6 +24,8 @@ GAP_STEPS = 3
 """A longer silence between two loads is a gap. Simulations leave it out, with the uploads that began in it."""
 
 _SLOT_ROWS = 40  # a simulated slot takes about as long as this many of its rows
+_CACHED_ROWS = 2_000  # beyond this many, each row is slower too
+_ROUGH_SLOTS = 30
 
 
 @dataclass(frozen=True)
@@ -72,8 +74,14 @@ class Life:
 
     @cached_property
     def real(self) -> Course:
-        """Where the load could not be split, all of it counts as background."""
-        slots, late = self.slots, self.uploads.outcome == OUTCOMES.index("late")
+        """Where the load could not be split, all of it counts as background.
+
+        An upload that was abandoned after its deadline was late too.
+        """
+        slots, uploads = self.slots, self.uploads
+        late = (uploads.outcome == OUTCOMES.index("late")) | (
+            (uploads.outcome == OUTCOMES.index("abandoned")) & (uploads.end_s > uploads.due_s)
+        )
         background_bps = np.where(np.isnan(slots.background_bps), slots.load_bps, slots.background_bps)
         return Course(
             name="Ebbline",
@@ -105,7 +113,7 @@ class Life:
             traffic=np.zeros(len(present), np.int64),
             arrival=arrival.astype(np.int64).clip(0, len(rows) - 2),
             tolerance_s=np.maximum(uploads.due_s - uploads.start_s, 1e-3)[present],
-            size_bytes=uploads.size_bytes[present],
+            size_bytes=np.maximum(sent_bytes(uploads), 1.0)[present],
             link_bps=np.minimum(self.links_bps, capacity_bps),
             fading=np.zeros(len(self.links_bps)),
         )
@@ -132,7 +140,8 @@ class Life:
     def simulated(self, name: str, policy: Any, work: float) -> Course:
         """The same uploads under another rule. Slots are taken together until slots × rows is under `work`."""
         whole = self.paced
-        factor = math.ceil(whole.slots * (_SLOT_ROWS + self._crowd(policy)) / work)
+        crowd = self._crowd(policy)
+        factor = math.ceil(whole.slots * (_SLOT_ROWS + crowd * (1 + min(crowd / _CACHED_ROWS, 9))) / work)
         trials = coarsened(whole, factor)
         outcome, rows = simulate(trials, policy), self._rows[1::factor]
         return Course(
@@ -171,13 +180,11 @@ class Life:
         return np.flatnonzero(np.abs(start_s - time_s[before]) <= self._longest_step_s[before])
 
     def _crowd(self, policy: Any) -> float:
-        """About how many uploads wait at once. With no control, it is those that are sending or that queue."""
-        trials = self.episodes
-        (episode,), span_s = trials.each, trials.slots * trials.slot_s
-        load = episode.workload
-        unsent = np.minimum(8 * load.size_bytes / load.link_bps[load.ue], span_s).sum() / span_s
-        offered_bps = uncontrolled_bps(load, trials.slots, trials.slot_s) + episode.background_bps[1:]
-        surplus_bytes = np.append(0.0, (offered_bps - trials.capacity_bps).cumsum()) * trials.slot_s / 8
-        queued = (surplus_bytes - np.minimum.accumulate(surplus_bytes)).mean() / load.size_bytes.mean()
+        """About how many uploads wait at once: those that are sending, and those that a rough run carries over."""
+        trials = self.paced
+        load, span_s = trials.each[0].workload, trials.slots * trials.slot_s
+        sending = np.minimum(8 * load.size_bytes / load.link_bps[load.ue], span_s).sum() / span_s
         held = 0.0 if type(policy) is NoControl else np.minimum(load.tolerance_s, span_s).sum() / span_s
-        return float(min(unsent + 2 * queued + held, len(load.ue)))
+        rough = coarsened(trials, math.ceil(trials.slots / _ROUGH_SLOTS))
+        carried = (simulate(rough, policy).qos_rows.sum(dtype=float) - len(load.ue)) / rough.slots
+        return float(max(sending, held) + carried)
