@@ -152,6 +152,7 @@ def _headline(
         background_over_s=daily[ours]["background_over_target_s"],
         uploads=daily[ours]["uploads"],
         offered_bytes=daily[ours]["offered_bytes"],
+        target_bytes=scenario.target_bps * DAY_S / 8,
         devices=growth.devices,
     )
 

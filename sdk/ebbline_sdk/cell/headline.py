@@ -17,8 +17,8 @@ UNAIDED = ("no control", "even pace", "fixed cap", "low class")
 FIGURES = ("over_target_s", "excess_bytes", "late_uploads", "late_bytes", "cost_bytes")
 """What a `Side` takes of an episode's figures."""
 
-WORTHWHILE = 0.1
-"""Ebbline is worth installing if it saves this share of the cost without it, and `ALLOWANCE` of the uploads."""
+WORTHWHILE, NOTICEABLE = 0.1, 0.001
+"""Ebbline is worth installing if it saves these shares of the cost without it, and of what the target carries."""
 
 
 class Side(NamedTuple):
@@ -50,6 +50,7 @@ class Headline:
     Attributes:
         others: What could be done without Ebbline.
         background_over_s: How long the background alone was above the target.
+        target_bytes: What the cell would carry if it were always at its target.
     """
 
     ours: Side
@@ -59,6 +60,7 @@ class Headline:
     background_over_s: float
     uploads: float
     offered_bytes: float
+    target_bytes: float
     devices: int = 0
 
     @property
@@ -81,7 +83,7 @@ class Headline:
     @property
     def worthwhile(self) -> bool:
         saved_bytes = self.without.cost_bytes - self.ours.cost_bytes
-        return saved_bytes > max(WORTHWHILE * self.without.cost_bytes, ALLOWANCE * self.offered_bytes)
+        return saved_bytes > max(WORTHWHILE * self.without.cost_bytes, NOTICEABLE * self.target_bytes)
 
     @property
     def text(self) -> str:

@@ -84,6 +84,7 @@ class Ranking:
             background_over_s=ours["background_over_target_s"],
             uploads=ours["uploads"],
             offered_bytes=ours["offered_bytes"],
+            target_bytes=float(np.mean([cell["target_bps"] for cell in self.cells.values()])) * DAY_S / 8,
         )
 
     @property

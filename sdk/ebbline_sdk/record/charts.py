@@ -44,7 +44,7 @@ def _load(review: Review, title: str, first_s: float, last_s: float) -> Chart:
             _draw_load(axes, course, colour, (first_s, last_s), step_s, review.life.real.target_bps.max())
             axes.set_title(f"{course.name}, {'as recorded' if course is courses[0] else 'simulated'}")
         chart.axes[-1].set(
-            xlabel=f"{time_unit(last_s - first_s)[1]} from {review.when(first_s)}", ylim=(0, None)
+            xlabel=f"time since {review.when(first_s)} ({time_unit(last_s - first_s)[1]})", ylim=(0, None)
         )
         chart.legend()
     return chart
@@ -75,8 +75,10 @@ def _draw_load(
 
 def _by_day(review: Review) -> Chart:
     days, columns = review.days
-    with drawing("Day by day", rows=2, sharex=True) as chart:
-        figures = (("over_target_s", 60, "minutes over the target"), ("late", 1, "uploads late"))
+    figures = [("over_target_s", 60, "minutes over the target")]
+    if any(columns[key].any() for key in ("late", "simulated_late") if key in columns):
+        figures.append(("late", 1, "uploads late"))
+    with drawing("Day by day", rows=len(figures), sharex=True) as chart:
         for axes, (key, scale, label) in zip(chart.axes, figures, strict=True):
             sides = {key: "Ebbline, as recorded", f"simulated_{key}": "no control, simulated"}
             for place, (column, name) in enumerate(sides.items()):

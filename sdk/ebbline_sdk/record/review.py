@@ -89,6 +89,7 @@ class Review:
             background_over_s=float(real.slot_s @ is_over(real.background_bps, real.target_bps)) / days,
             uploads=self.totals["uploads"] / days,
             offered_bytes=self.totals["size_bytes"] / days,
+            target_bytes=float(real.slot_s @ real.target_bps) / 8 / days,
             devices=len(self.life.links_bps),
         )
 
@@ -118,6 +119,11 @@ class Review:
         )
         if left_out := len(self.life.uploads.end_s) - len(self.simulations[0].uploads):
             notes.append(f"Uploads that began while no load was coming, and are not simulated: {left_out:,}.")
+        if self.totals["abandoned"]:
+            notes.append(
+                "An abandoned upload is simulated with the bytes that it sent. If it was overdue, the first table "
+                "counts it as late."
+            )
         if not (self.life.uploads.link_bps > 0).all():
             notes.append("Where no link was recorded, it is taken as the best rate that an upload reached.")
         return notes

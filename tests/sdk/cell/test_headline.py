@@ -76,6 +76,7 @@ GOOD = Headline(
     background_over_s=0,
     uploads=1000,
     offered_bytes=5e10,
+    target_bytes=2e11,
     devices=50,
 )
 
@@ -105,3 +106,8 @@ def test_bad_news_comes_first(change, start):
     assert text.endswith(
         "over its target for 10 min a day, 3 of 1,000 uploads are late, and it has 10 devices too many."
     )
+
+
+def test_saving_all_of_next_to_nothing_is_not_worth_it():
+    idle = replace(GOOD, ours=Side("Ebbline", 0, 0, 0, 0, 0), others=[Side("no control", 9, 5e6, 0, 0, 5e6)])
+    assert idle.text.startswith("Ebbline is not worth installing here")
