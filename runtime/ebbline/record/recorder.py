@@ -21,6 +21,8 @@ MIN_LIMIT_BYTES = 1e4
 HISTORY_SHARE = 0.8
 """The most of the limit that the history may take. The full entries have whatever it leaves."""
 
+_LEAST_FULL_BYTES = 1e5  # of a small limit, so that an entry with a memory still fits
+
 PACKED_BYTES = 128 * 2**10
 """Rows are packed into the history at about this size, which holds the server up for 2 ms."""
 
@@ -86,7 +88,9 @@ class Recorder:
     @cached_property
     def _history(self) -> RecordWriter:
         """It is made when it is first needed, so that a short record is one file."""
-        return RecordWriter(self._path, HISTORY_SHARE * self._limit_bytes)
+        limit_bytes = self._limit_bytes
+        full_bytes = max((1 - HISTORY_SHARE) * limit_bytes, min(_LEAST_FULL_BYTES, 0.7 * limit_bytes))
+        return RecordWriter(self._path, limit_bytes - full_bytes)
 
     def _take_up(self, path: StrPath) -> None:
         """Gather what the last run, or a version that had no history, left unpacked."""
