@@ -1,51 +1,11 @@
 """Policies that Ebbline did not load itself: a user's own object, and a running server."""
 
-import re
-import sys
-import sysconfig
-import traceback
-from collections.abc import Callable
 from functools import partial
-from importlib import import_module
-from pathlib import Path
 from typing import Any
 
-import ebbline
 from ebbline import Client
+from ebbline.importing import blaming
 from ebbline_sdk.comparison import EvaluationError
-
-IMPORTABLE = re.compile(r"([^\W\d][\w.]*):([^\W\d]\w*)")
-_LIBRARIES = (
-    "<frozen",
-    *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
-    *ebbline.__path__,
-    str(Path(__file__).parent),
-)
-"""Where code lies that is not the user's."""
-
-
-def imported(module: str, name: str) -> Any:
-    """`name` in `module`, which may be in the current folder. A class or function is called to make it."""
-    failure = f"cannot load {module}:{name}"
-    sys.path.insert(0, folder := str(Path.cwd()))
-    try:
-        found = blaming(failure, lambda: getattr(import_module(module), name))
-        if not isinstance(found, type) and (hasattr(found, "decide") or not callable(found)):
-            return found
-        return blaming(f"{failure} by calling it, to make an object with decide(state)", found)
-    finally:
-        sys.path.remove(folder)
-
-
-def blaming(failure: str, call: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a user's code, which may raise anything. An error says what failed, and where in that code."""
-    try:
-        return call(*arguments)
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
-        where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
-        raise EvaluationError(f"{failure}: {type(error).__name__}: {error}{where}") from error
 
 
 class Foreign:
@@ -61,7 +21,9 @@ class Foreign:
         return self._name
 
     def _ask(self, method: str, asked: Any) -> Any:
-        return blaming(f"{self._name} failed in {method}", getattr(self._policy, method), asked)
+        return blaming(
+            EvaluationError, f"{self._name} failed in {method}", getattr(self._policy, method), asked
+        )
 
 
 class Served(Foreign):

@@ -1,11 +1,9 @@
 """Judging policies beside the baselines and the bound, for a scenario of either kind."""
 
-import re
 from collections.abc import Mapping
 from importlib import import_module
 from numbers import Integral
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from ebbline import CellController, Client, HandsetAgent
@@ -13,8 +11,9 @@ from ebbline.cell.core import CellPolicy
 from ebbline.checks import shown
 from ebbline.files import StrPath
 from ebbline.handset.policy import HandsetPolicy
+from ebbline.importing import imported, is_importable
 from ebbline_sdk.comparison import Comparison, EvaluationError, Options
-from ebbline_sdk.deciders import IMPORTABLE, Foreign, Served, imported
+from ebbline_sdk.deciders import Foreign, Served
 from ebbline_sdk.scenario import Scenario, load_scenario
 
 MAX_SEEDS = 1_000
@@ -70,12 +69,8 @@ def evaluate(
 
 def _ready(name: str, policy: Any, kind: str, guard: bool) -> Any:
     """The policy in one of the forms that a half takes."""
-    if isinstance(policy, str) and (match := re.search(r"(\w+)\.py(:\w+)?$", policy)):
-        raise EvaluationError(
-            f"{policy} names a Python file; from its folder, write {match[1]}{match[2] or ':NAME'}"
-        )
-    if isinstance(policy, str) and (match := IMPORTABLE.fullmatch(policy)) and not Path(policy).exists():
-        policy = imported(*match.groups())
+    if is_importable(policy, EvaluationError):
+        policy = imported(policy, EvaluationError)
     if policy is None or isinstance(policy, (str, PathLike, *_OWN[kind])):
         return policy
     if any(isinstance(policy, classes) for classes in _OWN.values()):

@@ -14,7 +14,7 @@ import click
     metavar="FILE",
     multiple=True,
     type=click.Path(path_type=Path),
-    help="A policy file that was served, or a folder of them. Rules and the bundled policies need none.",
+    help="A file, folder or module:name that was served. Rules and the bundled policies need none.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the counts as JSON.")
 def replay(record: Path, policies: tuple[Path, ...], as_json: bool) -> None:

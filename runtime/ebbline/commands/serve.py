@@ -32,13 +32,17 @@ def server_options() -> Callable[[Command], Command]:
             default=DEFAULT_ENDPOINT,
         ),
         _setting(
-            "cell-policy", "FILE", "An .onnx file, a folder with one for each cell, or laxity, mdop or none."
+            "cell-policy",
+            "FILE",
+            "An .onnx file, a folder with one for each cell, module:name, or laxity, mdop or none.",
         ),
         _setting(
             "keys", "DIR", "A folder from `ebbline keys`. Any address but this machine's own needs one."
         ),
         _setting(
-            "shadow", "FILE", "A candidate policy or rule. Its differences from the live one are counted."
+            "shadow",
+            "FILE",
+            "A candidate file, rule or module:name. Its differences from the live one are counted.",
         ),
         _setting("record", "FILE", "Keep what happens, for `ebbline report`, `replay` and training."),
         _setting(
@@ -92,7 +96,7 @@ def _read_config(ctx: click.Context, _: click.Parameter, path: str | None) -> No
 
 @click.command()
 @server_options()
-@_setting("handset-policy", "FILE", "A .msgpack file.")
+@_setting("handset-policy", "FILE", "A .msgpack file, or module:name.")
 @_setting("subscribe", "E", "Also take a stream of states, on a SUB socket bound here.")
 @_setting("publish", "E", "Give the stream's decisions to all, on a PUB socket bound here.")
 @_setting("config", "FILE", "Settings in TOML.", is_eager=True, expose_value=False, callback=_read_config)

@@ -19,6 +19,7 @@ from ebbline.events import Subject, subject_of
 from ebbline.files import BUNDLED, StrPath, read_policy
 from ebbline.handset import policy as handset_policies
 from ebbline.handset.agent import HandsetAgent
+from ebbline.importing import digest_of, imported_policy, is_importable
 from ebbline.record.files import foreign_entry, read_entries
 from ebbline.wire import messages
 from ebbline.wire.codec import Message
@@ -62,7 +63,7 @@ def replay(
 ) -> Replay:
     """Decide each recorded state under the policy that decided it: a rule, a bundled one, or in `policies`.
 
-    `policies` are files and folders. `advance` is told the size of each entry that is done.
+    `policies` are files, folders and `module:name`s. `advance` is told the size of each entry that is done.
     """
     result, sources = Replay(), _sources(policies)
     deciders: dict[Subject, Any] = {}
@@ -70,7 +71,12 @@ def replay(
 
     @lru_cache(maxsize=1024)
     def load(kind: str, digest: str) -> Any:
-        return (cell_policies if kind == "cell" else handset_policies).load_policy(sources[digest])
+        source, half = sources[digest], cell_policies if kind == "cell" else handset_policies
+        return (
+            imported_policy(str(source), half.load_policy)
+            if is_importable(source)
+            else half.load_policy(source)
+        )
 
     for entry, size in read_entries(path):
         advance(size)
@@ -110,9 +116,12 @@ def replay(
 def _sources(policies: Iterable[StrPath]) -> dict[str, StrPath]:
     """Where the policy with each SHA-256 can be loaded from."""
     files = [BUNDLED / "cell.onnx", BUNDLED / "handset.msgpack"]
-    for given in map(Path, policies):
-        files += [*given.glob("*.onnx"), *given.glob("*.msgpack")] if given.is_dir() else [given]
     sources: dict[str, StrPath] = {rule().sha256: name for name, rule in RULES.items()}
+    for given in map(Path, policies):
+        if is_importable(str(given)):
+            sources[digest_of(str(given))] = str(given)
+        else:
+            files += [*given.glob("*.onnx"), *given.glob("*.msgpack")] if given.is_dir() else [given]
     return sources | {sha256(read_policy(file)).hexdigest(): file for file in files}
 
 

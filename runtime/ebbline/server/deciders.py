@@ -13,14 +13,14 @@ from ebbline.cell.policy import CellPolicy
 from ebbline.cell.rules import RULES
 from ebbline.cell.state import CellState
 from ebbline.events import UNASKED, Decided, Subject
-from ebbline.files import BUNDLED, StrPath, read_policy
+from ebbline.files import BUNDLED, read_policy
 from ebbline.handset import policy as handset_policies
 from ebbline.handset.agent import HandsetAgent
 from ebbline.handset.policy import HandsetPolicy
 from ebbline.handset.state import HandsetState
 from ebbline.log import Logger
 from ebbline.server.folder import PolicyFolder
-from ebbline.server.watch import WatchedPolicy
+from ebbline.server.watch import WatchedPolicy, opened
 
 
 class Deciders:
@@ -33,28 +33,24 @@ class Deciders:
         askers: Each is told a state's subject and its policy's digest, and says if it needs the memory.
     """
 
-    def __init__(
-        self, cell_policy: StrPath | CellPolicy | None, handset_policy: StrPath | None, logger: Logger
-    ) -> None:
+    def __init__(self, cell_policy: Any, handset_policy: Any, logger: Logger) -> None:
         self.askers: list[Callable[[Subject, str], bool]] = []
         self._logger = logger
         self._cell_file: WatchedPolicy[CellPolicy] | None = None
         self._handset_file: WatchedPolicy[HandsetPolicy] | None = None
         self._folder: PolicyFolder | None = None
         self._own: dict[str | int, CellPolicy | None] = {}  # the folder's policies for the batch in hand
-        if isinstance(cell_policy, str | os.PathLike) and cell_policy not in RULES:
-            if cell_policy and Path(cell_policy).is_dir():
-                self._folder = PolicyFolder(cell_policy, logger)
-                self.controller.policy_for = self._own.get
-                logger.info("policy_folder", path=str(cell_policy), files=len(self._folder))
-            else:
-                self._cell_file = WatchedPolicy(cell_policy, cell_policies.load_policy, logger)
-                self.controller = CellController(self._cell_file.policy, logger=logger)
+        is_path = isinstance(cell_policy, str | os.PathLike) and cell_policy not in RULES
+        if is_path and cell_policy and Path(cell_policy).is_dir():
+            self._folder = PolicyFolder(cell_policy, logger)
+            self.controller.policy_for = self._own.get
+            logger.info("policy_folder", path=str(cell_policy), files=len(self._folder))
         elif cell_policy is not None:
-            self.controller = CellController(cell_policy, logger=logger)
+            policy, self._cell_file = opened(cell_policy, cell_policies.load_policy, logger)
+            self.controller = CellController(policy, logger=logger)
         if handset_policy is not None:
-            self._handset_file = WatchedPolicy(handset_policy, handset_policies.load_policy, logger)
-            self.agent = HandsetAgent(self._handset_file.policy)
+            table, self._handset_file = opened(handset_policy, handset_policies.load_policy, logger)
+            self.agent = HandsetAgent(table)
 
     @cached_property
     def controller(self) -> CellController:
@@ -71,15 +67,15 @@ class Deciders:
         elif self._folder is not None:
             own.clear()
             own.update((state.cell, self._folder.policy_for(state.cell)) for state in states)
-        decided = []
+        decided, usual = [], controller.policy
         for run in _runs(states) if self.askers else (states,):
-            digests = [(own.get(state.cell) or controller.policy).sha256 for state in run]
-            memories = [
-                self._memory(controller, ("cell", state.cell), digest)
-                for state, digest in zip(run, digests, strict=True)
-            ]
-            made = zip(run, controller.decide_many(run), digests, memories, strict=True)
-            decided += [Decided(*each, bare) for each in made]
+            before = []
+            for state in run:
+                digest = (own.get(state.cell) or usual).sha256
+                before.append((state, digest, self._memory(controller, ("cell", state.cell), digest)))
+            for place, plan in enumerate(controller.decide_many(run)):
+                state, digest, memory = before[place]
+                decided.append(Decided(state, plan, digest, memory, bare))
         return decided
 
     def choose(self, state: HandsetState) -> Decided:
@@ -109,8 +105,10 @@ class Deciders:
                 source.refresh()
 
     def _memory(self, decider: Any, subject: Subject, digest: str) -> Any:
-        asked = [asks(subject, digest) for asks in self.askers]
-        return decider.snapshot(subject[1]) if any(asked) else UNASKED
+        for asks in self.askers:
+            if asks(subject, digest):
+                return decider.snapshot(subject[1])
+        return UNASKED
 
 
 def _runs(states: Sequence[CellState]) -> Iterator[list[CellState]]:

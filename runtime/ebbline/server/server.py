@@ -7,11 +7,10 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import zmq
 
-from ebbline.cell.policy import CellPolicy
 from ebbline.checks import shown
 from ebbline.files import StrPath
 from ebbline.log import Logger, default_logger
@@ -41,7 +40,8 @@ class Server:
     """Answers the wire protocol. It listens once it is made, and answers in `run` or `step`.
 
     One thread at a time may use it, but any may call `stop`. It keeps threads of its own, which follow the
-    policy files, the list of clients and its memory.
+    policy files, the list of clients and its memory. Any of the three policies may also be an object with
+    `decide(state)`, or its `module:name`.
 
     Args:
         bind: `tcp://HOST:PORT` or `ipc://PATH`. A port of `*` takes a free one.
@@ -68,12 +68,12 @@ class Server:
         self,
         bind: str = DEFAULT_ENDPOINT,
         *,
-        cell_policy: StrPath | CellPolicy | None = None,
-        handset_policy: StrPath | None = None,
+        cell_policy: Any = None,
+        handset_policy: Any = None,
         keys: StrPath | None = None,
         subscribe: str | None = None,
         publish: str | None = None,
-        shadow: StrPath | None = None,
+        shadow: Any = None,
         record: StrPath | None = None,
         record_limit_bytes: float = DEFAULT_LIMIT_BYTES,
         state: StrPath | None = None,
@@ -90,7 +90,7 @@ class Server:
             "handset_policy": handset_policy,
         }
         for name, path in paths.items():
-            if not isinstance(path, str | os.PathLike | None):
+            if not isinstance(path, str | os.PathLike | None) and not hasattr(path, "decide"):
                 raise SetupError(f"{name} is {shown(path)}; it must be a path")
         gate = None if keys is None else Gate(keys, logger)
         deciders = Deciders(cell_policy, handset_policy, logger)

@@ -8,10 +8,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from ebbline.cell.rules import RULES
 from ebbline.faults import fault_lines
+from ebbline.importing import is_importable
 from ebbline.units import parse_size
 from ebbline.wire.errors import SetupError
 
-_PATHS = ("cell_policy", "handset_policy", "keys", "shadow", "record", "state")
+_POLICIES = ("cell_policy", "handset_policy", "shadow")
+_PATHS = (*_POLICIES, "keys", "record", "state")
 
 
 class Settings(BaseModel):
@@ -46,6 +48,6 @@ def read_settings(path: Path, model: type[Settings] = Settings) -> dict[str, Any
         raise SetupError(f"{path} is not TOML in UTF-8: {error}") from None
     given = settings.model_dump(exclude_none=True)
     for key in _PATHS:
-        if key in given and not (key in ("cell_policy", "shadow") and given[key] in RULES):
+        if key in given and not (key in _POLICIES and (given[key] in RULES or is_importable(given[key]))):
             given[key] = str(path.absolute().parent / given[key])
     return given

@@ -3,10 +3,12 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
+from ebbline.cell.rules import RULES
 from ebbline.errors import PolicyError
 from ebbline.files import StrPath
+from ebbline.importing import imported_policy, is_importable
 from ebbline.log import Logger
 
 Stamp = tuple[int, int, int, int] | None
@@ -57,3 +59,16 @@ class WatchedPolicy(Generic[P]):
         if policy.sha256 != self.policy.sha256:
             self.policy = policy
             self._logger.info("policy_loaded", path=str(self._path), sha256=policy.sha256)
+
+
+def opened(source: Any, load: Callable[[Any], P], logger: Logger) -> tuple[P, WatchedPolicy[P] | None]:
+    """The policy that a setting names, and what follows its file if it has one.
+
+    `source` is a file, a rule's name, a `module:name`, or an object that `load` takes.
+    """
+    if is_importable(source):
+        return imported_policy(source, load), None
+    if not isinstance(source, str | os.PathLike) or source in RULES:
+        return load(source), None
+    file = WatchedPolicy(source, load, logger)
+    return file.policy, file

@@ -17,12 +17,12 @@ from ebbline.cell.rules import Laxity
 from ebbline.cell.slot import Slot
 from ebbline.checks import shown
 from ebbline.files import StrPath
+from ebbline.importing import blaming
 from ebbline_sdk.cell.episodes import Episode, Part, episodes
 from ebbline_sdk.cell.figures import excess_bytes
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_sdk.cell.simulator import Queue
 from ebbline_sdk.comparison import EvaluationError
-from ebbline_sdk.deciders import blaming
 from ebbline_sdk.scenario import load_scenario
 from ebbline_sdk.schema import ScenarioError
 
@@ -86,7 +86,7 @@ class CellEnv(gymnasium.Env[Observation, np.int64]):
     @staticmethod
     def policy(act: Callable[[Observation], Any]) -> CellPolicy:
         """`act(observation) -> action` as a policy for `ebbline_sdk.evaluate` or a `CellController`."""
-        return _Agent(partial(blaming, "the agent failed", act))
+        return _Agent(partial(blaming, EvaluationError, "the agent failed", act))
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

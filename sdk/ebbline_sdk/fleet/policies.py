@@ -14,8 +14,8 @@ import cloudpickle
 from ebbline.cell.policy import parse_policy
 from ebbline.cell.rules import RULES
 from ebbline.files import BUNDLED, read_policy
+from ebbline.importing import imported, is_importable
 from ebbline.server.folder import policy_file_names, policy_files
-from ebbline_sdk.deciders import IMPORTABLE, imported
 from ebbline_sdk.fleet.cells import FleetError
 
 _parsed = lru_cache(maxsize=4)(parse_policy)
@@ -59,8 +59,8 @@ class Choice:
 def _packed(policy: Any) -> Packed:
     if isinstance(policy, str) and policy in RULES:
         return Packed("rule", policy.encode(), policy)
-    if isinstance(policy, str) and (match := IMPORTABLE.fullmatch(policy)) and not Path(policy).exists():
-        return _pickled(imported(*match.groups()), policy)
+    if is_importable(policy, FleetError):
+        return _pickled(imported(policy, FleetError), policy)
     if policy is not None and not isinstance(policy, str | PathLike):
         return _pickled(policy, type(policy).__name__)
     name = "bundled" if policy is None else str(policy)
