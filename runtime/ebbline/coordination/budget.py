@@ -28,7 +28,6 @@ class Share:
         taken_bps: What it is sending now.
     """
 
-    due_s: float
     qos: int = HOLD
     rate_bps: float = 0.0
     floor_bps: float = 0.0
@@ -53,19 +52,17 @@ class Budget:
         self._pace_bps, self._end_s = 0.0, start_s + state.slot_s
         self._amended: dict[Upload, Amended] = {}
         self._untaken_bps = planned_bps = float(plan.rate_bps.sum())
-        columns = (
-            plan.qos,
-            plan.rate_bps,
-            plan.floor_bps,
-            plan.at_risk,
-            state.remaining_bytes,
-            state.deadline_s,
+        parts = zip(
+            plan.qos.tolist(),
+            plan.rate_bps.tolist(),
+            plan.floor_bps.tolist(),
+            plan.at_risk.tolist(),
+            strict=True,
         )
-        for upload, qos, rate_bps, floor_bps, at_risk, left_bytes, deadline_s in zip(
-            uploads, *(column.tolist() for column in columns), strict=True
-        ):
+        rows = zip(uploads, parts, state.remaining_bytes.tolist(), state.deadline_s.tolist(), strict=True)
+        for upload, (qos, rate_bps, floor_bps, at_risk), left_bytes, deadline_s in rows:
             finishing = rate_bps * state.slot_s / 8 >= left_bytes - 1
-            share = self._shares[upload] = Share(upload.due_s, qos, rate_bps, floor_bps, at_risk, finishing)
+            share = self._shares[upload] = Share(qos, rate_bps, floor_bps, at_risk, finishing)
             self._device_bps[upload.key.device] += rate_bps
             self._count(upload, share, left_bytes, deadline_s - max(state.slot_s, upload.hold_s))
             if rate_bps:
@@ -91,17 +88,14 @@ class Budget:
 
     def covers(self, upload: Upload) -> bool:
         """Take note of a report. False if it is news that the plan leaves too little time for."""
-        share, device = self._shares.get(upload), upload.key.device
-        news = share is None or abs(upload.due_s - share.due_s) > max(1.0, self._slot_s / 4)
-        share = self._shares[upload] = share or Share(upload.due_s)
+        news, device = upload.changed or upload not in self._shares, upload.key.device
+        share = self._shares.setdefault(upload, Share())
         if share.open_ended:
             wanted_bps = 8 * upload.report.remaining_bytes / self._slot_s - share.rate_bps
-            self._top_up(
-                device, share, min(wanted_bps, upload.link_bps(self._target_bps) - self._device_bps[device])
-            )
+            unused_bps = upload.link_bps(self._target_bps) - self._device_bps[device]
+            self._top_up(device, share, min(wanted_bps, unused_bps))
         if not news:
             return not (upload in self._amended and self._amended[upload].deaf)
-        share.due_s = upload.due_s
         self._count(upload, share, upload.report.remaining_bytes, upload.report.deadline_s - upload.hold_s)
         return not (share.at_risk or self._tight(upload))
 
@@ -115,7 +109,7 @@ class Budget:
             target_bps=self._target_bps,
             load_bps=0,
         )
-        shares = {upload: self._shares.setdefault(upload, Share(upload.due_s)) for upload in uploads}
+        shares = {upload: self._shares.setdefault(upload, Share()) for upload in uploads}
         self._amended = amend(
             rest, {upload: share.rate_bps for upload, share in shares.items()}, asking, self._slot_s
         )
@@ -139,8 +133,8 @@ class Budget:
         needed_bps = upload.needed_bps(self._device_pace_bps[device] - share.pace_bps)
         if share.at_risk and reported_bps is not None:  # the plan decides among those that will be late
             needed_bps = rate_bps + self._loan_bps(upload)
-        elif amended and reported_bps is not None and not upload.tardy:
-            needed_bps = 0.0
+        elif amended and reported_bps is not None and not upload.slow(self._slot_s):
+            needed_bps = 0.0  # the amendment has weighed its needs against the others'
         elif first and deadline_s > 0 and (deadline_s < NEAR_SLOTS * self._slot_s or self._tight(upload)):
             needed_bps = max(needed_bps, even_pace(remaining_bytes, deadline_s))
         elif upload.slow(self._slot_s) and share.pace_bps and self._tight(upload):

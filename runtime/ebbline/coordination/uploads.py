@@ -52,6 +52,7 @@ class Upload:
         heard_s: When it came. Silence counts from this, which no device can choose.
         start_s: When the first report was made.
         late_bytes: What it had left at its deadline, once that has passed.
+        changed: `report` has more bytes, much less link, or another deadline than the one before.
         period_s: The time between its last two reports.
         tardy: It keeps to times of its own, and not to those of its grants.
         eager: It came back before its last grant had run out, and is taken to do so again.
@@ -68,6 +69,7 @@ class Upload:
     size_bytes: float
     late_bytes: float = 0.0
     link: LinkEstimate = field(default_factory=LinkEstimate)
+    changed: bool = False
     period_s: float = 0.0
     tardy: bool = False
     eager: bool = False
@@ -108,6 +110,9 @@ class Upload:
             self.late_bytes = 0.0
         elif self.report.deadline_s > 0 or report.remaining_bytes > self.late_bytes:
             self.late_bytes = max(report.remaining_bytes, self.left_when_due(report.remaining_bytes, at_s))
+        moved = abs(at_s + report.deadline_s - self.due_s) > max(1.0, slot_s / 4)
+        faded = (report.link_bps or 0.0) < 0.5 * (self.report.link_bps or 0.0)
+        self.changed = sent_bytes < 0 or faded or moved
         self.period_s = max(0.0, min(elapsed_s, LAPSE_S[1]))
         self.eager = elapsed_s < 0.9 * self.grant.valid_s
         outstayed = (at_s - self.replan_s) / slot_s
@@ -138,7 +143,7 @@ class Upload:
 
     def slow(self, slot_s: float) -> bool:
         """Whether it will not hear of each plan: it keeps to times of its own, or its grants outlast a slot."""
-        return self.tardy or self.grant.valid_s > 1.5 * slot_s
+        return self.tardy or self.hold_s > 1.5 * slot_s
 
     def silent(self, now_s: float, slot_s: float) -> bool:
         return now_s - self.heard_s > max(

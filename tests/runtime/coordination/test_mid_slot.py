@@ -1,0 +1,68 @@
+"""What happens between two loads."""
+
+import pytest
+
+
+@pytest.fixture
+def busy(live):
+    """A cell with 100 s slots and no room under its target, which leaves 10 Mbit/s."""
+
+    def load():
+        return live.load(30e6, slot_s=100, managed_bps=0)
+
+    live.wait(1)
+    load()
+    live.next_slot = lambda wait_s: live.wait(wait_s) or load()
+    return live
+
+
+@pytest.mark.parametrize("news", [{"remaining_bytes": 700e6}, {"link_bps": 3e6}, {"deadline_s": 300}])
+def test_a_change_of_size_link_or_deadline_is_not_left_to_the_next_plan(busy, news):
+    """Each upload would still fit the link alone."""
+    first = {"content": "a", "remaining_bytes": 200e6, "deadline_s": 350 if "deadline_s" in news else 800}
+    second = {"content": "b", "remaining_bytes": 200e6, "deadline_s": 800}
+    busy.upload(**first), busy.upload(**second)
+    busy.next_slot(2)
+    assert not busy.upload(**first).at_risk
+    busy.upload(**second | news)
+    assert any(upload.at_risk for upload in busy.coordinator.waiting())
+
+
+def test_devices_recheck_together_and_are_back_just_after_the_load(busy):
+    valid_s = [busy.wait(wait_s) or busy.upload(deadline_s=1e5).valid_s for wait_s in (1, 13, 77)]
+    assert valid_s == pytest.approx([10, 7, 10])
+
+
+def test_the_wait_for_an_overdue_load_grows(busy):
+    valid_s = [busy.wait(wait_s) or busy.upload(deadline_s=1e5).valid_s for wait_s in (101, 2, 4)]
+    assert valid_s == pytest.approx([2, 4, 8])
+
+
+def test_a_device_that_asks_early_makes_way_at_once(busy):
+    """Senders ask every few seconds, whatever a grant says."""
+    long = {"content": "long", "remaining_bytes": 900e6, "deadline_s": 1000}
+    for _ in range(4):
+        busy.wait(1)
+        assert busy.upload(**long).rate_bps > 0
+    assert busy.upload(content="urgent", remaining_bytes=4e6, deadline_s=5).rate_bps >= 6.4e6
+    assert busy.upload(**long).rate_bps <= 1.6e6
+
+
+def test_the_room_of_an_upload_that_has_gone_is_free_for_a_joiner(live):
+    live.upload(content="first")
+    live.slots(1)
+    live.upload(content="first"), live.upload(content="first", remaining_bytes=0)
+    assert live.upload(content="second").rate_bps == pytest.approx(6e6)  # half of what the plan left
+
+
+def test_a_gateway_that_restarts_with_several_uploads_soon_has_its_link_back(busy):
+    for content in ("old a", "old b"):
+        busy.upload(content=content, remaining_bytes=400e6)
+    busy.wait(1)
+    for content in ("old a", "old b"):
+        busy.upload(content=content, remaining_bytes=400e6, deadline_s=999)
+    for _ in range(3):
+        busy.wait(10)
+        grants = [busy.upload(content=content, remaining_bytes=400e6, deadline_s=970) for content in "ab"]
+    assert not any(grant.at_risk for grant in grants)
+    assert [upload.content for upload in busy.coordinator.waiting()] == ["a", "b"]
