@@ -184,6 +184,13 @@ class Coordinator:
             roster, time_s = self._homes[key], None
         upload = roster.uploads[key]
         end_s = max(upload.at_s, roster.clock.reading(time_s, self._real_s))
+        # It may have been aiming early. A last report that only repeats the first one's deadline is not believed.
+        if (
+            report.deadline_s > 0
+            and 0 < end_s + report.deadline_s - upload.due_s < upload.due_s - upload.start_s
+        ):
+            upload.report = upload.report._replace(deadline_s=end_s + report.deadline_s - upload.at_s)
+            upload.late_bytes = 0.0
         if abandoned:
             self._abandon(roster, upload, end_s)
             return

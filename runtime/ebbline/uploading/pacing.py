@@ -77,7 +77,8 @@ class PacedReader(io.RawIOBase):
         self._read_to = self._position
         deadline_s = checks.number("deadline_s", deadline_s, -math.inf)
         self._report_s = self._yielded_s = clock()
-        self._due_s = clock() + deadline_s - margin_s(deadline_s)
+        self._margin_s = margin_s(deadline_s)
+        self._due_s = clock() + deadline_s - self._margin_s
         self._bucket = Bucket(clock())
 
     def readable(self) -> bool:
@@ -138,7 +139,7 @@ class PacedReader(io.RawIOBase):
         """Give the upload's share back to the cell."""
         if self._listed:
             self._listed = False
-            left_s = self._due_s - self._clock()
+            left_s = self._due_s + self._margin_s - self._clock()
             self._reporter.end(self._content, left_s, abandoned=self._read_to < self._size)
         super().close()
 

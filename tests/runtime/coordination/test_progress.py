@@ -127,3 +127,13 @@ def test_an_owner_holds_only_so_much(live, monkeypatch):
     live.slots(16)
     live.upload(3, owner="a")
     assert (live.ended[-1].cell, live.ended[-1].outcome) == ("x", "abandoned")
+
+
+def test_a_sender_that_aimed_early_is_judged_by_the_deadline_in_its_last_report(live):
+    live.upload(remaining_bytes=1e6, deadline_s=4.0)
+    live.slots(5)
+    live.upload(remaining_bytes=2e5, deadline_s=-1.0)
+    live.slots(1)
+    live.upload(remaining_bytes=0, deadline_s=1.0)
+    (ended,) = live.ended
+    assert (ended.outcome, ended.late_bytes, ended.due_s - ended.start_s) == ("in_time", 0, 7)
