@@ -250,7 +250,9 @@ class Review:
         columns |= {outcome: uploads.outcome == index for index, outcome in enumerate(OUTCOMES)}
         columns = {key: _sums(group, column, count) for key, column in columns.items()}
         columns["max_lateness_s"] = np.zeros(count)
-        np.maximum.at(columns["max_lateness_s"], group, (uploads.end_s - uploads.due_s) * self.life.real.late)
+        np.maximum.at(
+            columns["max_lateness_s"], group, np.abs(uploads.end_s - uploads.due_s) * self.life.real.late
+        )
         for course in self.simulations[:1]:
             columns["simulated_late"] = _sums(group[course.uploads], course.late, count)
         return columns
