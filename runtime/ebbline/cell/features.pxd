@@ -3,9 +3,11 @@ from math cimport sqrt
 
 from ebbline.cell.guard cimport find_paces
 from ebbline.cell.history cimport History
+from ebbline.cell.outlook cimport Ahead, Outlook, expected_arrivals, in_bins, outlook_of
+from ebbline.cell.profile cimport Profile
 from ebbline.cell.slot cimport Row, Slot
 
-cdef double USUAL_SLOTS, _FARTHEST_SLOTS, MAX_SLOTS
+cdef double USUAL_SLOTS, _FARTHEST_SLOTS, MAX_SLOTS, DAY_BINS
 cdef int LAXITY_BANDS
 
 @cython.locals(history=History)
@@ -26,4 +28,12 @@ cdef double _unit_s(Slot slot)
 @cython.locals(h=History, row=Row, bands="float[::1]", band=int, top_s=double)
 cdef void _describe_cell(Slot slot, double unit_s, float[::1] line)
 
-cdef void _describe_row(Row row, double unit_s, double target_bps, float[::1] line)
+@cython.locals(profile=Profile, outlook=Outlook, start=double, end=double)
+cdef void _describe_usual(Slot slot, double per_scale, float[::1] line)
+
+cdef void _describe_row(Row row, double unit_s, double target_bps, float[:, ::1] lines, Py_ssize_t line)
+
+@cython.locals(history=History, profile=Profile, outlook=Outlook, safe=Ahead, fair=Ahead, bare=Ahead, row=Row)
+@cython.locals(start=double, end=double, due_bits=double, on_safe=double, on_fair=double, on_bare=double)
+@cython.locals(line=Py_ssize_t)
+cdef void _describe_ahead(Slot slot, float[:, ::1] lines)

@@ -2,7 +2,7 @@
 
 Rates are scaled by the target or the background's own swing, and times by the slot, so that one policy serves any
 cell size, row count and target. Each feature then goes through asinh, which keeps small values as they are and
-large ones within reach.
+large ones within reach. Those from the profile are zero for a cell that has none.
 """
 
 from math import sqrt
@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ebbline.cell.guard import find_paces
+from ebbline.cell.outlook import expected_arrivals, in_bins, outlook_of
+from ebbline.cell.profile import DAY_BINS
 from ebbline.cell.slot import Row, Slot
 
 Inputs = NDArray[np.float32]
@@ -19,14 +21,30 @@ Inputs = NDArray[np.float32]
 BACKGROUND = (
     *("last", "second", "third", "mean", "slow", "slower", "slowest", "trough", "low", "peak"),
     *("level", "swing", "jitter", "age", "scale", "centre", "room", "slow_room", "busy"),
+    *(
+        "known",
+        "skill",
+        "usual",
+        "usual_level",
+        "usual_step",
+        "usual_trend",
+        "usual_jump",
+        "usual_jump_level",
+    ),
+    *("usual_busy", "lately", "surprise", "slot_bins"),
 )
-"""The first cell features describe the background alone."""
+"""The first cell features describe the background alone. From `known` on they come from its profile."""
 
 LAXITY_BANDS = 9
 """The backlog is told apart by how long it can wait: under 1 slot, under 3, 7, 15, and so on."""
 
 CELL = (*BACKGROUND, "offered", "rows", *(f"backlog_{band}" for band in range(LAXITY_BANDS)))
-ROW = ("wait", "deadline", "slots_needed", "slack", "link", "pace")
+ROW = (
+    *("wait", "deadline", "slots_needed", "slack", "link", "pace"),
+    *("pressure_2", "pressure_1", "pressure_0", "room_ahead", "busy_ahead", "spread_ahead"),
+)
+"""From `pressure_2` on, these are what the profile expects before the row's deadline. A pressure is what must be
+sent by then, or by a later deadline, over the room that is left with so many usual jumps kept clear."""
 
 USUAL_SLOTS = 120.0
 """Where the backlog's mean deadline lies further off than this, the network is shown longer slots, as in training.
@@ -55,18 +73,22 @@ def scale_bps(slot: Slot) -> float:
 def features(slots: list[Slot], asked: list[list[Row]]) -> dict[str, NDArray[Any]]:
     """The model's inputs, for the `asked` rows of each slot: `cell`, `row`, and each row's cell as `index`."""
     count = sum([len(rows) for rows in asked])
-    cell_inputs = cell_lines = np.empty((len(slots), len(CELL)), np.float32)
-    row_inputs = row_lines = np.empty((count, len(ROW)), np.float32)
+    cell_inputs = cell_lines = np.zeros((len(slots), len(CELL)), np.float32)
+    row_inputs = row_lines = np.ones((count, len(ROW)), np.float32)
     index = cell_of = np.empty(count, np.int64)
     line = 0
     for place, slot in enumerate(slots):
         unit_s = _unit_s(slot)
         _describe_cell(slot, unit_s, cell_lines[place])
         find_paces(slot, unit_s)
+        for row in slot.rows:
+            row.rank = -1.0
         for row in asked[place]:
-            _describe_row(row, unit_s, slot.target_bps, row_lines[line])
-            cell_of[line] = place
+            _describe_row(row, unit_s, slot.target_bps, row_lines, line)
+            row.rank, cell_of[line] = line, place
             line += 1
+        if slot.profile.closed:
+            _describe_ahead(slot, row_lines)
     # asinh(x) is the logarithm of `_lifted(x)`, and NumPy takes many logarithms far sooner than many asinh.
     return {"cell": np.log(cell_inputs), "row": np.log(row_inputs), "index": index}
 
@@ -107,11 +129,12 @@ def _describe_cell(slot: Slot, unit_s: float, line: Inputs) -> None:
     line[16] = 3.0 * h.room * per_target
     line[17] = 3.0 * h.slow_room * per_target
     line[18] = 10.0 * h.busy
-    line[19] = 3.0 * h.offered * per_target
-    line[20] = 0.05 * len(slot.rows)
+    if slot.profile.closed:
+        _describe_usual(slot, per_scale, line)
+    line[31] = 3.0 * h.offered * per_target
+    line[32] = 0.05 * len(slot.rows)
 
-    bands = line[21:]
-    bands[:] = 0.0
+    bands = line[33:]
     for row in slot.rows:
         band, top_s = 0, unit_s
         while band < LAXITY_BANDS - 1 and row.wait_s >= top_s:
@@ -126,12 +149,58 @@ def _describe_cell(slot: Slot, unit_s: float, line: Inputs) -> None:
         line[place] = _lifted(float(line[place]))
 
 
-def _describe_row(row: Row, unit_s: float, target_bps: float, line: Inputs) -> None:
+def _describe_usual(slot: Slot, per_scale: float, line: Inputs) -> None:
+    profile, outlook, centre = slot.profile, outlook_of(slot), centre_bps(slot)
+    per_target = 1.0 / (slot.target_bps + 1.0)
+    start, end = in_bins(slot, slot.slot_s)
+    level_bps, jump_bps = outlook.level.mean(start, end), outlook.jump.mean(start, max(end, start + 2.0))
+    line[19] = outlook.known.mean(0.0, DAY_BINS)
+    line[20] = (
+        2.0 * (profile.flat_miss - profile.miss) / (profile.flat_miss + profile.miss + 0.01 / per_target)
+    )
+    line[21] = (level_bps - centre) * per_scale
+    line[22] = 2.0 * level_bps * per_target
+    line[23] = outlook.step_bps(start, end, 1.0) * per_scale
+    line[24] = 3.0 * outlook.step_bps(start, end, 4.0) * per_scale
+    line[25] = jump_bps * per_scale
+    line[26] = 8.0 * jump_bps * per_target
+    line[27] = 5.0 * outlook.busy.mean(start, max(end, start + 3.0))
+    line[28] = (profile.lately - centre) * per_scale
+    line[29] = 5.0 * (profile.lately - profile.usually) * per_target
+    line[30] = min(end - start, 12.0)
+
+
+def _describe_row(row: Row, unit_s: float, target_bps: float, lines: Inputs, line: int) -> None:
     wait, deadline = row.wait_s / unit_s, max(row.deadline_s / unit_s, 1.0)
     per_target = 10.0 / (target_bps + 1.0)
-    line[0] = _lifted(min(wait, MAX_SLOTS))
-    line[1] = _lifted(min(deadline, MAX_SLOTS))
-    line[2] = _lifted(min(row.bits / unit_s / (row.link.bps + 1.0), MAX_SLOTS))
-    line[3] = _lifted(min(4.0 * wait / deadline, MAX_SLOTS))
-    line[4] = _lifted(min(row.link.bps * per_target, MAX_SLOTS))
-    line[5] = _lifted(min(row.pace_bps * per_target, MAX_SLOTS))
+    lines[line, 0] = _lifted(min(wait, MAX_SLOTS))
+    lines[line, 1] = _lifted(min(deadline, MAX_SLOTS))
+    lines[line, 2] = _lifted(min(row.bits / unit_s / (row.link.bps + 1.0), MAX_SLOTS))
+    lines[line, 3] = _lifted(min(4.0 * wait / deadline, MAX_SLOTS))
+    lines[line, 4] = _lifted(min(row.link.bps * per_target, MAX_SLOTS))
+    lines[line, 5] = _lifted(min(row.pace_bps * per_target, MAX_SLOTS))
+
+
+def _describe_ahead(slot: Slot, lines: Inputs) -> None:
+    """Each asked row's `rank` is its line."""
+    history, profile, outlook = slot.history, slot.profile, outlook_of(slot)
+    safe, fair, bare = outlook.rooms[1:4]
+    per_target, slight_bps = 1.0 / (slot.target_bps + 1.0), 0.02 * slot.target_bps + 1.0
+    due_bits, on_safe, on_fair, on_bare = history.backlog_bits, 0.0, 0.0, 0.0
+    for row in reversed(slot.by_deadline):
+        span_s = max(row.deadline_s, slot.slot_s)
+        start, end = in_bins(slot, span_s)
+        need_bps = due_bits / span_s + expected_arrivals(slot, span_s)[0] * profile.due_share(span_s)
+        due_bits -= row.bits
+        fair_bps = fair.mean(start, end)
+        on_safe = max(on_safe, need_bps / (safe.mean(start, end) + slight_bps))
+        on_fair = max(on_fair, need_bps / (fair_bps + slight_bps))
+        on_bare = max(on_bare, need_bps / (bare.mean(start, end) + slight_bps))
+        if row.rank >= 0:
+            line = int(row.rank)
+            lines[line, 6] = _lifted(min(1.5 * on_safe, MAX_SLOTS))
+            lines[line, 7] = _lifted(min(1.5 * on_fair, MAX_SLOTS))
+            lines[line, 8] = _lifted(min(1.5 * on_bare, MAX_SLOTS))
+            lines[line, 9] = _lifted(4.0 * fair_bps * per_target)
+            lines[line, 10] = _lifted(5.0 * outlook.busy.mean(start, end))
+            lines[line, 11] = _lifted(8.0 * outlook.level_spread.mean(start, end) * per_target)

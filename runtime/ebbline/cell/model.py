@@ -28,11 +28,26 @@ Network = Callable[[dict[str, NDArray[Any]]], list[NDArray[np.float32]]]
 
 
 class Interface(NamedTuple):
-    """How a kind of policy talks to its model. A policy file must match all three."""
+    """How a kind of policy talks to its model. A file may name any of the features, in any order."""
 
     acts_per: str
     features: dict[str, list[str]]
     outputs: list[str]
+
+    def admits(self, named: "Interface") -> bool:
+        return (named.acts_per, named.features.keys(), named.outputs) == (
+            (self.acts_per, self.features.keys(), self.outputs)
+        ) and all(set(names) <= set(self.features[key]) for key, names in named.features.items())
+
+    def feeding(self, network: Network, named: "Interface") -> Network:
+        """A model that takes the `named` features, as one that takes them all."""
+        if named.features == self.features:
+            return network
+        columns = {
+            key: np.array([self.features[key].index(name) for name in names], np.intp)
+            for key, names in named.features.items()
+        }
+        return lambda inputs: network(inputs | {key: inputs[key].take(at, 1) for key, at in columns.items()})
 
 
 class Model:

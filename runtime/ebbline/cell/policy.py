@@ -10,7 +10,7 @@ from ebbline.cell.core import CellPolicy, plan
 from ebbline.cell.foreign import Foreign
 from ebbline.cell.headroom import Headroom
 from ebbline.cell.history import NO_HISTORY, observe
-from ebbline.cell.model import Model
+from ebbline.cell.model import Interface, Model
 from ebbline.cell.paper import Paper
 from ebbline.cell.pricing import Pricing
 from ebbline.cell.profile import NO_PROFILE
@@ -57,7 +57,7 @@ PolicySource = StrPath | CellPolicy | Decider | None
 
 
 def load_policy(source: PolicySource = None) -> CellPolicy:
-    """The bundled policy, a rule by name (`laxity`, `mdop`, `none`), the policy in an ONNX file, or an object."""
+    """The bundled policy, a rule by its name in `RULES`, the policy in an ONNX file, or an object."""
     if isinstance(source, CellPolicy):
         return source
     if isinstance(source, str) and source in RULES:
@@ -81,12 +81,13 @@ def parse_policy(data: bytes, name: str) -> CellPolicy:
     except ValidationError as error:
         raise PolicyError(fault_lines(f"{name} has bad metadata", error)[0]) from None
     design = DESIGNS[info["design"]]
-    if (info["acts_per"], info["features"], model.outputs) != design.interface:
+    named = Interface(info["acts_per"], info["features"], model.outputs)
+    if not design.interface.admits(named):
         raise PolicyError(
             f"{name} has other features or outputs than a {info['design']} policy; train it again"
         )
     try:
-        policy: CellPolicy = design(model.run, **info["scaling"])
+        policy: CellPolicy = design(design.interface.feeding(model.run, named), **info["scaling"])
         _warm(policy)
     except Exception as error:  # whatever a model raises, the file is the cause
         raise PolicyError(f"{name} fails on a trial state: {str(error)[:200]}") from None

@@ -11,7 +11,7 @@ cdef double[::1] _HEADROOMS
 @cython.locals(slot=Slot, row=Row, rows=list)
 cdef tuple _bidders(list slots)
 
-@cython.locals(slot=Slot, row=Row, rows=list, place=Py_ssize_t, line=Py_ssize_t)
+@cython.locals(slot=Slot, row=Row, rows=list, place=Py_ssize_t, line=Py_ssize_t, risks="const float[::1]")
 cpdef void allocate(list slots, list bidders, const float[:, ::1] send, const float[:, ::1] hold)
 
 @cython.locals(action=Py_ssize_t)

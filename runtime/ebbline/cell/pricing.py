@@ -51,10 +51,10 @@ def allocate(slots: list[Slot], bidders: list[list[Row]], send: Inputs, hold: In
     """Serve each slot's bidders by the network's outputs. Each row is left with its `headroom`."""
     line = 0
     for place, slot in enumerate(slots):
-        rows = bidders[place]
+        rows, risks = bidders[place], send[place]
         for row in rows:
             price = float(hold[line, 0])
-            row.rank, row.headroom = -price, _headroom(send[place], price)
+            row.rank, row.headroom = -price, _headroom(risks, price)
             line += 1
         _by_price(slot, rows.copy())
 

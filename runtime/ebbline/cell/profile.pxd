@@ -25,8 +25,10 @@ cdef class Profile:
     cdef public double closed, lately, usually, long_lately, long_usually, miss, flat_miss
     cdef public double open_bin, open_s, newest_s, newest_time_s, learned_time_s
     cdef public object outlook
-    @cython.locals(history=History, band=Py_ssize_t)
+    @cython.locals(history=History, row=Row, band=Py_ssize_t)
     cpdef void see(self, Slot slot)
+    @cython.locals(band=Py_ssize_t, bits=double, due_bit_s=double)
+    cpdef double due_share(self, double span_s)
     @cython.locals(cycle=Cycle, band=Py_ssize_t, _=size_t, number=double, left_s=double, end_s=double)
     cdef void _count_newest(self)
     @cython.locals(cycle=Cycle, band=Py_ssize_t, number=size_t)

@@ -4,7 +4,7 @@ Time is cut into bins of ten minutes, whatever the slot. A slot counts only once
 that is sent again takes the place of the first and leaves no trace.
 """
 
-from math import floor
+from math import floor, log2
 from typing import Any
 
 import numpy as np
@@ -128,6 +128,20 @@ class Profile:
         self.busy.newest = 1.0 if history.last >= slot.target_bps else 0.0
         for band in range(_BANDS):
             self.waits[2, band] = self.waits[3, band] = 0.0
+        if history.arrived > 0:
+            for row in slot.rows:
+                if row.tolerance_s - row.deadline_s < 0.5 * slot.slot_s:  # it is new
+                    band = int(min(0.5 * log2(max(row.deadline_s, 1.0)), _BANDS - 1.0))
+                    self.waits[2, band] += row.bits
+                    self.waits[3, band] += row.bits * max(row.deadline_s, 0.0)
+
+    def due_share(self, span_s: float) -> float:
+        """Of the bits that arrive evenly over a span, the share that also fall due within it."""
+        bits = due_bit_s = 0.0
+        for band in range(_BANDS):
+            bits += float(self.waits[0, band])
+            due_bit_s += max(float(self.waits[0, band]) * span_s - float(self.waits[1, band]), 0.0)
+        return due_bit_s / (bits * span_s + 1e-9)
 
     def _count_newest(self) -> None:
         """Add the newest slot to each bin that it covers."""

@@ -6,6 +6,7 @@ from math import ceil
 
 from ebbline.cell.allocator import equally, in_order, in_proportion, wished_bps
 from ebbline.cell.core import CellPolicy
+from ebbline.cell.seasonal import seasonal_room_bps
 from ebbline.cell.slot import Slot
 
 
@@ -58,6 +59,15 @@ class Laxity(Rule):
         by_laxity(slot, self.room_bps(slot), self.guarded)
 
 
+class Seasonal(Laxity):
+    """Least laxity first, within as much of the room as the cell's usual day and week call for."""
+
+    name = "seasonal"
+
+    def room_bps(self, slot: Slot) -> float:
+        return seasonal_room_bps(slot)
+
+
 class LowClass(NoControl):
     """One low-priority class that knows no deadlines: a baseline for an enforcer that yields."""
 
@@ -92,4 +102,4 @@ def _one_level(slot: Slot) -> None:
         row.qos = 1
 
 
-RULES: dict[str, type[Rule]] = {rule.name: rule for rule in (Laxity, Mdop, NoControl)}
+RULES: dict[str, type[Rule]] = {rule.name: rule for rule in (Laxity, Seasonal, Mdop, NoControl)}

@@ -34,7 +34,7 @@ def server_options() -> Callable[[Command], Command]:
         _setting(
             "cell-policy",
             "FILE",
-            "An .onnx file, a folder with one for each cell, module:name, or laxity, mdop or none.",
+            "An .onnx file, a folder with one for each cell, module:name, or seasonal, laxity, mdop or none.",
         ),
         _setting(
             "keys", "DIR", "A folder from `ebbline keys`. Any address but this machine's own needs one."

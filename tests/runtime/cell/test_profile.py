@@ -71,6 +71,7 @@ def test_arrivals_are_expected_with_their_tolerance(live):
     slot = live(CellController(Spy()), 0, 2 * DAY, rows=rows)
     assert expected_arrivals(slot, 600)[0] == 0
     assert expected_arrivals(slot, 3 * HOUR)[0] == pytest.approx(6 * 45e6 * 8 / (3 * HOUR))
+    assert [slot.profile.due_share(hours * HOUR) for hours in (5, 8)] == pytest.approx([0, 0.25])
 
 
 def test_a_gap_a_new_slot_length_and_a_wild_time_erase_nothing(live):

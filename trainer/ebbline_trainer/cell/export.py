@@ -19,7 +19,7 @@ from ebbline.cell.paper import INPUTS
 from ebbline.cell.policy import DESIGNS, parse_policy
 from ebbline.files import write_atomically
 from ebbline_trainer.cell import checkpoint
-from ebbline_trainer.cell.network import QNetwork
+from ebbline_trainer.cell.network import QNetwork, widened
 from ebbline_trainer.cell.paper import PaperNetwork
 from ebbline_trainer.runs import TrainingError
 
@@ -50,7 +50,7 @@ def export(run: Path, output: Path) -> dict[str, Any]:
     design, interface = MODELS[info["design"]], DESIGNS[info["design"]].interface
     with torch.random.fork_rng():
         network = design.build().eval()
-    network.load_state_dict(weights)
+    network.load_state_dict(widened(weights) if info["design"] == "pricing" else weights)
     header = {
         "kind": "cell",
         "format": FORMAT,
@@ -95,7 +95,7 @@ def weights_in(path: Path) -> dict[str, Tensor]:
     """The weights of an exported `QNetwork`, to train on from."""
     stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in onnx.load(path).graph.initializer}
     with torch.random.fork_rng():
-        return {name: torch.tensor(stored[name]) for name in QNetwork().state_dict()}
+        return widened({name: torch.tensor(stored[name]) for name in QNetwork().state_dict()})
 
 
 def _graph(network: nn.Module, design: Design, outputs: list[str]) -> onnx.ModelProto:

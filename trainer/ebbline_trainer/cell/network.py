@@ -8,12 +8,25 @@ between −1 and 0. The network works on the logit of that cost, where small pri
 The actions are to hold, or to send with the cell filled up to one of `HEADROOMS`.
 """
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding
+from torch.nn.functional import embedding, pad
 
 from ebbline.cell.features import BACKGROUND, CELL, ROW
 from ebbline.cell.pricing import HEADROOMS
+
+
+def widened(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Weights from before there were profiles, with zeros for the features that those give."""
+    seen = weights["background.0.weight"].shape[1]
+    missing, cell = len(BACKGROUND) - seen, weights["cell.0.weight"]
+    return dict(weights) | {
+        "background.0.weight": pad(weights["background.0.weight"], (0, missing)),
+        "cell.0.weight": torch.cat([pad(cell[:, :seen], (0, missing)), cell[:, seen:]], 1),
+        "row_weights": pad(weights["row_weights"], (0, 0, 0, len(ROW) - len(weights["row_weights"]))),
+    }
 
 
 class QNetwork(nn.Module):
