@@ -80,11 +80,16 @@ class Result:
         episodes: For each figure's key, its value in each episode. A figure that does not apply is left out,
             or NaN in the episodes where it does not. An exact expectation is repeated for each episode.
         info: What the policy's file says of itself, with its learning `curves`.
+        days: Where episodes are runs of one trace, each figure for each day, as a mean over the episodes.
+            Intervals are then taken over these.
+        aside: Whether it needs an enforcer that the site lacks. It is shown, but is never the best.
     """
 
     role: Literal["policy", "baseline", "bound"]
     episodes: Mapping[str, Floats]
     info: Mapping[str, Any] = field(default_factory=dict)
+    days: Mapping[str, Floats] | None = None
+    aside: bool = False
 
 
 class Opening(Protocol):
@@ -146,7 +151,7 @@ class Comparison:
 
     def best(self, role: str) -> str | None:
         """The cheapest result of that role."""
-        names = [name for name, result in self.results.items() if result.role == role]
+        names = [name for name, result in self.results.items() if result.role == role and not result.aside]
         return min(names, key=lambda name: self.mean(name).mean, default=None)
 
     @cached_property
@@ -182,6 +187,7 @@ class Comparison:
         results = {
             name: {
                 "role": result.role,
+                **({"aside": True} if result.aside else {}),
                 "figures": {key: self.mean(name, key).to_json() for key in result.episodes},
                 "cost_ratio": {
                     other: self.ratio(name, other).to_json() for other in self.results if other != name
@@ -211,12 +217,14 @@ class Comparison:
         return f"<Comparison: {self.costs}>"
 
     def _samples(self, policy: str, figure: str | None) -> Floats:
-        """One value for each independent draw."""
+        """One value for each independent draw, or each day."""
         if policy not in self.results:
             raise EvaluationError(f"no result is named {policy!r}; there are {', '.join(self.results)}")
         episodes, key = self.results[policy].episodes, figure or self.figures[0].key
         if key not in episodes:
             raise EvaluationError(f"{policy} has no figure {key!r}; it has {', '.join(episodes)}")
+        if days := self.results[policy].days:
+            return days[key]
         values = np.asarray(episodes[key], np.float64)
         if self.draws is None:
             return values

@@ -12,13 +12,13 @@ from typing import Any
 
 from ebbline.files import BUNDLED, StrPath, read_policy, write_atomically
 from ebbline.server.folder import policy_file_name
+from ebbline_sdk.cell.parts import holds_back
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_sdk.fleet.cells import FleetError, fingerprint, split
 from ebbline_sdk.fleet.journal import Journal
 from ebbline_sdk.fleet.tasks import run_each
 from ebbline_sdk.scenario import Scenario
 from ebbline_sdk.tables import Table
-from ebbline_trainer.cell.validation import has_folds
 from ebbline_trainer.runs import TrainingError, train
 
 JOURNAL = "fleet.sqlite"
@@ -89,8 +89,8 @@ def train_each(
 
 def _train(cell: CellScenario, settings: dict[str, Any]) -> tuple[bytes, dict[str, Any]]:
     """On a worker: the policy's bytes, and what it is and scored."""
-    if not has_folds(cell):
-        raise TrainingError("its trace is too short to set a block aside for validation")
+    if not holds_back(cell):
+        raise TrainingError("its trace is too short to set days aside for validation")
     with TemporaryDirectory() as scratch:
         file = Path(scratch) / "cell.onnx"
         info = train(cell, file, **settings)

@@ -1,4 +1,4 @@
-"""Synthetic backgrounds: a daily cycle, correlated noise and bursts."""
+"""Synthetic backgrounds: days and weeks, correlated noise, bursts, spikes and busy spells."""
 
 import numpy as np
 from scipy.signal import lfilter
@@ -25,6 +25,12 @@ def synthesise(
     for start in np.flatnonzero(rng.random(slots) < shape.spells / shape.spell_slots * clusters):
         spell = background[start : start + rng.geometric(1 / shape.spell_slots)]
         spell += mean_bps * shape.spell_size * _spell(len(spell), rng)
+    if shape.spikes:
+        spiking = rng.random(slots) < shape.spikes * cycle ** rng.uniform(0.5, 1.5)
+        background += mean_bps * shape.spike_size * spiking * np.sqrt(cycle) * (0.5 + rng.pareto(1.3, slots))
+    if shape.shifts:
+        shifting = rng.random(slots) < shape.shifts * slot_s / shape.period
+        background *= np.exp(np.cumsum(0.35 * rng.standard_normal(slots) * shifting).clip(-1, 1))
     return background
 
 
@@ -40,6 +46,11 @@ def _cycle(shape: Synthetic, periods: Floats, rng: np.random.Generator) -> Float
         return 1 + shape.daily * (1 - 2 * dip**shape.plateau)
 
     cycle: Floats = level(2 * np.pi * (periods + phase)) / level(np.arange(64) * np.pi / 32).mean()
+    if shape.weekend != 1 or shape.days:
+        day = (periods + phase + 0.25).astype(int)  # each starts near its trough
+        rise = rng.lognormal(0.0, shape.days, day[-1] + 1)
+        rise[(np.arange(len(rise)) + rng.integers(7)) % 7 < 2] *= shape.weekend
+        cycle = cycle.min() + (cycle - cycle.min()) * rise[day]
     return cycle
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_flow
 
-from ebbline.cell.state import Floats
+from ebbline.cell.state import Flags, Floats
 from ebbline_sdk.cell.episodes import Episode
 
 MOST_EDGES = 400_000
@@ -31,10 +31,14 @@ class Hindsight:
 
     Attributes:
         period: How many slots are taken as one. Above 1 the bound still holds, but may be lower than need be.
+
+    Args:
+        counted: The slots in which excess counts. The others have room for anything.
     """
 
-    def __init__(self, episode: Episode, slot_s: float) -> None:
+    def __init__(self, episode: Episode, slot_s: float, counted: Flags | bool = True) -> None:
         load, self._slot_s, self._background_bps = episode.workload, slot_s, episode.background_bps[1:]
+        self._counted = counted
         slots, ues, contents = len(self._background_bps), len(load.link_bps), len(load.ue)
         window = np.ceil(load.tolerance_s / slot_s - 1e-9).astype(np.int64).clip(1, slots - load.arrival)
         self.period = max(1, math.ceil(max(window.sum(), slots * ues / 20) / MOST_EDGES))
@@ -67,11 +71,17 @@ class Hindsight:
 
     def unfitted_bytes(self, target_bps: float) -> float:
         """The least that any schedule which adds nothing above `target_bps` leaves unsent at a deadline."""
-        room_bps = np.add.reduceat(np.maximum(target_bps - self._background_bps, 0.0), self._starts)
+        return float(self.each_unfitted_bytes(target_bps).sum())
+
+    def each_unfitted_bytes(self, target_bps: float) -> Floats:
+        """How one such schedule leaves those bytes among the contents."""
+        room_bps = np.where(self._counted, np.maximum(target_bps - self._background_bps, 0.0), 1e30)
+        room_bps = np.add.reduceat(room_bps, self._starts)
         capacity = np.concatenate([self._fixed, self._units(room_bps)]).astype(np.int32)
         ends = self._tails.astype(np.int32), self._heads.astype(np.int32)  # older SciPy takes no others
         graph = csr_array((capacity, ends), shape=(self._sink + 1,) * 2)
-        return float(self._size.sum() - maximum_flow(graph, 0, self._sink).flow_value) * self._unit_bytes
+        sent: Floats = maximum_flow(graph, 0, self._sink).flow[[0]].toarray()[0, 1 : 1 + len(self._size)]
+        return (self._size - sent) * self._unit_bytes
 
     def _links_bps(self, episode: Episode) -> Floats:
         """(periods, UEs): each link, summed over each period's slots."""

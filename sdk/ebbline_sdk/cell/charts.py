@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from ebbline.cell.state import Floats
-from ebbline_sdk.cell.evaluation import class_key
+from ebbline_sdk.cell.days import class_key
 from ebbline_sdk.cell.figures import Outcome
 from ebbline_sdk.comparison import Comparison
 from ebbline_sdk.report.drawing import Chart, colours, drawing, rate_unit, short, size_unit, time_unit
@@ -47,7 +47,9 @@ def load_chart(comparison: Comparison, names: Sequence[str]) -> Chart:
     time = _Timeline(shown[names[0]])
     target_bps = shown[names[0]].episodes.target_bps
     scale, unit = rate_unit(target_bps)
-    caption = f"One episode, on the busiest block. Uploads lie on top of the background.{time.remark}"
+    caption = (
+        f"One episode, or the busiest day of a trace. Uploads lie on top of the background.{time.remark}"
+    )
     with drawing("Load against the target", caption, rows=len(names), sharex=True, sharey=True) as chart:
         for axes, name in zip(chart.axes, names, strict=True):
             outcome = shown[name]
@@ -151,7 +153,7 @@ class _Timeline:
     """An episode's time axis, in at most `MOST_POINTS` steps."""
 
     def __init__(self, outcome: Outcome) -> None:
-        slots, slot_s = outcome.episodes.slots, outcome.episodes.slot_s
+        slots, slot_s = outcome.managed_bps.shape[1], outcome.episodes.slot_s
         stride = math.ceil(slots / MOST_POINTS)
         scale, unit = time_unit(slots * slot_s)
         self._slots = np.append(np.arange(0, slots, stride), slots)

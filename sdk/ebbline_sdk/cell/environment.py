@@ -18,8 +18,9 @@ from ebbline.cell.slot import Slot
 from ebbline.checks import shown
 from ebbline.files import StrPath
 from ebbline.importing import blaming
-from ebbline_sdk.cell.episodes import Episode, Part, episodes
+from ebbline_sdk.cell.episodes import Episode, episodes
 from ebbline_sdk.cell.figures import excess_bytes
+from ebbline_sdk.cell.parts import Part
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_sdk.cell.simulator import Queue
 from ebbline_sdk.comparison import EvaluationError

@@ -1,27 +1,27 @@
 """Episodes: everything that happens to a cell whatever the policy does, drawn from a scenario and a seed."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from hashlib import sha256
 from itertools import count, repeat
-from typing import Any, Literal
 
 import numpy as np
 
+from ebbline.cell.profile import Profile
+from ebbline.cell.slot import new_slot
 from ebbline.cell.state import Flags, Floats
 from ebbline_sdk.cell import family, workload
 from ebbline_sdk.cell.background import synthesise
+from ebbline_sdk.cell.parts import Part, extent, has_data, span
 from ebbline_sdk.cell.scenario import CellScenario, Site
+from ebbline_sdk.cell.watching import watched
 from ebbline_sdk.cell.workload import Workload
+from ebbline_sdk.holdout import DAY_S
 from ebbline_sdk.schema import ScenarioError
-from ebbline_sdk.traces import Slots
 
-Part = Literal["evaluate", "train", "fit", "validate", "odd", "even"]
-"""Every fourth block is for `evaluate`, and the rest for `train`. The last quarter of those are for `validate`,
-and the others for `fit`; or they take turns, `odd` and `even`. Without a trace, each part has random draws of
-its own."""
+WATCHED_S, WATCHED_SLOTS = 21 * DAY_S, 200_000
+"""An episode that starts in the middle of the data has a profile of the time before it, up to both of these."""
 
-_STREAMS = {"evaluate": 0, "train": 1, "fit": 2, "validate": 3, "odd": 4, "even": 5}
+_STREAMS = {"evaluate": 0, "train": 1, "fit": 2, "validate": 3}
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class Episode:
     """How many of its slots are interpolated."""
     seed: int
     """Decides how links fade and fail, and which replies are lost."""
+    profile: Profile | None = None
+    """What the cell has learned of its days before the episode."""
 
     def links_bps(self) -> Iterator[Floats]:
         """Each UE's link in the slot before the episode, and then in each slot."""
@@ -83,41 +85,48 @@ class Episodes:
 
 
 def episodes(scenario: CellScenario, part: Part = "evaluate", draws: int = 1, seed: int = 0) -> Episodes:
-    """`draws` workloads on each of the part's blocks, draw by draw. A draw does not depend on how many follow."""
+    """The part's episodes, draw by draw. A draw does not depend on how many follow.
+
+    On data, `evaluate` is one unbroken run of all of it, and the other parts are cut into blocks of the scenario's
+    duration. Uploads keep coming there, though they fall due after the end. Without data, those are not made.
+    """
+    slots = span(scenario, part)
+    if part == "evaluate":
+        return over(scenario, [range(slots.stop)], part, draws, seed)
+    length = min(scenario.slots, len(slots))
+    starts = np.linspace(slots.start, slots.stop - length, -(-len(slots) // length)).round().astype(int)
+    return over(scenario, [range(start, start + length) for start in starts.tolist()], part, draws, seed)
+
+
+def unbroken(scenario: CellScenario, part: Part, draws: int = 1, seed: int = 0) -> Episodes:
+    """The part alone, as one episode for each draw, with the uploads that fall due within it."""
+    return closed(over(scenario, [span(scenario, part)], part, draws, seed))
+
+
+def closed(trials: Episodes) -> Episodes:
+    """The same episodes without the uploads that fall due after their end, which a policy could just put off."""
+    each = [replace(e, workload=e.workload.due_by(trials.slots, trials.slot_s)) for e in trials.each]
+    return replace(trials, each=each)
+
+
+def over(scenario: CellScenario, blocks: Sequence[range], part: Part, draws: int, seed: int) -> Episodes:
+    """An episode on each of these equally long runs of slots, for each draw."""
     each = [
-        _episode(scenario, block, draw, np.random.default_rng((seed, _STREAMS[part], draw, block)))
+        _episode(scenario, slots, block, draw, np.random.default_rng((seed, _STREAMS[part], draw, block)))
         for draw in range(draws)
-        for block in blocks(scenario, part)
+        for block, slots in enumerate(blocks)
     ]
-    if not scenario.family and not any(len(episode.workload.ue) for episode in each):
+    s, classes = scenario, workload.class_names(scenario)
+    trials = Episodes(each, s.slot_s, s.capacity_bps, s.target_bps, s.late_weight, classes, s.site)
+    return trials if has_data(scenario) or scenario.family else closed(trials)
+
+
+def check_uploads(scenario: CellScenario, part: Part, found: bool) -> None:
+    if not found:
         raise ScenarioError(
-            f"{scenario.name}: no upload both starts and falls due within a block of the {part} part; check "
-            "that the tolerances are shorter than the data, and that a log and its background cover the same days"
+            f"{scenario.name}: no upload falls due within the {part} part; check that the tolerances are shorter "
+            "than the data, and that a log and its background cover the same days"
         )
-    classes = workload.class_names(scenario)
-    s = scenario
-    return Episodes(each, s.slot_s, s.capacity_bps, s.target_bps, s.late_weight, classes, s.site)
-
-
-def blocks(scenario: CellScenario, part: Part) -> list[int]:
-    """The part's blocks, from 0. Data too short to hold a block back gives every part some of the same ones."""
-    count = _span(scenario)[1]
-    train = [block for block in range(count) if block % 4 != 3]
-    held = max(1, len(train) // 4)
-    chosen = {
-        "evaluate": [block for block in range(count) if block % 4 == 3],
-        "train": train,
-        "fit": train[:-held],
-        "validate": train[-held:],
-        "odd": train[::2],
-        "even": train[1::2],
-    }[part]
-    return chosen or train
-
-
-def holds_back(scenario: CellScenario) -> bool:
-    """False if the scenario's trace is too short to hold a block back from training."""
-    return scenario.measured is None or _span(scenario)[1] >= 4
 
 
 def cut_slots(scenario: CellScenario) -> int:
@@ -126,62 +135,41 @@ def cut_slots(scenario: CellScenario) -> int:
     return 0 if measured is None else int(np.sum(measured.rate_bps > 1.001 * scenario.capacity_bps))
 
 
-def trained_on(scenario: CellScenario) -> dict[str, Any] | None:
-    """What a policy file keeps to know its training slots again.
-
-    The digest is of the first block alone, so it still fits a trace that has grown since.
-    """
-    if scenario.measured is None:
-        return None
-    digest = _digest(scenario.measured.rate_bps[: scenario.slots])
-    return {"sha256": digest, "block_slots": scenario.slots, "blocks": _span(scenario)[1]}
-
-
-def judged_on_seen(scenario: CellScenario, info: Mapping[str, Any]) -> bool:
-    """Whether a slot that would judge a policy also trained it. Under another duration, the blocks differ."""
-    match scenario.measured, info.get("trained_on"):
-        case Slots(rate_bps=rate_bps), {"sha256": digest, "block_slots": int(length), "blocks": int(count)}:
-            if length > 0 and digest == _digest(rate_bps[:length]):
-                slots = np.add.outer(
-                    np.array(blocks(scenario, "evaluate")) * scenario.slots, range(scenario.slots)
-                )
-                return bool(((slots // length < count) & (slots // length % 4 != 3)).any())
-    return False
-
-
-def _digest(rate_bps: Floats) -> str:
-    return sha256(rate_bps.tobytes()).hexdigest()
-
-
-def _span(scenario: CellScenario) -> tuple[float, int]:
-    """When the data starts, and how many blocks it has."""
-    if scenario.measured is not None:
-        return scenario.measured.start_s, len(scenario.measured.rate_bps) // scenario.slots
-    if (log := scenario.logged) is not None:
-        start_s = float(log.time_s.min())
-        return start_s, max(1, round(float(log.time_s.max() - start_s) / (scenario.slots * scenario.slot_s)))
-    return 0.0, 1
-
-
-def _episode(scenario: CellScenario, block: int, draw: int, rng: np.random.Generator) -> Episode:
+def _episode(scenario: CellScenario, own: range, block: int, draw: int, rng: np.random.Generator) -> Episode:
+    """The episode is drawn together with the time before it, which then fills its profile."""
+    slot_s = scenario.slot_s
     if scenario.family:
-        scenario = family.member(scenario, rng)
-    slots, first = scenario.slots, block * scenario.slots
-    start_s = _span(scenario)[0] + first * scenario.slot_s
+        scenario, earlier = family.member(scenario, rng), family.watched_slots(slot_s, rng)
+        own = range(earlier, earlier + len(own))
+    first = max(0, own.start - min(round(WATCHED_S / slot_s), WATCHED_SLOTS))
+    lead, slots, start_s = own.start - first, own.stop - first, extent(scenario)[0] + first * slot_s
+
     background_bps, gaps = np.zeros(slots + 1), 0
     if (measured := scenario.measured) is not None:
-        # The slot before a block may be held back from training, so the block's own first stands in for it.
-        background_bps = measured.rate_bps[np.arange(first - 1, first + slots).clip(first)]
-        gaps = int(measured.gaps[first : first + slots].sum())
+        background_bps = measured.rate_bps[np.arange(first - 1, own.stop).clip(0)]
+        gaps = int(measured.gaps[own.start : own.stop].sum())
     elif shape := scenario.synthetic:
-        background_bps = synthesise(shape, scenario.rate_bps(shape.mean), slots + 1, scenario.slot_s, rng)
+        background_bps = synthesise(shape, scenario.rate_bps(shape.mean), slots + 1, slot_s, rng)
 
     if scenario.uploads is None:
-        contents = workload.drawn(scenario, rng)
+        contents = workload.drawn(scenario, first, slots, rng)
     else:
-        contents = workload.logged(scenario, start_s)
+        contents = workload.logged(scenario, start_s, slots)
         if scenario.uploads.in_background:
-            background_bps[1:] -= workload.uncontrolled_bps(contents, slots, scenario.slot_s)
+            background_bps[1:] -= workload.uncontrolled_bps(contents, slots, slot_s)
             background_bps[0] = background_bps[1]
     background_bps = background_bps.clip(0.0, scenario.capacity_bps)
-    return Episode(background_bps, contents, start_s, block, draw, gaps, int(rng.integers(2**63)))
+
+    profile = None
+    if lead:
+        slot = new_slot(start_s, slot_s, scenario.capacity_bps, scenario.target_bps, [])
+        order = contents.arrival.argsort(kind="stable")
+        sizes, tolerances = (
+            contents.size_bytes[order].astype(float),
+            contents.tolerance_s[order].astype(float),
+        )
+        profile = watched(slot, background_bps[: lead + 1], contents.arrival[order], sizes, tolerances)
+        contents = contents.of(np.flatnonzero(contents.arrival >= lead), np.arange(len(contents.link_bps)))
+        contents = replace(contents, arrival=contents.arrival - lead)
+    seed = int(rng.integers(2**63))
+    return Episode(background_bps[lead:], contents, start_s + lead * slot_s, block, draw, gaps, seed, profile)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -83,15 +84,21 @@ class Outcome:
             "late_uploads": self._total(self.late_bytes > 0),
         }
 
-    def in_time_by_class(self) -> dict[str, Floats]:
-        """For each class, each episode's share of bytes that were sent in time."""
-        shares = {}
-        for place, name in enumerate(self.episodes.classes):
-            own = self.traffic == place
-            shares[name] = 1 - self._total(self.late_bytes * own) / np.maximum(
-                self._total(self.size_bytes * own), 1e-9
-            )
-        return shares
+    def of_class(self, place: int) -> tuple[Floats, Floats]:
+        """Each episode's late bytes in one class, and all its bytes in that class."""
+        own = self.traffic == place
+        return self._total(self.late_bytes * own), self._total(self.size_bytes * own)
+
+    def during(self, slots: Ints) -> "Outcome":
+        """What came of these slots, and of the contents that fell due in them."""
+        columns, own = {name: getattr(self, name) for name in _COLUMNS}, np.isin(self._due_slot, slots)
+        return Outcome(
+            self.episodes, **{n: c.take(slots, 1) if c.ndim > 1 else c[own] for n, c in columns.items()}
+        )
+
+    @cached_property
+    def _due_slot(self) -> Ints:
+        return np.concatenate([each.workload.due_slot(self.episodes.slot_s) for each in self.episodes.each])
 
     def only(self, place: int) -> "Outcome":
         """What came of one of the episodes. It shares no memory with the others."""

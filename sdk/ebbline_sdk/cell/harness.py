@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from ebbline.cell.core import CellPolicy, plan
 from ebbline.cell.foreign import Foreign
@@ -26,6 +27,13 @@ def unguarded(policy: CellPolicy) -> CellPolicy:
     return bare
 
 
+def enforced(policy: CellPolicy, how: Literal["rate", "yield"]) -> CellPolicy:
+    """The same policy with an enforcer of its own, whatever the site's is."""
+    own = copy(policy)
+    own.info = {**policy.info, "enforces": how}
+    return own
+
+
 def fits_core(episodes: Episodes, policy: Any) -> bool:
     """Whether planning a queue's own slot gives what a controller at this site would."""
     site = episodes.site
@@ -40,6 +48,8 @@ def simulate(episodes: Episodes, policy: Any, tick: Tick | None = None) -> Outco
     """
     if not isinstance(policy, CellPolicy) and not hasattr(policy, "decide_many") and len(episodes.each) > 1:
         return joined(episodes, [simulate(episodes.only(episode), policy, tick) for episode in episodes.each])
+    if isinstance(policy, CellPolicy) and (how := getattr(policy, "info", {}).get("enforces")):
+        episodes = replace(episodes, site=episodes.site.model_copy(update={"enforces": how}))
     warn_if_uncompiled()
     queues = [Queue(episodes, episode) for episode in episodes.each]
     if fits_core(episodes, policy):

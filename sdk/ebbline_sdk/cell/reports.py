@@ -9,6 +9,7 @@ import numpy as np
 from ebbline import CellController, CellState, PolicyError
 from ebbline.cell.core import CellPolicy
 from ebbline.cell.foreign import read_plan
+from ebbline.cell.snapshot import frozen
 from ebbline.checks import shown
 from ebbline_sdk.cell.episodes import Episodes
 from ebbline_sdk.cell.scenario import Site
@@ -25,6 +26,8 @@ class ByStates:
         self._names = [f"simulated-{run}-{place}" for place in range(len(queues))]
         self._losses = [np.random.default_rng((episode.seed, 1)) for episode in episodes.each]
         self._controller, self._local = CellController("laxity"), CellController("laxity")
+        for name, episode in zip(self._names, episodes.each, strict=True):
+            self._controller.restore(name, frozen(None, episode.profile))
 
     def decide(self) -> None:
         """Leave the policy's plan in each queue's rows."""

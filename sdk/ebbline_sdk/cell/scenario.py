@@ -115,6 +115,15 @@ class Synthetic(Section):
     spell_size: float = Field(default=2.0, ge=0)
     """In multiples of `mean`, which leaves the spells out."""
     spell_slots: float = Field(default=60.0, ge=1)
+    weekend: float = Field(default=1.0, ge=0)
+    """How high the cycle rises in two periods of every seven, beside the other five."""
+    days: float = Field(default=0.0, ge=0, le=2)
+    """The deviation of the logarithm of that rise, from one period to the next."""
+    shifts: Share = 0.0
+    """The chance, in each period, that the whole level moves for good, typically by a third."""
+    spikes: Share = 0.0
+    """The chance of a spike in a slot. Its height is heavy-tailed, from `spike_size` times the level upwards."""
+    spike_size: float = Field(default=2.0, ge=0)
 
 
 class Site(Section):
@@ -185,6 +194,13 @@ class CellScenario(Section):
         """A copy whose background is `trace`, so that it needs no file."""
         copy = self.changed(background=self.background)  # forgets what was read
         copy.__dict__["trace"] = trace
+        return copy
+
+    def with_measured(self, measured: Slots) -> Self:
+        """A copy with this background, slot by slot, and the same capacity and target."""
+        capacity, target = Relative(self.capacity_bps, "bit/s"), Relative(self.target_bps, "bit/s")
+        copy = self.changed(capacity=capacity, target=target)
+        copy.__dict__["measured"] = measured
         return copy
 
     @cached_property

@@ -5,6 +5,7 @@ import numpy as np
 from ebbline.cell.allocator import HOLD, equally
 from ebbline.cell.history import NO_HISTORY, observe
 from ebbline.cell.profile import Profile
+from ebbline.cell.profiles import frozen_profile, thawed_profile
 from ebbline.cell.slot import Row, arrange, new_link, new_row, new_slot
 from ebbline_sdk.cell.episodes import Episode, Episodes
 from ebbline_sdk.cell.figures import Outcome
@@ -33,7 +34,7 @@ class Queue:
         self._start_s = episode.start_s
         self._ue, self._arrival = load.ue.astype(np.int64), load.arrival.astype(np.int64)
         self._due_s = load.arrival * episodes.slot_s + load.tolerance_s
-        self._due_slot = load.arrival + np.ceil(load.tolerance_s / episodes.slot_s - 1 - 1e-9).clip(0)
+        self._due_slot = load.due_slot(episodes.slot_s).astype(float)
         self._arriving, self._arrived = load.arrival.argsort(kind="stable").astype(np.int64), 0
         self._links = [new_link(ue, 0.0) for ue in range(len(load.link_bps))]
         self._changing_links = None if load.steady else episode.links_bps()
@@ -49,7 +50,7 @@ class Queue:
 
         self.slot = new_slot(episode.start_s, episodes.slot_s, episodes.capacity_bps, episodes.target_bps, [])
         self.slot.history, self.slot.yields = NO_HISTORY, site.enforces == "yield"
-        self.slot.profile = self._profile = Profile()
+        self.slot.profile = self._profile = thawed_profile(frozen_profile(episode.profile or Profile()))
         self._open([])
 
     def step(self) -> None:

@@ -45,6 +45,13 @@ class Workload:
             **{name: column[contents if name in each_content else ues] for name, column in columns.items()}
         )
 
+    def due_slot(self, slot_s: float) -> Ints:
+        """For each content, the slot in which it falls due."""
+        return self.arrival + np.ceil(self.tolerance_s / slot_s - 1 - 1e-9).clip(0).astype(np.int64)
+
+    def due_by(self, slots: int, slot_s: float) -> "Workload":
+        return self.of(np.flatnonzero(self.due_slot(slot_s) < slots), np.arange(len(self.link_bps)))
+
 
 def class_names(scenario: CellScenario) -> list[str]:
     if scenario.logged is not None:
@@ -55,18 +62,16 @@ def class_names(scenario: CellScenario) -> list[str]:
     )
 
 
-def drawn(scenario: CellScenario, rng: np.random.Generator) -> Workload:
-    """The contents that the scenario's traffic classes make."""
-    expected = sum(
-        traffic.ues * scenario.slots * scenario.slot_s / traffic.every for traffic in scenario.traffic
-    )
+def drawn(scenario: CellScenario, first: int, slots: int, rng: np.random.Generator) -> Workload:
+    """The contents that the scenario's traffic classes make in so many slots, from the slot `first` of its data."""
+    expected = sum(traffic.ues * slots * scenario.slot_s / traffic.every for traffic in scenario.traffic)
     if expected > MAX_CONTENTS:
         raise ScenarioError(
             f"{scenario.name}: traffic: an episode would have {expected:,.0f} contents; the limit is {MAX_CONTENTS:,}"
         )
     parts, first_ue = [], 0
     for place, traffic in enumerate(scenario.traffic):
-        ue, arrival = _arrivals(traffic, scenario.slots, scenario.slot_s, rng)
+        ue, arrival = _arrivals(traffic, first, slots, scenario.slot_s, rng)
         size = traffic.size or (traffic.share or 0) * scenario.target_bps / 8 * traffic.every / traffic.ues
         parts.append(
             (
@@ -90,38 +95,42 @@ def _shortfalls(links: Links, ues: int, slot_s: float) -> tuple[Floats, Floats]:
     return np.full(ues, links.fading), np.full((ues, 2), outage_s) / slot_s
 
 
-def _arrivals(traffic: Traffic, slots: int, slot_s: float, rng: np.random.Generator) -> tuple[Ints, Ints]:
-    """Each content's UE and slot. One that would be due after the episode's end is not made."""
+def _arrivals(
+    traffic: Traffic, first: int, slots: int, slot_s: float, rng: np.random.Generator
+) -> tuple[Ints, Ints]:
+    """Each content's UE and slot."""
     every = traffic.every / slot_s
     if traffic.arrivals == "random":
         ue = np.arange(traffic.ues).repeat(rng.poisson(slots / every, traffic.ues))
         arrival = rng.integers(0, slots, len(ue))
     else:
-        first = rng.uniform(0, every, traffic.ues) * (traffic.start == "spread")
+        phase = rng.uniform(0, every, traffic.ues)
+        if traffic.start == "together":
+            phase[:] = -first % every
         turns = np.arange(np.ceil(slots / every))
         ue = np.arange(traffic.ues).repeat(len(turns))
-        arrival = (first[:, None] + turns * every + 1e-9).astype(np.int64).ravel()
-    made = arrival * slot_s + traffic.tolerance <= slots * slot_s * (1 + 1e-12)
+        arrival = (phase[:, None] + turns * every + 1e-9).astype(np.int64).ravel()
+    made = arrival < slots
     return ue[made], arrival[made]
 
 
-def logged(scenario: CellScenario, start_s: float) -> Workload:
-    """The log's uploads that start and fall due within the episode that begins at `start_s`."""
+def logged(scenario: CellScenario, start_s: float, slots: int) -> Workload:
+    """The log's uploads that start in so many slots from `start_s`. A device has one number in every episode."""
     log, section = scenario.logged, scenario.uploads
     assert log is not None and section is not None
     arrival = np.floor((log.time_s - start_s) / scenario.slot_s + 1e-9).astype(np.int64)
-    made = (arrival >= 0) & (arrival * scenario.slot_s + log.tolerance_s <= scenario.slots * scenario.slot_s)
-    devices, ue = np.unique(log.device[made], return_inverse=True)
+    made = (arrival >= 0) & (arrival < slots)
+    devices, ue = np.unique(log.device, return_inverse=True)
     if section.link is not None:
         link_bps = np.full(len(devices), scenario.rate_bps(section.link))
     elif log.link_bps is not None:
-        link_bps = np.bincount(ue, log.link_bps[made]) / np.bincount(ue)
+        link_bps = np.bincount(ue, log.link_bps) / np.bincount(ue)
     else:
         raise ScenarioError(f"{scenario.name}: uploads: expected link, such as '4 Mbit/s', or a link_column")
     tolerances = np.unique(log.tolerance_s)
     traffic = tolerances.searchsorted(log.tolerance_s[made]) * (len(tolerances) <= MAX_LOG_CLASSES)
     links = link_bps, *_shortfalls(section, len(devices), scenario.slot_s)
-    return Workload(ue, traffic, arrival[made], log.tolerance_s[made], log.size_bytes[made], *links)
+    return Workload(ue[made], traffic, arrival[made], log.tolerance_s[made], log.size_bytes[made], *links)
 
 
 def uncontrolled_bps(workload: Workload, slots: int, slot_s: float) -> Floats:

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ebbline.files import StrPath
-from ebbline_sdk.cell.episodes import cut_slots, holds_back
+from ebbline_sdk.cell.episodes import cut_slots
+from ebbline_sdk.cell.parts import holds_back, period_s
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_sdk.evaluation import evaluate
 from ebbline_sdk.fleet.cells import fingerprint, split
@@ -64,12 +65,13 @@ def _judge(cell: CellScenario, policies: dict[str, Packed], options: dict[str, A
         name: {"role": result.role}
         | {key: comparison.mean(name, key).mean for key in KEPT if key in result.episodes}
         for name, result in comparison.results.items()
+        if not result.aside
     }
     return {
         "target_bps": cell.target_bps,
         "mean_load_bps": cell.trace.mean_bps,
         "over_capacity": cut_slots(cell) > 0,
-        "episode_s": cell.slots * cell.slot_s,
+        "episode_s": period_s(cell),
         "held_out": holds_back(cell),
         "uncontrolled": comparison.uncontrolled,
         "results": results,

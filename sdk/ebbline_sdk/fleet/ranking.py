@@ -103,8 +103,8 @@ class Ranking:
         notes = ["A cell's cost is its excess over its own target plus its weighted late bytes."]
         if short := sum(not cell["held_out"] for cell in self.cells.values()):
             notes.append(
-                f"Cells too short to hold a block back: {short:,}. "
-                "There the tuned rule was tuned on the blocks that it is judged on."
+                f"Cells too short to hold a quarter back: {short:,}. "
+                "There the tuned rule was tuned on part of the time that judges it."
             )
         if over := sum(cell["over_capacity"] for cell in self.cells.values()):
             notes.append(

@@ -59,7 +59,7 @@ def starter(source: TraceSource, trace: Trace, folder: Path, capacity: str | Non
     return _CELL.format(
         slot=_line("slot", _time(slot_s), "a plan holds for one slot"),
         duration=_line(
-            "duration", _time(slots * slot_s), "the trace is cut into blocks; every fourth is judged"
+            "duration", _time(slots * slot_s), "one episode of training; the trace's last quarter is judged"
         ),
         capacity=_line("capacity", capacity, f"what the cell can carry{origin}"),
         target=_line(

@@ -1,4 +1,4 @@
-from contextlib import nullcontext
+from hashlib import sha256
 
 import numpy as np
 import pytest
@@ -7,8 +7,8 @@ from ebbline import CellController
 from ebbline.cell.policy import load_policy
 from ebbline_sdk import evaluate, load_scenario
 from ebbline_sdk.cell import evaluation
-from ebbline_sdk.cell.episodes import trained_on
-from ebbline_sdk.cell.scenario import Relative
+from ebbline_sdk.cell.parts import judging, trained_on
+from ebbline_sdk.cell.scenario import Relative, Site
 from ebbline_sdk.comparison import EvaluationError
 from ebbline_sdk.report import write_report
 
@@ -63,7 +63,7 @@ def test_the_basic_case_costs_what_the_paper_works_out():
 def test_nothing_beats_the_bound_in_any_episode(site, late_weight):
     results = evaluate(site(late_weight=late_weight), {"guarded": "laxity"}, seeds=8).results
     bound = results["bound"].episodes["cost_bytes"]
-    assert len(bound) == 16 and bound.any()
+    assert len(bound) == 8 and bound.any()
     for result in results.values():
         assert (result.episodes["cost_bytes"] >= bound).all()
 
@@ -72,8 +72,8 @@ def test_the_answer_starts_from_no_control_and_a_cut_trace_is_said(site):
     comparison = evaluate(
         site().changed(capacity=Relative(5.5e6, "bit/s")), {"mine": "laxity"}, seeds=3, planning=False
     )
-    loss = comparison.mean("mine").mean / comparison.mean("no control").mean - 1
-    assert f": {loss:.1%} more than no control, " in comparison.answer
+    gain = 1 - comparison.mean("mine").mean / comparison.mean("no control").mean
+    assert f": {gain:.1%} less than no control, " in comparison.answer
     assert "passes the capacity" in str(comparison)
     assert "passes the capacity" not in str(evaluate(site(), {}, seeds=1, planning=False))
 
@@ -101,31 +101,65 @@ def test_running_in_parts_changes_nothing(site, monkeypatch):
     assert parts.to_json() == whole.to_json()
     for comparison in (whole, parts):
         shown = comparison.detail["MDOP"]
-        assert shown.episodes.each[0].block == 7
-        assert shown.cost_bytes == pytest.approx(comparison.results["MDOP"].episodes["cost_bytes"][1])
+        assert shown.background_bps[0] == pytest.approx(site().measured.rate_bps[-30:])
 
 
-def test_a_short_trace_judges_only_policies_that_never_saw_it(site):
+def test_the_time_after_the_past_is_judged_with_its_backlog(tmp_path):
+    """Each noon, 1 GB appear that are due at the next noon, in a cell that has no room. Days 13 to 16 are judged."""
+    (tmp_path / "load.csv").write_text("load\n" + "9\n" * 16 * 24)
+    rows = "".join(f"{86400 * day + 43200},cam,{1e9 * (day + 1)},86400\n" for day in range(16))
+    (tmp_path / "log.csv").write_text("time,device,bytes,tolerance_s\n" + rows)
+    (tmp_path / "site.toml").write_text(
+        'kind = "cell"\nslot = "1 h"\nduration = "24 h"\ncapacity = "50 Mbit/s"\ntarget = "5 Mbit/s"\n'
+        'background = { trace = "load.csv", step = "1 h", column = "load", unit = "Mbit/s" }\n'
+        'uploads = { log = "log.csv", link = "20 Mbit/s" }\n'
+    )
+    comparison = evaluate(tmp_path / "site.toml", {}, seeds=1)
+    assert comparison.results["no control"].days["excess_bytes"] / 1e9 == pytest.approx([13, 14, 15, 16])
+    assert comparison.results["laxity"].days["excess_bytes"] / 1e9 == pytest.approx([12, 13, 14, 15])
+    assert comparison.results["low class"].days["late_bytes"] / 1e9 == pytest.approx([12, 13, 14, 15])
+    assert comparison.mean("laxity") == pytest.approx((13.5e9, 11.446e9, 15.554e9), rel=1e-4)  # t is 3.182
+
+
+def test_the_shaper_is_shown_beside_paced_senders_but_is_no_rival(site):
+    comparison = evaluate(site(), seeds=2)
+    assert comparison.mean("shaper").mean < min(
+        comparison.mean(name).mean for name in ("bundled", "low class")
+    )
+    assert comparison.best("baseline") not in ("shaper", "low class")
+
+    shaped = evaluate(site().changed(site=Site(enforces="yield")), seeds=2)
+    for name, same in (("bundled", "shaper"), ("tuned rule", "tuned rule"), ("low class", "low class")):
+        assert shaped.mean(name).mean == comparison.mean(same).mean
+
+
+def test_a_short_trace_is_judged_whole_but_not_where_it_trained(site):
     scenario, policy = site(blocks=2), load_policy("laxity")
-    assert "too short to hold a block back" in str(evaluate(scenario, {"fresh": policy}, seeds=1))
+    assert "and 60 min are judged" in str(evaluate(scenario, {"fresh": policy}, seeds=1))
     policy.info = {"trained_on": trained_on(scenario)}
     for form in (policy, CellController(policy)):
-        with pytest.raises(EvaluationError, match="mine was trained on slots of site's trace"):
-            evaluate(scenario, {"mine": form})
+        assert "and 15 min are judged" in str(evaluate(scenario, {"mine": form}, seeds=1))
 
 
-@pytest.mark.parametrize(
-    ("blocks", "minutes", "refused"),
-    [(8, 30, False), (8, 15, True), (8, 60, True), (2, 15, True), (2, 30, False), (2, 60, False)],
-)
-def test_no_slot_that_trained_a_policy_judges_it(site, blocks, minutes, refused):
-    """It learned from so many blocks of 30 min, and is judged on 4 h of the same trace."""
-    policy = load_policy("laxity")
-    policy.info = {"trained_on": trained_on(site(blocks=blocks))}
-    with pytest.raises(EvaluationError, match="would judge it") if refused else nullcontext():
-        assert (
-            evaluate(site().changed(duration_s=60.0 * minutes), {"mine": policy}, seeds=1).mean("mine").mean
-        )
+@pytest.mark.parametrize("slot_s", [30.0, 60.0, 180.0])
+def test_no_slot_that_trained_a_policy_judges_it(site, slot_s):
+    """It learned from the first 3 h of 4, and then the trace is cut to 3.5 h, and to 3."""
+    info = {"mine": {"trained_on": trained_on(site())}}
+    counted, _ = judging(site(blocks=7).changed(slot_s=slot_s), info)
+    assert np.flatnonzero(counted)[0] * slot_s == 3 * 3600
+    with pytest.raises(EvaluationError, match="would judge it"):
+        judging(site(blocks=6).changed(slot_s=slot_s), info)
+
+
+def test_a_released_policy_is_judged_on_the_blocks_that_it_never_saw(site):
+    scenario = site()
+    claim = {
+        "sha256": sha256(scenario.measured.rate_bps[:30].tobytes()).hexdigest(),
+        "block_slots": 30,
+        "blocks": 8,
+    }
+    counted, _ = judging(scenario, {"old": {"trained_on": claim}})
+    assert np.flatnonzero(counted).tolist() == list(range(210, 240))
 
 
 def test_the_report_has_every_chart_and_keeps_names_as_text(site, tmp_path):

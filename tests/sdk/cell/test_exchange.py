@@ -82,7 +82,9 @@ def test_receipts_score_as_worked_by_hand(path):
     assert (figures["late_bytes"], figures["undelivered_bytes"]) == (20 + 36, 30)
     assert (figures["cost_bytes"], figures["within_target_bytes"]) == (90 + 2 * 56, 120)
     assert (figures["excesses"], figures["longest_excess_s"]) == (1, 4)
-    shares = {name: share.item() for name, share in outcome.in_time_by_class().items()}
+    shares = {
+        name: 1 - np.divide(*outcome.of_class(at)).item() for at, name in enumerate(outcome.episodes.classes)
+    }
     assert shares == pytest.approx({"a": 130 / 150, "b": 54 / 90})
 
 

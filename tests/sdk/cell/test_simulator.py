@@ -1,17 +1,22 @@
 from dataclasses import replace
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from ebbline import CellController, EbblineError
+from ebbline.cell.core import plan
+from ebbline.cell.outlook import expected_arrivals, expected_background
 from ebbline.cell.policy import load_policy
 from ebbline.cell.rules import LowClass
 from ebbline_sdk import load_scenario
-from ebbline_sdk.cell.baselines import GRID, Tuned, baselines, tuned_rule
-from ebbline_sdk.cell.episodes import blocks, episodes
+from ebbline_sdk.cell.baselines import BLENDS, MARGINS, SWINGS, Tuned, baselines, tuned_rule, tuning_episodes
+from ebbline_sdk.cell.episodes import episodes, unbroken
 from ebbline_sdk.cell.harness import simulate, unguarded
+from ebbline_sdk.cell.parts import span
 from ebbline_sdk.cell.scenario import Site
+from ebbline_sdk.cell.simulator import Queue
 
 HEAD = 'kind = "cell"\nslot = "1 s"\nduration = "10 s"\ncapacity = "10 MB/s"\ntarget = "4 MB/s"\n'
 CLASS = '[[traffic]]\nname = "a"\nues = 1\nsize = "5 MB"\nevery = "10 s"\n'
@@ -53,6 +58,10 @@ def test_the_papers_basic_case_by_hand():
             "largest_excess_bytes": 125e3,
             "longest_excess_s": 64,
             "excesses": 1,
+            "over_target_s": 64,
+            "background_over_target_s": 0,
+            "uploads": 2,
+            "late_uploads": 1,
         }
     )
     assert simulate(trials, rules["MDOP"]).late_bytes.tolist() == [10e6, 0]  # 250 kB/s for 40 s, then 500
@@ -117,15 +126,28 @@ def test_a_policy_sees_only_the_last_slots_load(scenario):
     assert outcome.figures()["undelivered_bytes"] == outcome.late_bytes == 5e6
 
 
-def test_training_never_meets_a_held_out_block(scenario):
-    site = scenario(HEAD + TRACE + CLASS, np.arange(95) // 10)
-    assert [blocks(site, part) for part in ("evaluate", "fit", "validate")] == [
-        [3, 7],
-        [0, 1, 2, 4, 5, 6],
-        [8],
-    ]
+def test_training_meets_only_the_past(scenario):
+    site = scenario(HEAD + TRACE + CLASS, np.arange(96) / 10)
+    parts = [span(site, part) for part in ("fit", "validate", "evaluate")]
+    assert parts == [range(54), range(54, 72), range(72, 96)]
     seen = np.concatenate([episode.background_bps for episode in episodes(site, "train").each])
-    assert set(seen / 8e6) == {0, 1, 2, 4, 5, 6, 8}
+    assert set((seen / 8e5).round()) == set(range(72))
+
+
+def test_a_later_episode_has_the_profile_that_a_run_from_the_start_would(scenario):
+    head = HEAD.replace('"1 s"', '"10 min"').replace('"10 s"', '"24 h"')
+    traffic = CLASS.replace('"10 s"', '"7 h"').replace('"2 s"', '"3 h"')
+    trace = TRACE.replace('time_column = "t"', 'step = "10 min"')
+    site = scenario(head + trace + traffic, np.random.default_rng(0).uniform(0, 3, 576))
+    whole, later = episodes(site), unbroken(site, "evaluate")
+    queue = Queue(whole, whole.each[0])
+    for _ in range(432):
+        plan([queue.slot], load_policy("laxity"))
+        queue.step()
+    found = Queue(later, later.each[0]).slot
+    for expected in (expected_background, expected_arrivals):
+        assert expected(found, 9000) == pytest.approx(expected(queue.slot, 9000), rel=1e-3)
+    assert expected_arrivals(found, 86400)[0] == pytest.approx(8 * 5e6 / (7 * 3600), rel=0.2)
 
 
 def test_logged_uploads_are_not_counted_twice(scenario, tmp_path):
@@ -170,10 +192,19 @@ def test_episodes_side_by_side_cost_what_each_does_alone(day, site):
 def test_the_tuned_rule_is_the_cheapest_candidate(scenario):
     traffic = CLASS.replace("ues = 1", "ues = 3").replace('"2 s"', '"6 s"').replace("together", "spread")
     site = scenario(HEAD + TRACE + traffic, np.random.default_rng(0).uniform(0, 4, 110))
-    trials = episodes(site, "train")
-    each = [simulate(trials, Tuned(*candidate)).cost_bytes.sum() for candidate in GRID]
+    trials = tuning_episodes(site, "train")
+    each = [simulate(trials, Tuned(*point)).cost_bytes.sum() for point in product(MARGINS, SWINGS, BLENDS)]
     assert min(each) < each[0]
-    assert simulate(trials, tuned_rule(site)).cost_bytes.sum() == pytest.approx(min(each))
+    assert simulate(trials, tuned_rule(trials)).cost_bytes.sum() == pytest.approx(min(each))
+
+
+def test_an_even_pace_and_the_best_cap_by_hand(scenario):
+    """5 MB that are due in 5 s need 1 MB/s, which is just the room that the background leaves."""
+    rules = baselines(site := scenario(HEAD + TRACE + CLASS.replace('"2 s"', '"5 s"'), [3] * 40))
+    for name in ("even pace", "fixed cap"):
+        outcome = simulate(episodes(site), rules[name])
+        assert outcome.managed_bps[0, :6] / 8e6 == pytest.approx([1, 1, 1, 1, 1, 0])
+    assert simulate(episodes(site), rules["no control"]).cost_bytes > 0
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ from ebbline_sdk.cell.harness import simulate
 from ebbline_sdk.cell.scenario import Site
 from ebbline_sdk.cell.workload import Workload
 from ebbline_trainer.cell.actor import Greedy
-from ebbline_trainer.cell.augment import spliced
 from ebbline_trainer.cell.dqn import Config, learn
 from ebbline_trainer.cell.experience import Record, successors, transitions
 from ebbline_trainer.cell.network import QNetwork
@@ -43,16 +42,9 @@ def test_a_byte_sent_in_a_full_slot_lives_on_in_the_marginal_row(displace, rewar
         sent=np.array([False, True, False, True]),
     )
     following = successors(record, displace)
-    whole, first = (transitions(record, following, np.array([0]), steps) for steps in (5, 1))
+    whole, first = (transitions(record, following, np.array([0]), steps, rows > 0) for steps in (5, 1))
     assert (whole.reward.item(), whole.discount.item()) == (reward, 0)
     assert (first.reward.item(), first.discount.item(), first.next_cell.item()) == (0, displace, 1)
-
-
-def test_splicing_keeps_the_short_term_and_reorders_the_long():
-    ring = np.tile(np.r_[np.arange(100.0), np.arange(100.0, 0, -1)], 3)
-    walks = spliced(ring, 1e9, (20, 400), 0.02, np.random.default_rng(0))
-    assert 0.95 < (abs(np.diff(walks)) == 1).mean() < 1
-    assert abs(np.diff(walks)).max() < 20
 
 
 def see_saw(rng):

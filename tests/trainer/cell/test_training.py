@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,10 +12,11 @@ from ebbline.cell.policy import load_policy
 from ebbline.files import BUNDLED
 from ebbline_sdk import load_scenario
 from ebbline_sdk.cell.baselines import Tuned
-from ebbline_sdk.cell.episodes import blocks, episodes
+from ebbline_sdk.cell.episodes import episodes
 from ebbline_sdk.cell.harness import simulate
 from ebbline_trainer.cell import checkpoint, export, training, validation
 from ebbline_trainer.cell.actor import Greedy
+from ebbline_trainer.cell.augment import varied
 from ebbline_trainer.cell.network import QNetwork
 
 SCENARIO = """
@@ -31,13 +33,13 @@ traffic = [{ name = "a", ues = 8, share = 0.3, every = "10 min", tolerance = "10
 def site(folder, held_out):
     folder.mkdir()
     load = np.random.default_rng(0).uniform(2, 9, 300)
-    load[180:240] = held_out
+    load[225:] = held_out
     (folder / "load.csv").write_text("load\n" + "\n".join(map(str, load)))
     (folder / "site.toml").write_text(SCENARIO)
     return folder / "site.toml"
 
 
-def test_a_seed_decides_the_policy_and_held_out_blocks_do_not(tmp_path):
+def test_a_seed_decides_the_policy_and_the_days_that_follow_do_not(tmp_path):
     one, other, run = tmp_path / "one.onnx", tmp_path / "other.onnx", tmp_path / "run"
     info = ebbline_trainer.train(site(tmp_path / "quiet", 0.0), one, effort=0.07, run_dir=run)
     arguments = ["train", site(tmp_path / "busy", 40.0), "-o", other, "--effort", "0.07"]
@@ -46,7 +48,7 @@ def test_a_seed_decides_the_policy_and_held_out_blocks_do_not(tmp_path):
     )
     assert one.read_bytes() == other.read_bytes()
     assert info["verdict"] in printed.stdout
-    assert info["scores"]["policy"] <= min(info["scores"].values()) / 0.95
+    assert info["scores"]["policy"] <= min(info["scores"].values()) / 0.98
     assert (run / "curves.csv").read_text().splitlines()[0] == "round,cost_share,send_loss,hold_loss,mean_q"
 
     ebbline_trainer.export(run, other)
@@ -57,9 +59,9 @@ def test_a_seed_decides_the_policy_and_held_out_blocks_do_not(tmp_path):
 
 
 def test_a_run_that_goes_wrong_exports_what_the_user_already_had(tmp_path, monkeypatch):
-    def ruin(network, *_):
+    def ruin(network, draw, config, seed):
         network.hold[-1].bias.data += 20  # waiting then looks so dear that everything goes at once
-        yield {"cost_share": 1.0}
+        yield from [{"cost_share": 1.0}] * config.rounds
 
     monkeypatch.setattr(training, "learn", ruin)
     info = ebbline_trainer.train(site(tmp_path / "site", 5.0), tmp_path / "cell.onnx")
@@ -67,34 +69,18 @@ def test_a_run_that_goes_wrong_exports_what_the_user_already_had(tmp_path, monke
     assert info["method"].startswith(("the bundled", "tuned rule"))
 
 
-def test_no_network_is_scored_on_blocks_that_trained_it(tmp_path, monkeypatch):
-    """A network that was trained on the odd blocks must meet the even ones."""
-    scenario, met = load_scenario(site(tmp_path / "site", 5.0)), {}
-
-    def spy(trials, policy):
-        met.setdefault(policy, set()).update(episode.block for episode in trials.each)
-        return simulate(trials, policy)
-
-    monkeypatch.setattr(validation, "simulate", spy)
-    halves = {"odd": load_policy(), "even": load_policy()}
-    validation.cross_validate(scenario, {"trained": load_policy()}, halves.get, 8, 0)
-    assert (blocks(scenario, "odd"), met[halves["odd"]], met[halves["even"]]) == ([0, 2], {1, 4}, {0, 2})
-
-
-@pytest.mark.parametrize(
-    ("trained", "own", "best"), [(104, 90, "trained"), (106, 90, "bundled"), (90, 106, "bundled")]
-)
-def test_a_rival_needs_a_clear_lead_and_a_bad_final_run_counts(tmp_path, monkeypatch, trained, own, best):
-    scores = {"trained": trained, "own": own, "bundled": 100, "tuned rule": 120}
-    monkeypatch.setattr(validation, "_scores", lambda *_: scores)
-    scenario = load_scenario(site(tmp_path / "site", 5.0))
-    verdict = validation.cross_validate(scenario, {"trained": None}, lambda part: None, 8, 0)
-    assert (verdict.best, "within 5%" in verdict.text) == (best, best == "trained")
+def test_a_network_is_validated_on_slots_that_it_has_not_yet_met(tmp_path):
+    scenario = load_scenario(site(tmp_path / "site", 40.0))
+    load_bps = np.where(np.arange(300) < 169, 4e6, scenario.measured.rate_bps + 20e6)
+    scenario = scenario.with_measured(replace(scenario.measured, rate_bps=load_bps))
+    fitted = varied(scenario, "fit", 50, np.random.default_rng(0))
+    assert max(episode.background_bps.max() for episode in fitted.each) <= 5e6
+    judged = validation.validation_episodes(scenario, 0).each[0].background_bps[1:]
+    assert judged.tolist() == load_bps[169:225].tolist()
 
 
 def test_an_exported_rule_plans_as_the_rule_does(tmp_path):
     rule = Tuned(0.08, 0.8, 0.5)
-    rule.guarded = True
     info = dict(load_policy().info) | {"design": "headroom", "method": "tuned rule"}
     del info["acts_per"], info["features"]
     checkpoint.save(tmp_path, checkpoint.Checkpoint(training._linear(rule), info), [])

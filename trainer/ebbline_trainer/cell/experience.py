@@ -131,7 +131,8 @@ def collect(
     distance = (record.bid[held] - record.headroom[record.place[held]]) / sampling.focus
     chance *= 0.1 + 0.9 * np.exp(-0.5 * distance**2)
     held = held[rng.random(len(held)) * chance.sum() < chance * sampling.count]
-    return transitions(record, following, held, sampling.steps), outcome
+    cut_short = ~record.sent & (record.place >= len(record.cell) - count)
+    return transitions(record, following, held, sampling.steps, cut_short), outcome
 
 
 def successors(record: Record, displace: bool) -> Ints:
@@ -147,13 +148,16 @@ def successors(record: Record, displace: bool) -> Ints:
     return np.where(record.sent, displaced[record.place], following)
 
 
-def transitions(record: Record, following: Ints, held: Ints, steps: int) -> Transitions:
-    """Follow the byte of each held row for `steps` slots, or to its end. A byte that is never sent costs 1."""
+def transitions(record: Record, following: Ints, held: Ints, steps: int, cut_short: Flags) -> Transitions:
+    """Follow the byte of each held row for `steps` slots, or to its end.
+
+    A byte that is never sent costs 1, unless the end of its episode has `cut_short` its wait.
+    """
     onward = np.where(following < 0, np.arange(len(following)), following)
     later = held
     for _ in range(steps):
         later = onward[later]
-    waiting = following[later] >= 0
+    waiting = (following[later] >= 0) | cut_short[later]
     here, there = record.place[held], record.place[later]
     columns = (
         record.cell[here],

@@ -17,10 +17,11 @@ from ebbline.cell.paper import INPUTS, Paper, Scaling, available_bps
 from ebbline.cell.policy import load_policy
 from ebbline.cell.slot import Slot
 from ebbline.cell.state import Flags, Floats, Ints
-from ebbline_sdk.cell.baselines import tuned_rule
-from ebbline_sdk.cell.episodes import Episodes, Part, trained_on
+from ebbline_sdk.cell.baselines import tuned_rule, tuning_episodes
+from ebbline_sdk.cell.episodes import Episodes
 from ebbline_sdk.cell.figures import joined
 from ebbline_sdk.cell.harness import simulate, unguarded
+from ebbline_sdk.cell.parts import Part, trained_on
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_sdk.cell.simulator import Queue
 from ebbline_trainer.cell import checkpoint
@@ -209,8 +210,7 @@ def train(scenario: CellScenario, run: Path, *, seed: int, effort: float, progre
         curves.append(metrics)
         checkpoint.save(run, Checkpoint(network.state_dict(), info), curves)
 
-    policy, rule = _Actor(network, scaling, 0.0, rng), tuned_rule(scenario, "fit")
-    rule.guarded = True  # as it would be served
+    policy, rule = _Actor(network, scaling, 0.0, rng), tuned_rule(tuning_episodes(scenario, "fit"))
     rivals = {"policy": policy, "unguarded": unguarded(policy), "bundled": load_policy(), rule.name: rule}
     trials = _some(scenario, "validate", rng)
     scores = {name: float(simulate(trials, rival).cost_bytes.mean()) for name, rival in rivals.items()}
@@ -236,4 +236,4 @@ def scaling_for(trials: Episodes) -> Scaling:
 def _some(scenario: CellScenario, part: Part, rng: np.random.Generator) -> Episodes:
     """One round's episodes, from blocks of the part that have uploads."""
     count = int(np.clip(ROUND_SLOTS // scenario.slots, 1, MAX_EPISODES))
-    return drawn(scenario, part, count, rng)[1]
+    return drawn(scenario, part, count, rng)

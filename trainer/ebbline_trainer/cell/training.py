@@ -1,8 +1,8 @@
 """Training a cell's policy, and keeping whichever of it, the bundled policy and the tuned rule does best."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,13 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from ebbline.cell.core import CellPolicy
 from ebbline.files import BUNDLED
-from ebbline_sdk.cell.baselines import Tuned
-from ebbline_sdk.cell.episodes import Episodes, Part, blocks, trained_on
-from ebbline_sdk.cell.scenario import CellScenario
+from ebbline_sdk.cell import family
+from ebbline_sdk.cell.baselines import Tuned, tuned_rule, tuning_episodes
+from ebbline_sdk.cell.episodes import Episodes
+from ebbline_sdk.cell.parts import Part, has_data, span, trained_on
+from ebbline_sdk.cell.scenario import CellScenario, Relative
 from ebbline_trainer.cell import checkpoint, paper, validation
 from ebbline_trainer.cell.actor import Greedy
 from ebbline_trainer.cell.augment import varied
@@ -37,6 +40,12 @@ FROM_BUNDLED = Config()
 
 ROUND_SLOTS = 32 * 720
 """A round runs as many episodes as make about this many slots."""
+
+EPISODE_SLOTS = 1440
+"""Where an episode has more slots than this, the network learns on longer ones."""
+
+FIT_SHARE = 0.6
+"""On data, the network is validated after this share of its rounds, and then learns from all of the past."""
 
 AMPLE_SLOTS = 1440
 """On fewer measured slots a network overfits, so its weights are moved back, by up to half, to the bundled ones."""
@@ -73,57 +82,57 @@ def _train(scenario: CellScenario, run: Path, seed: int, effort: float, progress
     }
     bundled = None if scenario.family else weights_in(BUNDLED / "cell.onnx")
     config = FROM_NOTHING if scenario.family else FROM_BUNDLED
-    rounds, folds = max(1, round(config.rounds * effort)), validation.has_folds(scenario)
-    fold_rounds = -(-rounds // 2) * folds
-    count = int(np.clip(ROUND_SLOTS // scenario.slots, 2, 128)) * (4 if scenario.family else 1)
-    share = _own_share(scenario)
-    curves: list[dict[str, float]] = []
+    config = replace(config, rounds=max(1, round(config.rounds * effort)))
+    coarse = _coarse(scenario)
+    count = int(np.clip(ROUND_SLOTS // coarse.slots, 2, 128))
+    share, curves = _own_share(coarse), []
+    network = _network(bundled)
+    part: Part = "fit"
+    rule = tuned_rule(tuning_episodes(scenario, "fit"))
+    rivals: dict[str, CellPolicy] = {"bundled": Greedy(_network(bundled))} if bundled else {}
 
-    def fit(part: Part, rounds: int, keep: bool = False) -> Greedy:
-        network = _network(bundled)
-        draw = partial(_round, scenario, part, count)
-        for metrics in learn(network, draw, replace(config, rounds=rounds), seed):
-            bar.update()
-            if keep:
-                curves.append(metrics)
-                checkpoint.save(run, Checkpoint(network.state_dict(), info), curves)
-        if bundled and share < 1:
-            network = _network(
-                {name: bundled[name].lerp(own, share) for name, own in network.state_dict().items()}
-            )
-        return Greedy(network)
-
-    part: Part = "train" if folds else "fit"
-    with tqdm(
-        desc="training", total=rounds + 2 * fold_rounds, unit="round", disable=not progress, leave=False
-    ) as bar:
-        networks = {"trained": fit(part, rounds, keep=True)}
+    def tempered() -> Greedy:
+        weights = network.state_dict()
         if bundled:
-            networks["bundled"] = Greedy(_network(bundled))
-        rule = validation.served_rule(scenario, part)
-        policies = {**networks, rule.name: rule}
-        if folds:
-            verdict = validation.cross_validate(
-                scenario, policies, lambda half: fit(half, fold_rounds), count, seed
-            )
-        else:
-            verdict = validation.validate(scenario, policies, count, seed)
+            weights = {name: bundled[name].lerp(own, share) for name, own in weights.items()}
+        return Greedy(_network(weights))
+
+    learning = learn(network, lambda rng: _round(coarse, part, count, rng), config, seed)
+    judged_after = math.ceil(config.rounds * (FIT_SHARE if has_data(scenario) else 1))
+    for metrics in tqdm(learning, "training", config.rounds, unit="round", disable=not progress, leave=False):
+        curves.append(metrics)
+        checkpoint.save(run, Checkpoint(network.state_dict(), info), curves)
+        if len(curves) == judged_after:
+            verdict = validation.validate(scenario, {"trained": tempered(), **rivals, rule.name: rule}, seed)
+            part = "train"
+            if verdict.best != "trained":
+                break
 
     info |= {"scores": {"policy": verdict.scores[verdict.best], **verdict.scores}, "verdict": verdict.text}
     if verdict.best == rule.name:
+        rule = tuned_rule(tuning_episodes(scenario, "train"))
         method = f"tuned rule (margin {rule.margin:g}, swings {rule.swings:g}, blend {rule.blend:g})"
         final = Checkpoint(_linear(rule), info | {"design": "headroom", "method": method})
     else:
         method = LEARNED if verdict.best == "trained" else f"the bundled {LEARNED}, unchanged"
-        final = Checkpoint(networks[verdict.best].network.state_dict(), info | {"method": method})
+        weights = bundled if bundled and verdict.best == "bundled" else tempered().network.state_dict()
+        final = Checkpoint(weights, info | {"method": method})
     checkpoint.save(run, final, curves)
 
 
 def _own_share(scenario: CellScenario) -> float:
     """How much of the way from the bundled weights to the trained ones to keep."""
-    if scenario.measured is None and scenario.uploads is None:
+    if not has_data(scenario):
         return 1.0
-    return float(np.clip(len(blocks(scenario, "train")) * scenario.slots / AMPLE_SLOTS, 0.5, 1.0))
+    return float(np.clip(len(span(scenario, "train")) / AMPLE_SLOTS, 0.5, 1.0))
+
+
+def _coarse(scenario: CellScenario) -> CellScenario:
+    factor = -(-scenario.slots // EPISODE_SLOTS)
+    if factor == 1:
+        return scenario
+    capacity, target = Relative(scenario.capacity_bps, "bit/s"), Relative(scenario.target_bps, "bit/s")
+    return scenario.changed(slot_s=scenario.slot_s * factor, capacity=capacity, target=target)
 
 
 def _network(weights: Mapping[str, Tensor] | None) -> QNetwork:
@@ -134,11 +143,16 @@ def _network(weights: Mapping[str, Tensor] | None) -> QNetwork:
 
 
 def _round(scenario: CellScenario, part: Part, count: int, rng: np.random.Generator) -> Episodes:
-    """One round's episodes. A fifth of a family's rounds have days of few slots, as hourly statistics do."""
-    if scenario.family and rng.random() < 0.2:
-        scenario = scenario.changed(duration_s=rng.choice([24, 24, 48, 96]) * scenario.slot_s)
-        count *= 10
-    return varied(scenario, part, count, rng)
+    """One round's episodes. A family's have a slot length that is drawn at random."""
+    if scenario.family:
+        slot_s, slots = list(family.SLOTS.items())[
+            rng.choice(len(family.SLOTS), p=[0.3, 0.1, 0.3, 0.12, 0.18])
+        ]
+        scenario, count = (
+            scenario.changed(slot_s=slot_s, duration_s=slots * slot_s),
+            ROUND_SLOTS // max(slots, 200),
+        )
+    return validation.paced(varied(scenario, part, count, rng))
 
 
 def _linear(rule: Tuned) -> dict[str, Tensor]:
