@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ebbline.checks import shown
-from ebbline_sdk.traces.table import PADDING, floats
+from ebbline_sdk.traces.table import PADDING, SUMMING, floats
 from ebbline_sdk.traces.trace import Floats, TraceError, setting
 
 DAY_S = 86_400.0
@@ -142,7 +142,7 @@ def _examples(cells: pl.Series) -> list[str]:
 
 def _pattern(text: str, order: str) -> str | None:
     """The strptime pattern that `text` is written in, if it is a whole date."""
-    if "%" in text or len(text) > 64:
+    if "%" in text or len(text) > 64 or re.search(SUMMING, text):
         return None
     text = _NUMERIC.sub(
         lambda date: _ORDERS[order].format(date[1], "%Y" if len(date[2]) == 4 else "%y"), text, 1

@@ -25,6 +25,7 @@ MAX_SERIES = MAX_REMEMBERED
 EACH_COLUMN = "column"
 """What `--each` is given for a wide table, which has a column for each cell."""
 
+_WORDS = r"^\D*(?:\pL{4}|Sum|Avg|\p{Han})\D*$"
 _KINDS = ("rate", "size")
 _UNIT_REMEDY = (
     f"give it with {setting('unit', 'kbit/s')}. A volume has a unit such as MB. "
@@ -165,12 +166,13 @@ class _Reading:
         time_s, values, known = self._time_s[rows], read.values[rows], self._table.known
         self._refuse(at, rows, np.isnan(values), "a number in a known unit")
         if (untimed := np.isnan(time_s)).any():
-            self._refuse(self._time_at[0], rows, untimed & ~np.isnan(values), "a time like the others")
-            # A row with a word for its time, in whatever language, is a subtotal or a remark.
-            worded = trimmed(self._rows[str(self._time_at[0])][rows]).str.contains(
-                r"^\pL{4}|Sum|Avg|[^\x00-˿]"
+            # A row with words for its time, in whatever language, is a subtotal or a remark.
+            words = pl.any_horizontal(self._table.text(at).str.contains(_WORDS) for at in self._time_at)
+            dropped = untimed & np.isnan(values)
+            dropped[untimed] |= (
+                self._rows[rows].filter(untimed).select(words.fill_null(False)).to_series().to_numpy()
             )
-            dropped = untimed & (np.isnan(values) | worded.fill_null(False).to_numpy())
+            self._refuse(self._time_at[0], rows, untimed & ~dropped, "a time like the others")
             time_s, values = time_s[~dropped], values[~dropped]
         step_s = self._step_s
         if known.period and not step_s:

@@ -6,14 +6,14 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from ebbline_sdk.traces.table import LINE, SUMMARY, Table, listed, trimmed
+from ebbline_sdk.traces.table import LINE, SUMMING, Table, listed, trimmed
 from ebbline_sdk.traces.trace import Floats, TraceError, toml
 
 _SAMPLE_ROWS = 20_000
 _PAIRED_COLUMNS = 8
 _NAMES_A_SERIES = (
     r"(?:.*(?:series|cell|site|sector|host|i(?:nter)?face|device|node|instance|metric|sensor|square)"
-    r"|pci|rnti|ue|imsi|if|port|bs|[eg]nb|source|direction|)(?:id|name|index)?"
+    r"|pci|rnti|ue|imsi|if|port|bs|[eg]nb|source|direction|flow|stream|link|)(?:id|name|index)?"
 )
 _MERGE = "; if they are one, say --merge"
 _LABEL = r"^[^\d.+-]|^\d+(?:\.\d+){3}"  # text or an address, and no measurement
@@ -58,7 +58,7 @@ def check_one_series(
             raise TraceError(_advice(table, sample, [at], bool(each)) + _MERGE)
     # A row called "Total" is one only if every such row repeats a time or ends the file.
     apart = pl.col("time").is_duplicated() | (pl.col(LINE) > pl.col(LINE).max() - 6)
-    marks = (table.text(at).str.contains(SUMMARY).fill_null(False) for at in few)
+    marks = (table.text(at).str.contains(SUMMING).fill_null(False) for at in few)
     return sample.filter(pl.any_horizontal(False, *(mark & (~mark | apart).all() for mark in marks)))[LINE]
 
 
@@ -97,18 +97,21 @@ def _take_turns(table: Table, sample: pl.DataFrame, at: int) -> bool:
         return False
     if len(rows.sort(LINE)["key"].rle()) == key.n_unique() < turns:  # the file has one after another
         return True
-    if table.names[at] and at in table.named(_NAMES_A_SERIES):
-        if turns >= len(rows) / 5:
-            return True
-    elif table.names[at] and not key.str.contains(_LABEL).all():
-        return False
+    is_named = table.names[at] and at in table.named(_NAMES_A_SERIES)
+    if is_named and turns >= len(rows) / 5:
+        return True
+    is_label = is_named or not table.names[at] or key.str.contains(_LABEL).all()
+    if not is_label and (turns < 0.9 * len(rows) or _are_even(rows["time"].diff()[1:])):
+        return (
+            False  # a measurement, or a number that cycles with an even clock, as an hour's or a frame's does
+        )
     steps = lesser.select("gap", usual=pl.col("gap").median().over("key")).drop_nulls()
     is_calendar = steps["usual"].is_in([86_400.0, 604_800.0]).all()  # as a column of weekdays is
-    return (
-        len(steps) >= 3
-        and not is_calendar
-        and bool(np.isclose(steps["gap"], steps["usual"], rtol=0.2).mean() >= 0.8)
-    )
+    return len(steps) >= 3 and not is_calendar and _are_even(steps["gap"], steps["usual"])
+
+
+def _are_even(gaps: pl.Series, usual: pl.Series | None = None) -> bool:
+    return bool(np.isclose(gaps, np.nanmedian(gaps) if usual is None else usual, rtol=0.2).mean() >= 0.8)
 
 
 def _advice(table: Table, sample: pl.DataFrame, keys: list[int], each: bool) -> str:

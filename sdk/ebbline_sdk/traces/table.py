@@ -33,6 +33,8 @@ SUMMARY = (
     r"(?i)^(?:grand |sub-?)?(?:totals?|sum|average|avg|mean|min|max|minimum|maximum):?$|^\(\d+ rows\b.*\)$"
 )
 SUMMARY += r"|^total:? \d+ (?:records|rows)$|^(?:sums|averages) \(of \d+ values\)$"
+SUMMING = r"(?i)\b(?:(?:sub)?totals?|sum|summary|average|avg|mean|min|max|minimum|maximum)\b"
+"""`SUMMARY` is a whole cell that calls its row a summary; this is a word that may."""
 _HEAD_ROWS, _FOOTER_ROWS = 200, 6
 _ACCENT_FORMS: Final = ("NFC", "NFD")
 

@@ -28,10 +28,11 @@ def staggered(periods, jitter=0.0):
         ("was", sorted(staggered({"a": 30, "b": 30, "c": 30}))),
         ("was", sorted(staggered({"a": 10, "b": 120}, jitter=1))),
         ("pci", sorted(staggered({101: 30, 102: 30}))),
+        ("was", sorted(staggered({101: 30, 102: 30}))),
         ("Host name", sorted(staggered({"a": 30, "b": 30}, jitter=60))),
         ("was", staggered({101: 30, 102: 30}, jitter=25)),
     ],
-    ids=["in turn", "other periods", "numbered", "uneven", "one after another"],
+    ids=["in turn", "other periods", "numbered", "in bunches", "uneven", "one after another"],
 )
 def test_series_that_share_no_time_are_not_blended(read, key, rows):
     text = table(f"time,{key},rate_bps", rows)
@@ -67,19 +68,33 @@ def test_a_state_is_no_series(read, name, cell):
     assert read(text, column=3).samples == 200
 
 
+def test_a_measurement_that_is_made_now_and_then_is_no_series(read):
+    rows = ((row + 0.4 * (row % 2), "-" if row % 10 else 0, 5) for row in range(200))
+    assert read(table("time,ping_loss,rate_bps", rows), column=3).samples == 200
+
+
 def test_a_weekday_is_no_series(read):
     days = [date(2024, 1, 1) + timedelta(days=day) for day in range(60)]
     assert read(table("date,wd,rate_bps", ((day, f"{day:%a}", 5) for day in days))).samples == 60
 
 
 @pytest.mark.parametrize(
-    "summary", ["Total,,900", "Zwischensumme,,900", "合计,,900", ",Summe,900", "30,Subtotal,900"]
+    "summary", ["Total,,900", "Zwischensumme,,900", "合计,,900", ",Summe,900", "30,Daily total,900"]
 )
 @pytest.mark.parametrize("after", [4, 8])
 def test_a_summary_is_no_sample(read, summary, after):
     lines = [f"{10 * row},a,5" for row in range(8)]
     lines.insert(after, summary)
     assert read("time,cell,rate_bps\n" + "\n".join(lines), column=3).rate_bps.tolist() == [5] * 8
+
+
+def test_a_days_total_is_not_its_midnight(read):
+    rows = [
+        (f"2024-05-0{day}", *row)
+        for day in (1, 2)
+        for row in (*((hour, 5) for hour in range(24)), ("Total", 120))
+    ]
+    assert read(table("date,hour,rate_bps", rows)).rate_bps.tolist() == [5] * 48
 
 
 def test_a_summary_is_no_step(read):

@@ -1,6 +1,6 @@
 """rrdtool's `xport`, `fetch` and `dump`. A database keeps no units, and each time ends its step."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import polars as pl
@@ -19,18 +19,10 @@ def read_json(file: File) -> Table:
 
 
 def read_xml(file: File) -> Table:
-    legend, rows, row, meta = [], [], [], {}
-    for tag, _, text in file.xml():
-        if tag.rstrip("0123456789") in ("t", "v"):
-            row.append(text)
-        elif tag == "row":
-            rows.append(row)
-            row = []
-        elif tag == "entry":
-            legend.append(text)
-        elif tag in ("start", "step"):
-            meta[tag] = int(text)
-    return Table.of(_exported(legend, rows, meta["start"], meta["step"]), Known(series=[]))
+    elements = list(_elements(file))
+    legend = [text for tag, text, _ in elements if tag == "entry"]
+    meta = {tag: int(text) for tag, text, _ in elements if tag in ("start", "step")}
+    return Table.of(_exported(legend, elements[-1][2], meta["start"], meta["step"]), Known(series=[]))
 
 
 def read_fetched(file: File) -> Table:
@@ -40,14 +32,9 @@ def read_fetched(file: File) -> Table:
 
 def read_dump(file: File) -> Table:
     """The archives of averages, the finest first."""
-    legend, rows, row, archives, latest = [], [], [], [], {}
-    for tag, _, text in file.xml():
-        if tag == "v":
-            row.append(text)
-        elif tag == "row":
-            rows.append(row)
-            row = []
-        elif tag == "name":
+    legend, archives, latest = [], [], {}
+    for tag, text, rows in _elements(file):
+        if tag == "name":
             legend.append(text)
         elif tag in ("step", "lastupdate", "cf", "pdp_per_row"):
             latest[tag] = text
@@ -56,11 +43,24 @@ def read_dump(file: File) -> Table:
             first_s = (int(latest["lastupdate"]) // step_s - len(rows) + 1) * step_s
             if latest["cf"] == "AVERAGE":
                 archives.append(_exported(legend, rows, first_s, step_s).with_columns(step_s=step_s))
-            rows = []
+            rows.clear()
     if not archives:
         raise TraceError("it has no archive of averages")
     table = pl.concat(archives).unique(["step_s", "time"], maintain_order=True)
     return Table.of(table, Known(series=["step_s"], where={"step_s": str(table["step_s"].min())}))
+
+
+def _elements(file: File) -> Iterator[tuple[str, str, list[list[str]]]]:
+    """The tag and text of each element that is not part of a row, with the rows so far."""
+    rows, row = [], []
+    for tag, _, text in file.xml():
+        if tag.rstrip("0123456789") in ("t", "v"):
+            row.append(text)
+        elif tag == "row":
+            rows.append(row)
+            row = []
+        else:
+            yield tag, text, rows
 
 
 def _exported(legend: list[str], rows: Sequence[list[Any]], first_s: int, step_s: int) -> pl.DataFrame:
