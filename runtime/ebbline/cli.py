@@ -13,7 +13,7 @@ from ebbline import __version__
 from ebbline.errors import EbblineError
 
 _EXTRAS = {
-    **dict.fromkeys(("prometheus_client", "google", "websockets"), "site"),
+    **dict.fromkeys(("h11", "prometheus_client", "google", "websockets"), "site"),
     **dict.fromkeys(("gymnasium", "jinja2", "matplotlib", "polars", "rich", "scipy", "tqdm"), "sdk"),
     **dict.fromkeys(("cloudpickle", "loky"), "sdk"),
     **dict.fromkeys(("torch", "onnx", "onnxscript"), "train"),

@@ -29,3 +29,22 @@ MAX_OWNED_DEVICES = 100
 
 MAX_OWNED_MESSAGE_BYTES = 64 * 2**10
 """One message under a device key. It holds a handset's state with `MAX_OWNED_UPLOADS` transfers."""
+
+MAX_SHAPED_UPLOADS = 20_000
+"""Uploads behind one shaper. One address may have `MAX_DEVICE_UPLOADS` of them."""
+
+MAX_DEVICE_UPLOADS = 256
+
+MAX_CONNECTIONS = 20_000
+"""Busy connections to the stores that get a queue each, `MAX_DEVICE_CONNECTIONS` for one address. Others share one."""
+
+MAX_DEVICE_CONNECTIONS = 64
+
+MAX_SHAPED_CELLS = 1_000
+"""Cells behind one shaper. Their classes are numbered below the connections'."""
+
+MAX_STORES, MAX_WIDE_RANGES = 200, 2_000
+"""A shaper's stores, and its cells' address ranges that are too wide to hash. A packet is tried against each."""
+
+MAX_DECLARATION_BYTES = 4096
+"""The body of one declaration."""

@@ -1,0 +1,120 @@
+"""The TOML file of `ebbline shape`: its options, and the tables that no option can give."""
+
+from ipaddress import ip_network
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from ebbline.errors import EbblineError
+from ebbline.limits import MAX_NAME_CHARS
+from ebbline.server.settings import Settings, read_settings
+from ebbline.shaping.filters import Network
+from ebbline.shaping.layout import Cell, Usual, parse_store
+from ebbline.units import parse_duration, parse_rate, parse_size
+from ebbline.urls import split_url
+
+Rate = Annotated[float, BeforeValidator(parse_rate), Field(gt=0)]
+Size = Annotated[float, BeforeValidator(parse_size), Field(gt=0)]
+Duration = Annotated[float, BeforeValidator(parse_duration), Field(gt=0)]
+
+
+def _range(text: str) -> str:
+    ip_network(text, strict=False)
+    return text
+
+
+def _store(text: str) -> str:
+    parse_store(text)
+    return text
+
+
+def _url(text: str) -> str:
+    try:
+        split_url(text)
+    except EbblineError as error:
+        raise ValueError(error) from None
+    return text
+
+
+Addresses = list[Annotated[str, AfterValidator(_range)]]
+Link = Annotated[str, AfterValidator(_url)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class _Cell(_Table):
+    name: str = Field(min_length=1, max_length=MAX_NAME_CHARS)
+    capacity: Rate
+    target: Rate
+    addresses: Addresses = []
+    ids: list[int] = []
+
+
+class _Devices(_Table):
+    addresses: Addresses
+    size: Size | None = None
+    within: Duration | None = None
+    link: Rate | None = None
+
+    @model_validator(mode="after")
+    def _both(self) -> Self:
+        if (self.size is None) != (self.within is None):
+            raise ValueError("give both size and within, or neither")
+        return self
+
+
+class _Open5gs(_Table):
+    smf: Link
+    amf: Link | None = None
+    mme: Link | None = None
+
+    @model_validator(mode="after")
+    def _one(self) -> Self:
+        if not (self.amf or self.mme):
+            raise ValueError("give amf, mme or both: they know each device's cell")
+        return self
+
+
+class _Config(Settings):
+    stores: list[Annotated[str, AfterValidator(_store)]] | None = None
+    listen: str | None = None
+    token_file: str | None = None
+    slot: Duration | None = None
+    cells: list[_Cell] | None = None
+    devices: list[_Devices] | None = None
+    open5gs: _Open5gs | None = None
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        for key in ("handset_policy", "subscribe", "publish"):
+            if getattr(self, key) is not None:
+                raise ValueError(f"{key} is a setting of `ebbline serve` alone")
+        if self.open5gs is None and any(cell.ids for cell in self.cells or ()):
+            raise ValueError("a cell has ids, but there is no [open5gs] table to say who is in it")
+        return self
+
+
+class Config:
+    """What a file gives. `options` has the defaults for the command line."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self.options: dict[str, Any] = {} if path is None else read_settings(path, _Config)
+        if path and "token_file" in self.options:
+            self.options["token_file"] = str(path.absolute().parent / self.options["token_file"])
+        self.cells = [
+            Cell(cell["name"], cell["capacity"], cell["target"], _networks(cell), cell["ids"])
+            for cell in self.options.pop("cells", ())
+        ]
+        self.usual = [
+            (network, Usual(devices.get("size"), devices.get("within"), devices.get("link")))
+            for devices in self.options.pop("devices", ())
+            for network in _networks(devices)
+        ]
+        self.open5gs = {name: split_url(url) for name, url in self.options.pop("open5gs", {}).items()}
+
+
+def _networks(table: dict[str, Any]) -> list[Network]:
+    return [ip_network(text, strict=False) for text in table["addresses"]]

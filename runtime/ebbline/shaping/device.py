@@ -1,0 +1,272 @@
+"""One device's uploads and connections, and which connection carries which upload.
+
+A declaration names no connection, so the two are paired by their order: a new connection is taken to carry an
+upload that lacks one. Where several lack one, they share a *lane* with the connections that follow, and each
+is credited with the least that any of those has carried, until their lengths tell them apart. Doubt therefore
+sends bytes early, and never late. Credit is provisional until a connection ends.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+from ebbline.progress import EndedUpload, Outcome
+from ebbline.shaping.filters import Address
+from ebbline.shaping.tap import Source
+
+WHOLE = 0.97
+"""An upload is whole if its connection ends with this share counted. Headers are only known to about 2%."""
+
+TAIL_SHARE, TAIL_BYTES = 0.5, 100e3
+"""An upload keeps its deadline until this much more than its size has been counted.
+
+The count includes TLS, the protocol's own messages, and packets that were sent twice though neither was lost.
+"""
+
+LINGER_S = 30.0
+"""How long an upload that may be over is kept, in case its device is only out of coverage."""
+
+
+@dataclass(slots=True, eq=False)
+class Upload:
+    """Times are epoch times."""
+
+    id: str
+    address: Address
+    size_bytes: float
+    start_s: float
+    due_s: float
+    link_bps: float | None = None
+    banked_bytes: float = 0.0
+    """What connections carried of it before they ended."""
+    counted_bytes: float = 0.0
+    """That, and what its live connection has carried. It may pass the size."""
+    unsure_bytes: float = 0.0
+    """What the device has sent beside it, which is its own if it uses several connections at once."""
+    in_time_bytes: float = 0.0
+    moved_s: float = 0.0
+    """When its remaining bytes last fell."""
+    reported_s: float | None = None
+    """When its sender last said what it has left. Such a sender also says when it is done."""
+    assumed_for: Source | None = None
+    """The connection that it was made up for, from its range's usual size."""
+    qos: int = 1
+    floor_bps: float = 0.0
+    ceiling_bps: float = math.inf
+    at_risk: bool = False
+
+    @property
+    def remaining_bytes(self) -> float:
+        return max(self.size_bytes - self.counted_bytes, 0.0)
+
+    @property
+    def most_bytes(self) -> float:
+        return (1 + TAIL_SHARE) * self.size_bytes + TAIL_BYTES
+
+    @property
+    def outgrown(self) -> bool:
+        return self.counted_bytes > self.most_bytes
+
+    @property
+    def whole(self) -> bool:
+        return self.counted_bytes + self.unsure_bytes >= WHOLE * self.size_bytes
+
+    def ending(self, cell: str, link_bps: float | None) -> EndedUpload:
+        """What became of it, if it ends now. One that was only assumed is as large as it turned out."""
+        size_bytes = self.counted_bytes if self.assumed_for else self.size_bytes
+        outcome: Outcome = "in_time" if self.moved_s <= self.due_s else "late"
+        if not (self.whole or self.assumed_for):
+            outcome = "abandoned"
+        late_bytes = 0.0 if outcome == "in_time" else max(size_bytes - self.in_time_bytes, 0.0)
+        times = self.start_s, size_bytes, self.due_s, self.moved_s
+        return EndedUpload(cell, str(self.address), self.id, *times, late_bytes, outcome, link_bps)
+
+
+@dataclass(slots=True, eq=False)
+class Connection:
+    source: Source
+    start_s: float
+    carried_bytes: float = 0.0
+    lane: "Lane | None" = None
+
+
+@dataclass(slots=True, eq=False)
+class Lane:
+    """Uploads, the soonest due first, and the connections that carry them in some order.
+
+    A lane that no new connection has come for `borrows` an older one, since an upload may be declared after it
+    has begun.
+    """
+
+    uploads: list[Upload]
+    connections: list[Connection] = field(default_factory=list)
+    borrows: bool = False
+
+
+class Device:
+    def __init__(self) -> None:
+        self.lanes: list[Lane] = []
+        self.connections: list[Connection] = []
+        self.last_s = 0.0
+        """When its last connection ended."""
+
+    @property
+    def uploads(self) -> list[Upload]:
+        return [upload for lane in self.lanes for upload in lane.uploads]
+
+    def declare(self, upload: Upload, connection: Connection | None = None) -> None:
+        upload.counted_bytes = upload.in_time_bytes = upload.banked_bytes
+        upload.moved_s = max(upload.moved_s, upload.start_s)
+        self.lanes.append(lane := Lane([upload]))
+        if connection:
+            _join(lane, connection)
+
+    def forget(self, upload: Upload) -> None:
+        lane = self._lane_of(upload)
+        if len(lane.connections) == 1 and upload is lane.uploads[0]:  # what it carries next is not this one's
+            carried = min(upload.counted_bytes, upload.size_bytes) - upload.banked_bytes
+            lane.connections[0].carried_bytes = max(lane.connections[0].carried_bytes - carried, 0.0)
+        lane.uploads.remove(upload)
+        if not lane.uploads:
+            _empty(lane)
+            self.lanes.remove(lane)
+
+    def correct(self, upload: Upload, remaining_bytes: float, now_s: float) -> None:
+        """Take the sender's word for what is left, and count on from there."""
+        lane = self._lane_of(upload)
+        for each in lane.uploads:
+            each.banked_bytes = each.counted_bytes
+        for connection in lane.connections:
+            connection.carried_bytes = 0.0
+        upload.size_bytes = max(upload.size_bytes, remaining_bytes)
+        upload.banked_bytes = upload.size_bytes - remaining_bytes
+        _credit(upload, upload.banked_bytes, now_s)
+        lane.uploads.sort(key=lambda each: each.due_s)
+
+    def connect(self, connection: Connection) -> None:
+        self.connections.append(connection)
+        lacking = [
+            lane
+            for lane in self.lanes
+            if (lane.borrows or len(lane.connections) < len(lane.uploads))
+            and lane.uploads[0].assumed_for in (None, connection.source)
+        ]
+        if not lacking:
+            return
+        merged = Lane(
+            sorted((each for lane in lacking for each in lane.uploads), key=lambda each: each.due_s)
+        )
+        for lane in lacking:
+            kept = [] if lane.borrows else list(lane.connections)
+            _empty(lane)
+            for each in kept:
+                _join(merged, each)
+        _join(merged, connection)
+        self.lanes = [lane for lane in self.lanes if lane not in lacking] + [merged]
+
+    def disconnect(self, connection: Connection, now_s: float) -> None:
+        self.connections.remove(connection)
+        self.last_s = now_s
+        if (lane := connection.lane) is None:
+            for upload in self.uploads:
+                if upload.start_s <= connection.start_s:
+                    upload.unsure_bytes += connection.carried_bytes
+            return
+        lane.connections.remove(connection)
+        _bank(lane, connection.carried_bytes)
+        lane.borrows = False
+
+    def count(self, now_s: float) -> None:
+        """Credit each upload with what the connections have carried."""
+        for lane in self.lanes:
+            if not lane.connections:
+                self._find_connection(lane)
+            carried, uploads = sorted(each.carried_bytes for each in lane.connections), list(lane.uploads)
+            while len(carried) >= len(uploads) > 1 and len(fitting := _fitting(uploads, carried[-1])) == 1:
+                uploads.remove(known := fitting[0])
+                _credit(known, known.banked_bytes + carried.pop(), now_s)
+            spare_bytes = 0.0
+            for at, upload in enumerate(uploads):  # one connection may carry several in turn
+                _credit(
+                    upload, upload.banked_bytes + (carried[0] if at < len(carried) else spare_bytes), now_s
+                )
+                spare_bytes = max(upload.counted_bytes - upload.size_bytes, 0.0)
+
+    def over(self, now_s: float) -> list[Upload]:
+        """The uploads that have finished, or will not go on."""
+        found = []
+        for lane in self.lanes:
+            idle = not lane.connections and now_s > self.last_s + LINGER_S
+            for upload in lane.uploads:
+                if upload.reported_s is not None:
+                    ended = idle and now_s > upload.reported_s + LINGER_S
+                elif upload.banked_bytes >= WHOLE * upload.size_bytes and len(lane.connections) < len(
+                    lane.uploads
+                ):
+                    ended = True
+                elif upload.outgrown:  # perhaps by another's bytes, while its own connection is yet to come
+                    ended = now_s > upload.due_s or (lane.uploads[-1].outgrown and not lane.borrows)
+                else:
+                    ended = idle and (
+                        upload.whole or bool(upload.assumed_for) or now_s > upload.due_s + LINGER_S
+                    )
+                if ended:
+                    found.append(upload)
+        return found
+
+    def _find_connection(self, lane: Lane) -> None:
+        """Give the lane the newest connection that has none."""
+        loose = next((each for each in reversed(self.connections) if each.lane is None), None)
+        if loose is None or all(
+            each.assumed_for or each.banked_bytes >= WHOLE * each.size_bytes for each in lane.uploads
+        ):
+            return
+        _join(lane, loose)
+        lane.borrows = loose.start_s < min(upload.start_s for upload in lane.uploads)
+        if lane.borrows:
+            loose.carried_bytes = 0.0
+
+    def _lane_of(self, upload: Upload) -> Lane:
+        return next(lane for lane in self.lanes if upload in lane.uploads)
+
+
+def _join(lane: Lane, connection: Connection) -> None:
+    lane.connections.append(connection)
+    connection.lane = lane
+
+
+def _empty(lane: Lane) -> None:
+    for connection in lane.connections:
+        connection.lane = None
+    lane.connections = []
+
+
+def _credit(upload: Upload, counted_bytes: float, now_s: float) -> None:
+    remaining_bytes, upload.counted_bytes = upload.remaining_bytes, counted_bytes
+    if upload.remaining_bytes < remaining_bytes:
+        upload.moved_s = now_s
+    if now_s <= upload.due_s:
+        upload.in_time_bytes = counted_bytes
+
+
+def _fitting(uploads: list[Upload], carried_bytes: float) -> list[Upload]:
+    """Those that a connection may be carrying, given how much it has carried."""
+    return [each for each in uploads if each.banked_bytes + carried_bytes <= each.most_bytes]
+
+
+def _bank(lane: Lane, carried_bytes: float) -> None:
+    """Give an ended connection's bytes to the upload that they complete best, or else to the first they fit."""
+    fitting = _fitting(lane.uploads, carried_bytes)
+    completed = [each for each in fitting if each.banked_bytes + carried_bytes >= WHOLE * each.size_bytes]
+    if lane.connections:  # of two alike, the more urgent may be the one that is still going
+        completed.reverse()
+    if fitting:
+        best = min(
+            completed or fitting[:1],
+            key=lambda each: abs(each.banked_bytes + carried_bytes - each.size_bytes),
+        )
+        best.banked_bytes += carried_bytes
+    elif not lane.borrows:
+        for upload in lane.uploads:
+            taken_bytes = min(carried_bytes, max(upload.size_bytes - upload.banked_bytes, 0.0))
+            upload.banked_bytes += taken_bytes
+            carried_bytes -= taken_bytes
