@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 TORCH := torch==2.13.0
 
-.PHONY: demo test lint package bench ns3
+.PHONY: demo test lint package bench ns3 site
 
 demo: $(VENV)/.train  ## Train both policies, serve them, judge them and write the reports to out/
 	$(BIN)/ebbline demo
@@ -27,6 +27,9 @@ package: $(VENV)/.dev  ## Build the wheel and the sdist into dist/, and try the 
 bench: $(VENV)/.bench  ## Measure each interface beside its peer
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/speed.py
 
+site: $(VENV)/.sdk  ## As root: compare controls on a site of network namespaces, and draw out/site.png. ARGS=--help
+	$(BIN)/python benchmarks/shaped_site $(ARGS)
+
 ns3: $(VENV)/.train  ## Run the served controller against ns-3's LTE module
 	$(MAKE) -C examples/ns3 PYTHON=$(abspath $(BIN)/python)
 
@@ -47,6 +50,11 @@ TYPES := $(wildcard runtime/*/*/*.pxd sdk/*/*/*.pxd)
 
 $(VENV)/.train $(VENV)/.dev: $(VENV)/.%: pyproject.toml compile.py $(TYPES) $(TYPES:.pxd=.py) $(VENV)/.torch
 	$(PIP) "$(TORCH)" --editable ".[$*]"
+	touch $@
+
+$(VENV)/.sdk: pyproject.toml compile.py $(TYPES) $(TYPES:.pxd=.py)
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) --editable ".[sdk]"
 	touch $@
 
 $(VENV)/.bench: $(VENV)/.train
