@@ -8,6 +8,7 @@ no message meanwhile, are cut. An idle peer that is cut by mistake just connects
 This reads `/proc`, and so works on Linux alone.
 """
 
+import ctypes
 import mmap
 import os
 import socket
@@ -24,6 +25,7 @@ LOOK_S = 0.02
 """Between two looks, loopback carries about 50 MB."""
 
 _SIZES = Path("/proc/self/statm")
+_TRIMS = 25  # ZeroMQ's own thread takes a few looks to let go of a connection
 _LITTLE_BYTES = 16 * 2**10
 _RECEIVED = struct.Struct("128xQ")  # tcpi_bytes_received, in Linux's struct tcp_info
 
@@ -35,12 +37,16 @@ class Overflow:
         self.heard: set[int] = set()
         self._logger = logger
         self._least_bytes = float("inf")
+        self._trims = 0
 
     @staticmethod
     def works() -> bool:
         return _SIZES.exists()
 
     def look(self, endpoints: Collection[str | None]) -> None:
+        if self._trims:
+            self._trims -= 1
+            _trim()
         size_bytes = int(_SIZES.read_bytes().split()[1]) * mmap.PAGESIZE
         self._least_bytes = min(self._least_bytes, size_bytes)
         if size_bytes < self._least_bytes + STEP_BYTES:
@@ -49,7 +55,14 @@ class Overflow:
         self.heard.clear()
         silent = {int(name) for name in os.listdir("/proc/self/fd")} - heard  # noqa: PTH208
         if peers := [peer for descriptor in silent if (peer := _cut(descriptor, endpoints))]:
+            self._trims = _TRIMS
             self._logger.warning("peers_cut", reason="a message that does not end", peers=peers[:10])
+
+
+def _trim() -> None:
+    """Hand freed memory back. glibc would keep it, and each endless message would start from where the last ended."""
+    with suppress(AttributeError):  # another C library
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _cut(descriptor: int, endpoints: Collection[str | None]) -> str | None:

@@ -3,6 +3,7 @@ import json
 import os
 import re
 import signal
+import socket
 import sys
 from pathlib import Path
 
@@ -88,6 +89,20 @@ def test_an_endless_multipart_message_drops_only_its_sender(
     status = Path(f"/proc/{process.pid}/status").read_text()
     assert int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) * 1024 < 600e6
     assert other.ask(message())["source"] == "policy"
+
+
+@linux_only
+def test_endless_messages_of_empty_frames_do_not_add_up(spawn, eventually):
+    process = spawn("--bind", "tcp://127.0.0.1:*", "--cell-policy", "laxity")
+    greeting = b"\xff" + bytes(8) + b"\x7f\x03\x00NULL".ljust(55, b"\0")
+    ready = b"\x04\x1c\x05READY\x0bSocket-Type\0\0\0\x06DEALER"
+    with socket.create_connection(("127.0.0.1", int(process.endpoint.rpartition(":")[2])), 20) as sender:
+        sender.sendall(greeting + ready)
+        with pytest.raises(ConnectionError):
+            for _ in range(400):  # each 2 bytes take 64 in the server
+                sender.sendall(b"\x01\x00" * 2**15)
+    status = Path(f"/proc/{process.pid}/status")
+    eventually(lambda: int(re.search(r"VmRSS:\s+(\d+) kB", status.read_text())[1]) * 1024 < 120e6)
 
 
 def test_by_default_it_listens_on_this_machine_only():
