@@ -115,3 +115,17 @@ def test_a_server_carries_on_from_a_released_record_and_keeps_its_past(write, pa
     write(range(3, 200), 1e5)
     assert not replay(path).other_versions
     assert np.array_equal(read_backgrounds(path)["enb-1"], before)
+
+
+def test_the_second_format_still_opens():
+    """Its first slots and uploads are in the history, and the rest after them. Never write these files again."""
+    cell = read_history(FIXTURES / "record-2.rec")["enb-1"]
+    assert cell.slots.background_bps.tolist() == [1e6 * slot for slot in range(22)]
+    assert (set(cell.slots.target_bps), set(cell.slots.yields)) == ({3e7}, {1})
+    uploads = cell.uploads
+    assert [cell.names[device] for device in uploads.device] == ["cam", 17, "cam"]
+    assert [OUTCOMES[outcome] for outcome in uploads.outcome] == ["in_time", "late", "abandoned"]
+    assert (uploads.size_bytes.tolist(), uploads.late_bytes.tolist()) == ([6e6, 13e6, 20e6], [0, 2e5, 3e6])
+    assert (uploads.due_s - uploads.start_s).tolist() == [4] * 3
+    result = replay(FIXTURES / "record-2.rec")
+    assert result.same + result.different == 22
