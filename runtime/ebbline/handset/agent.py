@@ -85,7 +85,8 @@ class HandsetAgent:
             if memory is not None:
                 memory.note(state, choice)
             if self._learner is not None:
-                self._policy = self._learner.see(state, cellular_bps, wifi_bps, memory, choice.recheck_s)
+                hold_s = max(choice.recheck_s, memory.lag_s if memory else 0.0)
+                self._policy = self._learner.see(state, cellular_bps, wifi_bps, hold_s)
             return choice
 
     def snapshot(self, device: str | int | None) -> Any:

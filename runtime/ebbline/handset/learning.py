@@ -7,20 +7,20 @@ samples. A sweep is spread over many choices, so that none of them waits for it.
 
 A few days hold too few of the rare bad spells that a table allows for, so a sweep's values are noisy. The
 table in use is therefore a weighted mean of those values and the shipped ones. Links unlike the
-assumed ones change values so much that they turn choices at once, while noise is damped.
+assumed ones change values so much that they turn choices at once, while noise is damped. Until the links show
+themselves unlike those, the shipped table stays as it is.
 
-Rows may be many slots apart, so a move is kept with the bytes that each of three manners would have sent
-during it: *waiting* for Wi-Fi, taking Wi-Fi or else cellular *on the spot*, and *rushing* on the faster link.
+Rows may be many slots apart, so a move is kept with the bytes that each of `backup`'s manners would have sent.
 """
 
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from itertools import pairwise, repeat
-from operator import add
-from typing import TypeAlias
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import pairwise
 
-from ebbline.handset.memory import Memory
+from ebbline.handset import backup
 from ebbline.handset.policy import HandsetPolicy
 from ebbline.handset.state import HandsetState
 from ebbline.handset.table import HOLD, SPEND, Table, updated
@@ -40,31 +40,48 @@ HALF_LIFE = 100_000
 MAX_TRAILS = 1000
 """Devices followed at once. A learner is meant for one."""
 
+UNLIKE = 1.5
+"""Links are unlike a table's own if the mean rate of Wi-Fi, or of the faster, differs by this factor."""
+
 Volumes = list[float]
-"""Bytes on Wi-Fi when waiting; on Wi-Fi and cellular on the spot; on Wi-Fi and cellular when rushing."""
+"""For each manner in turn, the bytes on Wi-Fi and then on cellular."""
 
-Sums: TypeAlias = "array[float]"
-"""How often a move was seen, and then its summed volumes."""
-
-Lines = list[tuple[float, float]]
-"""A row's values between each size and the next, as a base and a slope."""
+_WAITING, _RUSHING = slice(0, 2), slice(4, 6)
 
 
+@dataclass(slots=True)
+class _Move:
+    """How often one link state was followed by another, and the sum of the volumes on the way."""
+
+    count: float = 0.0
+    volumes: Volumes = field(default_factory=lambda: [0.0] * 6)
+
+    def add(self, count: float, volumes: Volumes) -> None:
+        self.count += count
+        self.volumes = [total + count * more for total, more in zip(self.volumes, volumes, strict=True)]
+
+    def fade(self, kept: float) -> None:
+        kept = max(kept, 1e-3 / self.count)
+        self.count *= kept
+        self.volumes = [kept * total for total in self.volumes]
+
+
+@dataclass(slots=True)
 class _Trail:
-    """One device's links over the time that it was watched, with an open window for each length of step."""
+    """One device's links over the time that it was watched.
 
-    def __init__(self, cellular_bps: float) -> None:
-        self.clock_s = self.watched_s = self.valid_s = 0.0
-        self.cellular_bps, self.wifi_bps, self.measured_bps = 0.0, 0.0, cellular_bps
-        self.totals: Volumes = [0.0] * 5
-        self.windows: dict[float, tuple[int, float, Volumes]] = {}
+    Attributes:
+        rates_bps: What each manner would send now. They are known to hold for `valid_s` from `clock_s`.
+        windows: For each length of step, the link state, watched time and totals when it was opened.
+    """
 
-    def extend(self, elapsed_s: float, usable_bps: float) -> None:
-        cellular, wifi = self.cellular_bps * elapsed_s / 8, self.wifi_bps * elapsed_s / 8
-        spot = (wifi, 0.0) if self.wifi_bps >= usable_bps else (0.0, cellular)
-        rush = (wifi, 0.0) if wifi >= cellular else (0.0, cellular)
-        self.totals = list(map(add, self.totals, (wifi, *spot, *rush)))
-        self.watched_s += elapsed_s
+    measured_bps: float
+    clock_s: float = 0.0
+    valid_s: float = 0.0
+    watched_s: float = 0.0
+    rates_bps: list[float] = field(default_factory=list)
+    totals: Volumes = field(default_factory=lambda: [0.0] * 6)
+    windows: dict[float, tuple[int, float, Volumes]] = field(default_factory=dict)
 
 
 class Learner:
@@ -75,7 +92,7 @@ class Learner:
         deadlines = policy.table.axes.deadlines_s
         self._steps_s = [float(f"{late - early:.6g}") for early, late in pairwise([0.0, *deadlines])]
         # For each length of step, from a link state to the next.
-        self._moves: dict[float, dict[int, dict[int, Sums]]] = {step: {} for step in self._steps_s}
+        self._moves: dict[float, dict[int, dict[int, _Move]]] = {step: {} for step in self._steps_s}
         self._trails: dict[str | int | None, _Trail] = {}
         self._slots = self._swept_slots = 0.0
         earlier = policy.about.get("learned_slots")
@@ -83,19 +100,17 @@ class Learner:
         self._sweep: Iterator[bool] = iter(())
 
     def see(
-        self,
-        state: HandsetState,
-        cellular: float | None,
-        wifi: float | None,
-        memory: Memory | None,
-        recheck_s: float,
+        self, state: HandsetState, cellular_bps: float | None, wifi_bps: float | None, hold_s: float
     ) -> HandsetPolicy:
         """Take in a state and its believed rates, do a little of any sweep, and return the policy to use."""
         clock_s = state.time_s
         if clock_s is None and state.deadlines_s:  # a deadline that draws nearer is a clock too
             clock_s = -min(state.deadlines_s)
         if clock_s is not None:
-            self._record(state, clock_s, cellular, wifi, memory, recheck_s)
+            if wifi_bps is None:
+                wifi_bps = self._shipped.margins.wifi_bps
+            trail = self._extend(state.device, clock_s, hold_s)
+            self._record(trail, cellular_bps, 0.0 if state.wifi_metered else wifi_bps)
         if not next(self._sweep, False):
             waited = self._slots - self._swept_slots
             if waited >= FIRST_SWEEP and waited >= min(self._swept_slots / 2, HALF_LIFE / 10):
@@ -109,128 +124,136 @@ class Learner:
             all(self._sweep)
         return self._policy
 
-    def _record(
-        self,
-        state: HandsetState,
-        clock_s: float,
-        cellular: float | None,
-        wifi: float | None,
-        memory: Memory | None,
-        recheck_s: float,
-    ) -> None:
-        axes, margins = self._shipped.table.axes, self._shipped.margins
-        if state.device not in self._trails and len(self._trails) >= MAX_TRAILS:
-            del self._trails[next(iter(self._trails))]
-        trail = self._trails.get(state.device) or self._trails.setdefault(
-            state.device, _Trail(margins.cellular_bps)
-        )
-        wifi_bps = 0.0 if state.wifi_metered else margins.wifi_bps if wifi is None else wifi
-        link = axes.link_state(cellular, wifi_bps)
+    def _extend(self, device: str | int | None, clock_s: float, hold_s: float) -> _Trail:
+        """The device's trail, brought up to now.
 
-        # Links are known to have held only for as long as a choice did. Across a longer gap no time is
-        # counted, and open windows go on: dropping them would keep only those in which a transfer dragged.
-        elapsed_s = clock_s - trail.clock_s
-        if 0 < elapsed_s <= trail.valid_s:
-            trail.extend(elapsed_s, axes.wifi_bps[0])
-            self._slots += elapsed_s / axes.deadlines_s[0]
-        trail.clock_s, trail.valid_s = clock_s, 2 * max(recheck_s, memory.lag_s if memory else 0.0)
-        trail.measured_bps = cellular or trail.measured_bps
-        trail.cellular_bps, trail.wifi_bps = trail.measured_bps if cellular is None else cellular, wifi_bps
-        if link is None:
+        Links are known to have held only for as long as a choice did. Across a longer gap no time is counted,
+        and open windows go on: dropping them would keep only those in which a transfer dragged.
+        """
+        if device not in self._trails:
+            if len(self._trails) >= MAX_TRAILS:
+                del self._trails[next(iter(self._trails))]
+            self._trails[device] = _Trail(self._shipped.margins.cellular_bps)
+        trail = self._trails[device]
+        if 0 < (elapsed_s := clock_s - trail.clock_s) <= trail.valid_s:
+            totals = zip(trail.totals, trail.rates_bps, strict=True)
+            trail.totals = [total + rate_bps * elapsed_s / 8 for total, rate_bps in totals]
+            trail.watched_s += elapsed_s
+            self._slots += elapsed_s / self._steps_s[0]
+        trail.clock_s, trail.valid_s = clock_s, 2 * hold_s
+        return trail
+
+    def _record(self, trail: _Trail, cellular_bps: float | None, wifi_bps: float) -> None:
+        """Note the links as they are now, and count a move for each window that has run its length."""
+        axes = self._shipped.table.axes
+        trail.measured_bps = cellular_bps or trail.measured_bps
+        seen = trail.measured_bps if cellular_bps is None else cellular_bps, wifi_bps
+        trail.rates_bps = [rate for pair in backup.rates(*seen, axes.wifi_bps[0], seen) for rate in pair]
+        if (link := axes.link_state(cellular_bps, wifi_bps)) is None:
             trail.windows.clear()
             return
         for step_s, moves in self._moves.items():
             start, opened_s, before = trail.windows.get(step_s) or (link, trail.watched_s, trail.totals)
-            length_s = trail.watched_s - opened_s
-            if 0.0 < length_s < 0.95 * step_s:
+            steps = (trail.watched_s - opened_s) / step_s
+            if 0.0 < steps < 0.95:
                 continue
-            if length_s:
-                # A window that outlasted its step stands for several steps, and only one saw a change.
-                steps = max(length_s / step_s, 1.0)
-                volumes = [
-                    (now - then) * step_s / length_s for now, then in zip(trail.totals, before, strict=True)
-                ]
-                for end, count in ((link, 1.0), (start, steps - 1)):
-                    if count:
-                        sums = moves.setdefault(start, {}).setdefault(end, array("d", bytes(48)))
-                        for at, amount in enumerate((1.0, *volumes)):
-                            sums[at] += count * amount
+            if steps:
+                volumes = [(now - then) / steps for now, then in zip(trail.totals, before, strict=True)]
+                ends = moves.setdefault(start, {})
+                ends.setdefault(link, _Move()).add(1.0, volumes)
+                if (
+                    steps > 1.0
+                ):  # a window that outlasted its step stands for several, and only one saw a change
+                    ends.setdefault(start, _Move()).add(steps - 1.0, volumes)
             trail.windows[step_s] = (link, trail.watched_s, trail.totals)
 
     def _sweeping(self) -> Iterator[bool]:
         """Rebuild the table from the shipped one, yielding after each row of each link state."""
-        self._age()
+        self._fade()
         shipped, slots = self._shipped, min(self._slots, HALF_LIFE)
         weight = min(slots, SHIPPED_SLOTS) + min(self._earlier_slots, HALF_LIFE)
         axes, q = shipped.table.axes, shipped.table.q[:]
-        _, rows, width, _ = axes.shape
-
-        def entries(link: int, row: int, action: int) -> slice:
-            start = 2 * width * (link * rows + row)
-            return slice(start + action, start + 2 * width, 2)
-
-        swept: dict[int, list[Sequence[float]]] = {}
-        for row, step_s in enumerate(self._steps_s):
+        swept: dict[int, list[float]] = {}
+        for row, step_s in enumerate([] if self._as_assumed() else self._steps_s):
             below, swept = swept, {}
-            lines: dict[int, Lines] = {}
             for link, moves in list(self._moves[step_s].items()):
-                for end in moves.keys() - lines.keys() if row else ():
-                    both = below.get(end) or [q[entries(end, row - 1, action)] for action in (HOLD, SPEND)]
-                    lines[end] = _lines(axes.sizes_bytes[row - 1], list(map(min, *both)))
-                samples = sum(sums[0] for sums in moves.values())
-                wait, spot, rush = self._targets(row, moves, lines, samples)
-                hold, spend = (
-                    (map(min, wait, spot), rush) if axes.has_wifi(link) else (wait, map(min, spot, rush))
-                )
-                for action, targets in ((HOLD, hold), (SPEND, spend)):
-                    old = q[at := entries(link, row, action)]
-                    new = list(map(updated, old, repeat(SHIPPED_SAMPLES), targets, repeat(samples)))
-                    swept.setdefault(link, []).append(new)
-                    means = map(updated, old, repeat(weight), new, repeat(slots))
-                    q[at] = array("f", [mean if mean < 1e38 else 1e38 for mean in means])
+                samples = sum(move.count for move in moves.values())
+                new = []
+                for action, targets in zip(
+                    (HOLD, SPEND), self._targets(link, row, moves, below), strict=True
+                ):
+                    old = q[at := axes.entries(link, row, action)]
+                    new.append(
+                        [
+                            updated(was, SHIPPED_SAMPLES, to, samples)
+                            for was, to in zip(old, targets, strict=True)
+                        ]
+                    )
+                    q[at] = array(
+                        "f",
+                        [
+                            min(updated(was, weight, to, slots), 1e38)
+                            for was, to in zip(old, new[-1], strict=True)
+                        ],
+                    )
+                swept[link] = list(map(min, *new))
                 yield True
         learned = {
+            "fitted_to": shipped.about.get("fitted_to") if not swept else None,
             "learned_slots": self._earlier_slots + round(self._slots),
             "learned_from": shipped.about.get("learned_from", shipped.sha256),
         }
-        self._policy = HandsetPolicy(Table(axes, q), shipped.margins, shipped.costs, shipped.about | learned)
+        self._policy = replace(
+            shipped, table=Table(axes, q), about=shipped.about | learned, name="unsaved", sha256=""
+        )
+
+    def _as_assumed(self) -> bool:
+        """Whether the links are like those that the table says it was fitted to."""
+        match self._shipped.about.get("fitted_to"):
+            case {"wifi_bps": float(wifi_bps), "rush_bps": float(rush_bps)}:
+                moves = [move for ends in self._moves[self._steps_s[0]].values() for move in ends.values()]
+                watched_s = self._steps_s[0] * sum(move.count for move in moves)
+                seen_bits = (
+                    8 * sum(sum(move.volumes[part]) for move in moves) for part in (_WAITING, _RUSHING)
+                )
+                pairs = zip(seen_bits, (wifi_bps * watched_s, rush_bps * watched_s), strict=True)
+                return all(assumed / UNLIKE <= seen <= assumed * UNLIKE for seen, assumed in pairs)
+        return False
 
     def _targets(
-        self, row: int, moves: dict[int, Sums], lines: dict[int, Lines], samples: float
-    ) -> list[list[float]]:
-        """For each manner and size, the mean over `moves` of what the step costs and what is then to come."""
-        costs, axes = self._shipped.costs, self._shipped.table.axes
-        sizes, edges = axes.sizes_bytes[row], axes.sizes_bytes[row - 1][1:-1]
+        self, link: int, row: int, moves: dict[int, _Move], below: dict[int, list[float]]
+    ) -> list[tuple[float, ...]]:
+        """For each action and size, the mean target of `moves`. `below` has the values swept in the row before."""
+        costs, table = self._shipped.costs, self._shipped.table
+        sizes, samples = table.axes.sizes_bytes[row], sum(move.count for move in moves.values())
         means = [[0.0] * len(sizes) for _ in range(3)]
-        for end, (count, *sums) in moves.items():
-            waiting, *others = (total / count for total in sums)
-            share = count / samples
-            for mean, (wifi, cellular) in zip(means, ((waiting, 0.0), others[:2], others[2:]), strict=True):
-                moved, paid = wifi + cellular, costs.wifi * wifi + costs.cellular * cellular
-                finished, pieces = bisect_right(sizes, moved), lines.get(end)
-                for at in range(1, finished):
-                    mean[at] += share * paid * sizes[at] / moved
-                for at in range(finished, len(sizes)):
-                    left = sizes[at] - moved
-                    if pieces:
-                        base, slope = pieces[bisect_right(edges, left)]
-                        mean[at] += share * (paid + base + slope * left)
-                    else:
-                        mean[at] += share * (paid + costs.penalty(left))
-        return means
+        for end, move in moves.items():
+            to_come: Callable[[float], float] = costs.penalty
+            if row:
+                values = below.get(end) or table.values(end, row - 1)
+                to_come = partial(_interpolated, table.axes.sizes_bytes[row - 1], values)
+            for manner, mean in enumerate(means):
+                wifi, cellular = (total / move.count for total in move.volumes[2 * manner : 2 * manner + 2])
+                price, share = backup.price(costs, wifi, cellular), move.count / samples
+                for at, size_bytes in enumerate(sizes):
+                    mean[at] += share * backup.target(size_bytes, wifi + cellular, price, to_come, min)
+        has_wifi = table.axes.has_wifi(link)
+        pairs = [
+            backup.hold_and_spend(wait, spot, rush, has_wifi, min)
+            for wait, spot, rush in zip(*means, strict=True)
+        ]
+        return list(zip(*pairs, strict=True))
 
-    def _age(self) -> None:
+    def _fade(self) -> None:
         kept = 0.5 ** ((self._slots - self._swept_slots) / HALF_LIFE)
         self._swept_slots = self._slots
         for starts in self._moves.values():
             for ends in starts.values():
-                for sums in ends.values():
-                    factor = max(kept, 1e-3 / sums[0])
-                    sums[:] = array("d", [total * factor for total in sums])
+                for move in ends.values():
+                    move.fade(kept)
 
 
-def _lines(sizes: list[float], values: list[float]) -> Lines:
-    return [
-        (low - (slope := (high - low) / (above - below)) * below, slope)
-        for (below, low), (above, high) in pairwise(zip(sizes, values, strict=True))
-    ]
+def _interpolated(sizes: list[float], values: list[float], size_bytes: float) -> float:
+    above = bisect_right(sizes, size_bytes, 1, len(sizes) - 1)
+    slope = (values[above] - values[above - 1]) / (sizes[above] - sizes[above - 1])
+    return values[above - 1] + slope * (size_bytes - sizes[above - 1])

@@ -86,6 +86,12 @@ class Axes:
         wifi, bands = bisect_right(self.wifi_bps, wifi_bps) if wifi_bps > 0.0 else 0, len(self.wifi_bps)
         return cellular * bands + wifi if wifi < bands else None
 
+    def entries(self, link: int, row: int, action: int) -> slice:
+        """Where a table keeps one action's values in one row of a link state."""
+        width = 2 * len(self.sizes_bytes[0])
+        start = width * (link * len(self.deadlines_s) + row)
+        return slice(start + action, start + width, 2)
+
     def has_wifi(self, link: Any) -> Any:
         """Whether a link state, or each in an array, has Wi-Fi."""
         return link % len(self.wifi_bps) > 0
@@ -97,7 +103,13 @@ class Table:
 
     axes: Axes
     q: "array[float]"
-    _turns: dict[int, list[float]] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _turns: dict[tuple[int, int], list[float]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    def values(self, link: int, row: int) -> list[float]:
+        """For each size, the lesser of the two actions' values."""
+        return list(map(min, *(self.q[self.axes.entries(link, row, action)] for action in (HOLD, SPEND))))
 
     def spends(self, link: int, demands: list[Demand], ahead_s: float = 0.0) -> bool | None:
         """Whether Q(SPEND) is below Q(HOLD) for any demand, `ahead_s` from now.
@@ -110,7 +122,7 @@ class Table:
         for size_bytes, deadline_s in demands:
             deadline_s -= ahead_s
             row = bisect_right(deadlines_s, deadline_s, 1) - 1
-            turns = self._turns.get(at := link * len(deadlines_s) + row) or self._find_turns(at, row)
+            turns = self._turns.get((link, row)) or self._find_turns(link, row)
             if deadline_s > deadlines_s[-1] or size_bytes > turns[-1]:
                 answer = None
                 continue
@@ -120,18 +132,17 @@ class Table:
                 return True
         return answer
 
-    def _find_turns(self, at: int, row: int) -> list[float]:
+    def _find_turns(self, link: int, row: int) -> list[float]:
         """The sizes above which a row turns from holding to spending or back, and then its largest size."""
         sizes = self.axes.sizes_bytes[row]
-        values = self.q[2 * at * len(sizes) : 2 * (at + 1) * len(sizes)]
-        savings = [hold - spend for hold, spend in zip(values[HOLD::2], values[SPEND::2], strict=True)]
+        holds, spends = (self.q[self.axes.entries(link, row, action)] for action in (HOLD, SPEND))
+        savings = [hold - spend for hold, spend in zip(holds, spends, strict=True)]
         turns = [-1.0] if savings[0] > 0.0 else []
         for (below, low), (above, high) in pairwise(zip(sizes, savings, strict=True)):
             if (low > 0.0) != (high > 0.0):
                 size_bytes = below + (above - below) * low / (low - high)
                 turns.append(nextafter(size_bytes, 0.0) if low > 0.0 else size_bytes)  # a tie holds
-        self._turns[at] = [*turns, sizes[-1]]
-        return self._turns[at]
+        return self._turns.setdefault((link, row), [*turns, sizes[-1]])
 
 
 def updated(q: Any, weight: float, target: Any, samples: Any = 1.0) -> Any:

@@ -106,21 +106,17 @@ def solve(chain: Chain, *, discount: float = 1.0, allowed: Flags | None = None) 
     """
     left, cost = chain.moves()
     _, locations, width = left.shape
-    left += np.arange(0, locations * width, width)[:, None]
-    q = np.empty((chain.slots, *left.shape))
-    value = chain.costs.penalty(chain.sizes_bytes)[None].repeat(locations, axis=0)
-    ahead, sent_left, sent_cost = discount * chain.transitions, left[1:], cost[1:]
-    for row, sending, idle, cellular, wifi in zip(
-        range(chain.slots), q[:, 1:], *q.swapaxes(0, 1), strict=True
-    ):
-        if chain.foresight:  # idling is free and moves nothing, so the other actions read its Q
-            ahead.dot(value, idle).take(sent_left, None, sending, "wrap")
-            sending += sent_cost
+    after = left + width * np.arange(locations)[:, None]  # where each move ends, in a flat [location, size]
+    value = np.tile(chain.costs.penalty(chain.sizes_bytes), (locations, 1))
+    if allowed is not None:
+        cost = np.where(allowed[..., None], cost, np.inf)
+    ahead, q = discount * chain.transitions, np.empty((chain.slots, *left.shape))
+    for row in range(chain.slots):
+        if chain.foresight:  # the slot runs where the device is, and then it moves
+            q[row] = cost + (ahead @ value).take(after)
         else:
-            np.matmul(chain.transitions, cost + discount * value.take(left), q[row])
-        if allowed is not None:
-            q[row, ~allowed] = np.inf
-        np.minimum(np.minimum(idle, cellular, out=value), wifi, out=value)
+            q[row] = chain.transitions @ (cost + discount * value.take(after))
+        value = q[row].min(axis=0)
     return q
 
 

@@ -9,12 +9,16 @@ that a chain forgets, at the price of more noise.
 
 import math
 from array import array
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ebbline.handset import backup
+from ebbline.handset.state import HandsetState
 from ebbline.handset.table import UNMEASURED, Axes, Costs, Table, updated
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
@@ -53,7 +57,7 @@ def fit(scenario: HandsetScenario, links: Links, recipe: Recipe, rng: np.random.
     """The table for `scenario` that `links` teach."""
     if scenario.recorded:
         links = _varied(links, recipe.variants, rng)
-    axes = _axes(scenario, links)
+    axes = axes_for(scenario, links)
     states = link_states(links, axes)
     totals = _totals(links, axes, scenario.slot_s)
 
@@ -69,14 +73,36 @@ def fit(scenario: HandsetScenario, links: Links, recipe: Recipe, rng: np.random.
         targets = _targets(scenario.costs, axes, row, moved, returns)
         means = _means(targets, link, axes)
 
-        wait, spot, rush = means
-        wifi = axes.has_wifi(np.arange(len(wait)))[:, None]
-        q[:, row, :, 0] = np.where(wifi, np.minimum(wait, spot), wait)
-        q[:, row, :, 1] = np.where(wifi, rush, np.minimum(spot, rush))
+        for state in range(axes.shape[0]):
+            wait, spot, rush = means[:, state]
+            q[state, row] = np.transpose(
+                backup.hold_and_spend(wait, spot, rush, axes.has_wifi(state), np.minimum)
+            )
         followed = np.take_along_axis(targets, means.argmin(axis=0)[None, link], axis=0)[0]
         returns = recipe.trace_decay * followed + (1 - recipe.trace_decay) * means.min(axis=0)[link]
         done = slots
     return Table(axes, array("f", q.clip(max=1e38).tobytes()))
+
+
+def tabulated(scenario: HandsetScenario, axes: Axes, act: Callable[[list[HandsetState]], list[str]]) -> Table:
+    """A table that takes cellular where `act` does, in the middle of each pair of bands."""
+
+    def middles(edges: list[float]) -> list[float]:
+        return [math.sqrt(low * high) for low, high in pairwise(edges)]
+
+    q, longest_s = np.zeros(axes.shape, np.float32), max(scenario.deadlines_s)
+    rates = product([0.0, None, *middles(axes.cellular_bps)], [0.0, *middles(axes.wifi_bps)])
+    for link, (cellular, wifi) in enumerate(rates):
+        states = [
+            HandsetState(
+                remaining_bytes=size, deadline_s=min(row_s, longest_s), cellular_bps=cellular, wifi_bps=wifi
+            )
+            for row_s, sizes in zip(axes.deadlines_s, axes.sizes_bytes, strict=True)
+            for size in sizes[1:]
+        ]
+        spends = np.reshape(act(states), (len(axes.deadlines_s), -1)) == "cellular"
+        q[link, :, 1:] = np.stack([spends, ~spends], axis=-1)
+    return Table(axes, array("f", q.tobytes()))
 
 
 def _varied(links: Links, variants: int, rng: np.random.Generator) -> Links:
@@ -88,7 +114,7 @@ def _varied(links: Links, variants: int, rng: np.random.Generator) -> Links:
     return Links(np.concatenate(cellular), np.concatenate(wifi), links.foresight)
 
 
-def _axes(scenario: HandsetScenario, links: Links) -> Axes:
+def axes_for(scenario: HandsetScenario, links: Links) -> Axes:
     """Rows that thin out with time, bands that cover the log's rates, and as many sizes as will fit."""
     slot_s, longest = scenario.slot_s, scenario.slots(scenario.longest_s)
     rows = [1]
@@ -128,10 +154,11 @@ def link_states(links: Links, axes: Axes) -> Ints:
 
 def _totals(links: Links, axes: Axes, slot_s: float) -> Floats:
     """[manner, Wi-Fi or cellular, slot]: bytes sent before each slot, waiting, on the spot and rushing."""
-    cellular, wifi = links.seen()
-    on_wifi = np.array([wifi > 0, wifi >= axes.wifi_bps[0], (wifi > 0) & (wifi >= cellular)])
-    on_cellular = ~on_wifi & (cellular > 0) & np.array([[False], [True], [True]])
-    sent = np.stack([on_wifi * links.wifi_bps, on_cellular * links.cellular_bps], axis=1) * slot_s / 8
+    sent = (
+        np.array(backup.rates(links.cellular_bps, links.wifi_bps, axes.wifi_bps[0], links.seen()))
+        * slot_s
+        / 8
+    )
     return np.pad(sent.cumsum(axis=2), ((0, 0), (0, 0), (1, 0)))
 
 
@@ -144,20 +171,24 @@ def _between(totals: Floats, starts: Ints, ends: Ints) -> Values:
 
 def _targets(costs: Costs, axes: Axes, row: int, moved: Values, returns: Values | None) -> Values:
     """[manner, path, size]: what the step costs, and what is then to come."""
-    sizes = np.array(axes.sizes_bytes[row], np.float32)
-    total = moved.sum(axis=1)[..., None]
-    price = (costs.wifi * moved[:, 0] + costs.cellular * moved[:, 1])[..., None] / np.maximum(total, 1e-9)
-    left = np.maximum(sizes - total, 0)
-    if returns is None:
-        to_come: Any = costs.penalty(left)
-    else:
+
+    def to_come(left: Values) -> Any:
+        if returns is None:
+            return costs.penalty(left)
         below = axes.sizes_bytes[row - 1]
         place = np.interp(left, below, np.arange(len(below))).astype(np.float32)
         lower = np.minimum(place.astype(np.int32), len(below) - 2)
         place -= lower
         lower += np.arange(0, returns.size, len(below), dtype=np.int32)[:, None]
-        to_come = returns.take(lower) * (1 - place) + returns.take(lower + 1) * place
-    return np.asarray(price * np.minimum(sizes, total) + to_come, np.float32)
+        return returns.take(lower) * (1 - place) + returns.take(lower + 1) * place
+
+    sizes, wifi, cellular = (
+        np.array(axes.sizes_bytes[row], np.float32),
+        moved[:, 0, :, None],
+        moved[:, 1, :, None],
+    )
+    price = backup.price(costs, wifi, cellular)
+    return np.asarray(backup.target(sizes, wifi + cellular, price, to_come, np.minimum), np.float32)
 
 
 def _means(targets: Values, link: Ints, axes: Axes) -> Values:

@@ -1,16 +1,13 @@
 """Training a handset policy: fit a table, choose its guard's share, and keep the best that is on offer."""
 
-from array import array
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
-from ebbline.handset.policy import Decider, HandsetPolicy, load_policy
-from ebbline.handset.state import HandsetState
+from ebbline.handset.policy import HandsetPolicy, load_policy
 from ebbline.handset.table import Axes, Margins, Table
 from ebbline_sdk.handset.baselines import baselines, usual_rates
 from ebbline_sdk.handset.episodes import links_of
@@ -19,7 +16,7 @@ from ebbline_sdk.handset.optimum import solve, zone_chain
 from ebbline_sdk.handset.scenario import HandsetScenario
 from ebbline_trainer.handset import checkpoint, paper
 from ebbline_trainer.handset.chains import chain_for, table_of
-from ebbline_trainer.handset.fitting import Recipe, fit
+from ebbline_trainer.handset.fitting import Recipe, fit, tabulated
 from ebbline_trainer.handset.validation import Score, Validation
 
 SHARES = (1.0, 0.85, 0.7, 0.5)
@@ -101,6 +98,9 @@ def train(
             for key in Score._fields
         },
     }
+    if kept == "learned" and not (scenario.span or zone_chain(scenario)):  # it is meant for just these links
+        faster_bps = np.maximum(links.cellular_bps, links.wifi_bps)
+        about["fitted_to"] = {"wifi_bps": float(links.wifi_bps.mean()), "rush_bps": float(faster_bps.mean())}
     if scenario.recorded:
         about["trained_on"] = Recording(scenario).trained_on()
     checkpoint.save(run, replace(policy, about=about), curve)
@@ -138,22 +138,8 @@ def _learner(
 
 def _rule_table(scenario: HandsetScenario, links: Links, name: str, axes: Axes) -> Table:
     """A table that takes cellular where a rule does, in the middle of each pair of bands."""
-    rule: Decider = baselines(scenario, links)[name](links)
-
-    def middles(edges: list[float]) -> list[float]:
-        return [float(rate) for rate in np.sqrt(np.multiply(edges[:-1], edges[1:]))]
-
-    q = array("f")
-    for cellular, wifi in product([0.0, None, *middles(axes.cellular_bps)], [0.0, *middles(axes.wifi_bps)]):
-        for deadline_s, sizes in zip(axes.deadlines_s, axes.sizes_bytes, strict=True):
-            q.extend((0.0, 0.0))
-            for size in sizes[1:]:
-                within_s = min(deadline_s, max(scenario.deadlines_s))
-                state = HandsetState(
-                    remaining_bytes=size, deadline_s=within_s, cellular_bps=cellular, wifi_bps=wifi
-                )
-                q.extend((1.0, 0.0) if rule.decide(state).action == "cellular" else (0.0, 1.0))
-    return Table(axes, q)
+    rule = baselines(scenario, links)[name](links)
+    return tabulated(scenario, axes, lambda states: [rule.decide(state).action for state in states])
 
 
 def _verdict(scores: dict[str, float], rule: str, kept: str) -> str:
