@@ -10,11 +10,11 @@ from ebbline.errors import PolicyError, StateError
 from ebbline.files import StrPath
 from ebbline.handset import snapshots
 from ebbline.handset.core import Weighing
-from ebbline.handset.guard import CAUTIOUS_SHARE
 from ebbline.handset.learning import Learner
 from ebbline.handset.links import Links
 from ebbline.handset.memory import Memory
 from ebbline.handset.policy import HandsetPolicy, PolicySource, load_policy, save_policy
+from ebbline.handset.sleep import Sleep, due_s, terms
 from ebbline.handset.state import HandsetChoice, HandsetState
 from ebbline.limits import MAX_REMEMBERED
 
@@ -71,18 +71,16 @@ class HandsetAgent:
             policy, device, now_s = self._policy, state.device, state.time_s
             if device is None or now_s is None or (memory := self._recall(device, now_s)) is None:
                 cellular_bps, wifi_bps, memory = state.cellular_bps, state.wifi_bps, None
+                choice = self._weigh(state, cellular_bps, wifi_bps, None)
             else:
-                cellular_bps, wifi_bps = memory.see(now_s, state, CAUTIOUS_SHARE * policy.margins.wifi_bps)
-            weighing = Weighing(
-                policy, state, Links(state, cellular_bps, wifi_bps, policy.margins, memory), memory
-            )
-            if policy.adviser is None or not weighing.rows:
-                choice = weighing.choice(None, self._guarded)
-            else:
-                choice = weighing.choice(advice := policy.adviser.advice(state), self._guarded)
-                if advice is None:
-                    choice.reason = "fallback"
-            if memory is not None:
+                cellular_bps, wifi_bps = memory.see(now_s, state, policy.margins)
+                sleep = memory.sleep
+                if sleep and wifi_bps == 0.0 and sleep.stands(now_s, state, cellular_bps, policy.sha256):
+                    choice = HandsetChoice(
+                        "idle", None, [False] * len(state.sizes_bytes), "policy", sleep.until_s - now_s
+                    )
+                else:
+                    choice = self._weigh(state, cellular_bps, wifi_bps, memory)
                 memory.note(state, choice)
             if self._learner is not None:
                 hold_s = max(choice.recheck_s, memory.lag_s if memory else 0.0)
@@ -107,6 +105,31 @@ class HandsetAgent:
             self._memories.pop(device, None)
             if memory is not None:
                 self._remember(device, memory)
+
+    def _weigh(
+        self, state: HandsetState, cellular_bps: float | None, wifi_bps: float | None, memory: Memory | None
+    ) -> HandsetChoice:
+        policy = self._policy
+        weighing = Weighing(
+            policy, state, Links(state, cellular_bps, wifi_bps, policy.margins, memory), memory
+        )
+        if policy.adviser is not None and weighing.rows:
+            advice = policy.adviser.advice(state)
+            choice = weighing.choice(advice, self._guarded)
+            return choice if advice else replace(choice, reason="fallback")
+        choice = weighing.choice(None, self._guarded)
+        if memory is not None:
+            memory.sleep = None
+            asleep = (
+                choice.action == "idle"
+                and choice.reason == "policy"
+                and choice.recheck_s >= 2.0 * weighing.step_s
+            )
+            if asleep and cellular_bps and policy.sha256 and True not in choice.at_risk:
+                until_s, least_bps = memory.time_s + choice.recheck_s, weighing.least_bps(choice.recheck_s)
+                basis = due_s(memory.time_s, state), terms(state, policy.sha256)
+                memory.sleep = Sleep(until_s, weighing.step_s, least_bps, *basis)
+        return choice
 
     def _remember(self, device: str | int, memory: Memory) -> Memory:
         self._memories[device] = memory

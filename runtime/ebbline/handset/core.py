@@ -1,5 +1,6 @@
 """One choice: a policy proposes, and the guard decides. docs/handset-format.md gives the same steps."""
 
+from bisect import bisect_right
 from math import inf
 
 from ebbline.handset import guard, room
@@ -31,6 +32,20 @@ class Weighing:
         spendable_bytes: How much of the budget they may take.
     """
 
+    __slots__ = (
+        "demands",
+        "links",
+        "memory",
+        "needed_bps",
+        "policy",
+        "reserved",
+        "rows",
+        "slot_s",
+        "spendable_bytes",
+        "state",
+        "step_s",
+    )
+
     def __init__(
         self, policy: HandsetPolicy, state: HandsetState, links: Links, memory: Memory | None
     ) -> None:
@@ -50,7 +65,9 @@ class Weighing:
         if not self.rows:
             return HandsetChoice("idle", None, at_risk, "done", MAX_SLEEP_S)
         row, refusal, spend_s = self.rows[0], "", inf
-        if self.needed_bps > links.fastest_bps or (links.budget_bytes < inf and self._short_of_budget()):
+        if links.fastest_bps == 0.0 and not links.windows:
+            at_risk, refusal = [size_bytes > 0.0 for size_bytes in state.sizes_bytes], "no_link"
+        elif self.needed_bps > links.fastest_bps or (links.budget_bytes < inf and self._short_of_budget()):
             row, refusal = self._triage(at_risk)
         if links.budget_bytes < inf and not refusal:
             spend_s = self._spend_s(row)
@@ -112,10 +129,7 @@ class Weighing:
     def _weigh(self, advice: Advice | None, guarded: bool) -> Move:
         state, links, memory = self.state, self.links, self.memory
         if memory is not None and (memory.sightings or self.demands[-1][1] > guard.PATIENT_S):
-            self.reserved = [
-                (size_bytes, deadline_s - guard.reserve_s(memory.sighting(state, row).deadline_s))
-                for row, (size_bytes, deadline_s) in zip(self.rows, self.demands, strict=True)
-            ]
+            self._reserve(memory)
         fastest = links.fastest or self._likely_fastest()
         if self.demands[0][1] <= 0.0 and guarded:
             return fastest, "late", self.slot_s
@@ -133,6 +147,19 @@ class Weighing:
         else:
             move = self._within_room(self._by_table(guarded), state.cell_room_bps)
         return self._rescued(move) if move[0] == links.free and guarded else move
+
+    def _reserve(self, memory: Memory) -> None:
+        self.reserved = [
+            (size_bytes, deadline_s - guard.reserve_s(memory.sighting(self.state, row).deadline_s))
+            for row, (size_bytes, deadline_s) in zip(self.rows, self.demands, strict=True)
+        ]
+
+    def least_bps(self, sleep_s: float) -> float:
+        """The slowest paid link for which a choice to idle this long would be the same."""
+        links, edges = self.links, self.policy.table.axes.cellular_bps
+        edge_bps = edges[bisect_right(edges, links.paid_bps, 1) - 1]
+        enough = slack_s(self.reserved, self.policy.margins.share * edge_bps, self.step_s) >= sleep_s
+        return edge_bps if enough and links.paid == "cellular" else links.paid_bps
 
     def _likely_fastest(self) -> str:
         """The link to take when there is no time to spare, and one of them is not measured."""
@@ -236,4 +263,6 @@ class Weighing:
 
     def _send_s(self) -> float:
         send_s = self.demands[0][1] / 32.0
-        return self.slot_s if send_s < self.slot_s else min(send_s, max(MAX_SEND_S, self.slot_s))
+        if send_s > MAX_SEND_S:
+            send_s = MAX_SEND_S
+        return send_s if send_s > self.slot_s else self.slot_s

@@ -1,6 +1,7 @@
 """A device's two links as the agent weighs them: a *paid* one and a *free* one."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from math import inf
 
 from ebbline.handset.guard import CAUTIOUS_SHARE
@@ -13,6 +14,7 @@ MAX_SLEEP_S = 3600.0
 """The longest `recheck_s`, so that a device that misses a link's change is not lost for good."""
 
 
+@dataclass(slots=True, init=False)
 class Links:
     """As a rule cellular is paid and Wi-Fi is free. If both are metered, one is paid and there is no free one.
 
@@ -27,6 +29,23 @@ class Links:
         horizon_s: The longest sleep. It ends when the budget renews, and when Wi-Fi is due.
         windows: The Wi-Fi that the device's routine promises.
     """
+
+    paid: str
+    free: str
+    fastest: str
+    metered: bool
+    paid_known_bps: float | None
+    free_known_bps: float | None
+    paid_bps: float
+    free_bps: float
+    sure_paid_bps: float
+    sure_free_bps: float
+    fastest_bps: float
+    best_bps: float
+    budget_bytes: float
+    horizon_s: float
+    now_s: float
+    windows: Sequence[Window]
 
     def __init__(
         self,
@@ -69,7 +88,7 @@ class Links:
             self.best_bps = max(self.sure_paid_bps, self.sure_free_bps)
 
         self.now_s = 0.0
-        self.windows: Sequence[Window] = ()
+        self.windows = ()
         if memory is not None and memory.routine.windows:
             self.now_s, self.windows = memory.time_s, memory.routine.expected(memory.time_s)
             if self.windows and self.windows[0].start_s - self.now_s < self.horizon_s:

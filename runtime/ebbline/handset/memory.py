@@ -5,8 +5,11 @@ from math import inf
 from typing import NamedTuple
 
 from ebbline.handset.budget import Needs, Rank, rank_of
+from ebbline.handset.guard import CAUTIOUS_SHARE
 from ebbline.handset.routine import DATED_FROM_S, Routine
+from ebbline.handset.sleep import Sleep
 from ebbline.handset.state import HandsetChoice, HandsetState
+from ebbline.handset.table import Margins
 from ebbline.handset.trust import FRESH_S, Link
 
 SILENCE_S = 1200.0
@@ -55,11 +58,13 @@ class Memory:
     wifi: Link = field(default_factory=Link)
     routine: Routine = field(default_factory=Routine)
     needs: Needs = field(default_factory=Needs)
+    sleep: Sleep | None = None
 
     def lapsed(self, now_s: float) -> bool:
         """Whether the device has been silent too long, or its clock has stayed set back."""
-        late_s = now_s - self.time_s - self.recheck_s
-        return late_s > SILENCE_S + self.lag_s or self.behind_s < now_s < self.time_s
+        if now_s < self.time_s:
+            return now_s > self.behind_s
+        return now_s > self.time_s + self.recheck_s + self.lag_s + SILENCE_S
 
     def resumed(self, now_s: float) -> "Memory":
         """What is left after a lapse."""
@@ -68,9 +73,7 @@ class Memory:
             self.needs.advance(max(now_s - self.time_s, 0.0))
         return Memory(now_s, sightings=self.sightings, routine=self.routine, needs=self.needs)
 
-    def see(
-        self, now_s: float, state: HandsetState, unmeasured_bps: float
-    ) -> tuple[float | None, float | None]:
+    def see(self, now_s: float, state: HandsetState, margins: Margins) -> tuple[float | None, float | None]:
         """Take in a state no older than the last, and return the cellular and Wi-Fi rates to go by."""
         elapsed_s = now_s - self.time_s
         self.time_s, self.behind_s = now_s, inf
@@ -81,16 +84,20 @@ class Memory:
             self._count_needs(elapsed_s, left_bytes)
         wifi_bps = self.wifi.believed(now_s, state.wifi_bps)
         if now_s >= DATED_FROM_S:
-            self.routine.see(now_s, 0.0 if state.wifi_metered else wifi_bps, unmeasured_bps)
+            self.routine.see(
+                now_s, 0.0 if state.wifi_metered else wifi_bps, CAUTIOUS_SHARE * margins.wifi_bps
+            )
         return self.cellular.believed(now_s, state.cellular_bps), wifi_bps
 
     def note(self, state: HandsetState, choice: HandsetChoice) -> None:
         """Keep the choice, and enough of one transfer to know it again."""
         self.action, self.reason, self.recheck_s = choice.action, choice.reason, choice.recheck_s
-        row, sizes, deadlines = choice.transfer or 0, state.sizes_bytes, state.deadlines_s
-        self.watched = None
-        if sizes:
-            self.watched = (row, sizes[row], deadlines[row], len(sizes), deadlines.count(deadlines[row]))
+        row, deadlines = choice.transfer or 0, state.deadlines_s
+        if count := len(deadlines):
+            siblings = deadlines.count(deadlines[row]) if count > 1 else 1
+            self.watched = (row, state.sizes_bytes[row], deadlines[row], count, siblings)
+        else:
+            self.watched = None
         if True in choice.at_risk:  # a link that was found wanting a while ago is worth another try
             for link in (self.cellular, self.wifi):
                 if self.time_s - link.judged_s > FRESH_S:
@@ -112,7 +119,7 @@ class Memory:
 
     def rank(self, state: HandsetState, row: int) -> Rank:
         return rank_of(
-            state.priorities[row], max(self.sighting(state, row).size_bytes, state.sizes_bytes[row])
+            state.priority_of(row), max(self.sighting(state, row).size_bytes, state.sizes_bytes[row])
         )
 
     def _follow(self, elapsed_s: float, state: HandsetState, watched: Watched) -> float | None:
@@ -125,7 +132,12 @@ class Memory:
         row, size, deadline_s, transfers, siblings = watched
         sizes, deadlines = state.sizes_bytes, state.deadlines_s
         soonest_s, latest_s = deadline_s - 1.5 * elapsed_s, deadline_s - 0.5 * elapsed_s
-        if not (row < len(sizes) and sizes[row] <= size and soonest_s < deadlines[row] < latest_s):
+        if (
+            row >= len(sizes)
+            or sizes[row] > size
+            or deadlines[row] <= soonest_s
+            or deadlines[row] >= latest_s
+        ):
             alike = [
                 other
                 for other, due_s in enumerate(deadlines)
@@ -135,12 +147,19 @@ class Memory:
                 return None
             row = max(alike, key=sizes.__getitem__)
 
-        regular = elapsed_s < 0.9 * self.recheck_s and abs(elapsed_s - self.elapsed_s) < 0.1 * elapsed_s
-        if regular or elapsed_s <= self.lag_s or elapsed_s > 1.2 * self.recheck_s:
+        if (
+            elapsed_s <= self.lag_s
+            or elapsed_s > 1.2 * self.recheck_s
+            or (elapsed_s < 0.9 * self.recheck_s and abs(elapsed_s - self.elapsed_s) < 0.1 * elapsed_s)
+        ):
             self.lag_s = elapsed_s
         self.elapsed_s = elapsed_s
 
-        if self.action == "idle" or len(sizes) < transfers or deadlines.count(deadlines[row]) < siblings:
+        if (
+            self.action == "idle"
+            or len(sizes) < transfers
+            or (siblings > 1 and deadlines.count(deadlines[row]) < siblings)
+        ):
             return None
         if sizes[row] > 0.0 and self.reason != "cell_room":  # a paced link does not show what it can do
             link, now_bps = (

@@ -36,7 +36,7 @@ class HandsetState:
         priority: An integer for each transfer. When not all can be served, higher numbers are given up first.
         cellular_metered: False if cellular costs as Wi-Fi does, and does not count against the budget.
         cell_room_bps: What the cell could carry for this device now without passing its target.
-        sizes_bytes, deadlines_s, priorities: The transfers as three lists, however they were given.
+        sizes_bytes, deadlines_s: The transfers as two lists, however they were given.
     """
 
     remaining_bytes: float | Sequence[float]
@@ -54,25 +54,19 @@ class HandsetState:
     cell_room_bps: float | None = None
     sizes_bytes: list[float] = field(init=False, repr=False, compare=False)
     deadlines_s: list[float] = field(init=False, repr=False, compare=False)
-    priorities: list[int] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         # A float in range, which is nearly every value, is let through without a call.
-        size, due, cellular, wifi = self.remaining_bytes, self.deadline_s, self.cellular_bps, self.wifi_bps
-        if type(size) is float and type(due) is float and 0.0 <= size < LARGEST and -LARGEST < due < LARGEST:
+        size, due = self.remaining_bytes, self.deadline_s
+        cellular, wifi = self.cellular_bps, self.wifi_bps
+        if type(size) is float and type(due) is float and size >= 0.0 and due >= 0.0 and size + due < LARGEST:
             self.sizes_bytes, self.deadlines_s = [size], [due]
         else:
             self.remaining_bytes, self.sizes_bytes = _column("remaining_bytes", size, 0.0)
             self.deadline_s, self.deadlines_s = _column("deadline_s", due, -inf)
             _one_each("deadline_s", self.deadlines_s, self.sizes_bytes)
-        if self.priority is None:
-            self.priorities = [0] * len(self.sizes_bytes)
-        elif _is_column("priority", self.priority):
-            self.priority = self.priorities = _priorities(self.priority)
-            _one_each("priority", self.priorities, self.sizes_bytes)
-        else:
-            self.priority = _integer("priority", self.priority)
-            self.priorities = [self.priority] * len(self.sizes_bytes)
+        if self.priority is not None:
+            self.priority = _priority(self.priority, self.sizes_bytes)
         if not (type(cellular) is float and 0.0 <= cellular < LARGEST) and cellular is not None:
             self.cellular_bps = _bounded("cellular_bps", cellular)
         if not (type(wifi) is float and 0.0 <= wifi < LARGEST) and wifi is not None:
@@ -95,6 +89,11 @@ class HandsetState:
             self.cellular_metered = unsaid or checks.flag("cellular_metered", self.cellular_metered)
         if self.cell_room_bps is not None:
             self.cell_room_bps = _bounded("cell_room_bps", self.cell_room_bps)
+
+    def priority_of(self, row: int) -> int:
+        """One transfer's priority, which is 0 if none was given."""
+        priority = self.priority or 0
+        return priority if isinstance(priority, int) else priority[row]
 
 
 @dataclass(slots=True)
@@ -137,8 +136,14 @@ def _one_each(name: str, values: Sequence[object], sizes: list[float]) -> None:
         )
 
 
-def _priorities(values: Any) -> list[int]:
-    return [_integer(f"priority[{row}]", value) for row, value in enumerate(values)]
+def _priority(values: Any, sizes: list[float]) -> int | list[int]:
+    if not _is_column("priority", values):
+        return _integer("priority", values)
+    _one_each("priority", values, sizes)
+    plain = all(type(value) is int and abs(value) <= MAX_PRIORITY for value in values)
+    return (
+        list(values) if plain else [_integer(f"priority[{row}]", value) for row, value in enumerate(values)]
+    )
 
 
 def _integer(name: str, value: object) -> int:

@@ -103,9 +103,7 @@ class Table:
 
     axes: Axes
     q: "array[float]"
-    _turns: dict[tuple[int, int], list[float]] = field(
-        default_factory=dict, init=False, repr=False, compare=False
-    )
+    _turns: dict[int, list[list[float]]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def values(self, link: int, row: int) -> list[float]:
         """For each size, the lesser of the two actions' values."""
@@ -117,18 +115,19 @@ class Table:
         None if it is for none, and one is outside the table. A deadline between rows reads the row below, at
         the size that needs the same rate, and a size between entries is interpolated.
         """
-        deadlines_s = self.axes.deadlines_s
+        deadlines_s, rows = self.axes.deadlines_s, self._turns.get(link)
+        if rows is None:
+            rows = self._turns[link] = [self._find_turns(link, row) for row in range(len(deadlines_s))]
         answer: bool | None = False
         for size_bytes, deadline_s in demands:
             deadline_s -= ahead_s
             row = bisect_right(deadlines_s, deadline_s, 1) - 1
-            turns = self._turns.get((link, row)) or self._find_turns(link, row)
+            turns, row_s = rows[row], deadlines_s[row]
             if deadline_s > deadlines_s[-1] or size_bytes > turns[-1]:
                 answer = None
-                continue
-            if deadline_s > deadlines_s[row]:
-                size_bytes *= deadlines_s[row] / deadline_s
-            if bisect_left(turns, size_bytes) % 2:
+            elif (
+                bisect_left(turns, size_bytes * row_s / deadline_s if deadline_s > row_s else size_bytes) % 2
+            ):
                 return True
         return answer
 
@@ -142,7 +141,7 @@ class Table:
             if (low > 0.0) != (high > 0.0):
                 size_bytes = below + (above - below) * low / (low - high)
                 turns.append(nextafter(size_bytes, 0.0) if low > 0.0 else size_bytes)  # a tie holds
-        return self._turns.setdefault((link, row), [*turns, sizes[-1]])
+        return [*turns, sizes[-1]]
 
 
 def updated(q: Any, weight: float, target: Any, samples: Any = 1.0) -> Any:

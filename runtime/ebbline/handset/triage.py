@@ -57,11 +57,11 @@ class Triage:
         self.late: list[int] = []
         self.unpaid: dict[int, str] = {}
 
-        levels = sorted({state.priorities[row] for row in rows})[:MAX_LEVELS]
+        levels = sorted({state.priority_of(row) for row in rows})[:MAX_LEVELS]
         lost = []
         for level in levels:
             lost += self._serve(
-                [at for at, row in enumerate(rows) if min(state.priorities[row], levels[-1]) == level]
+                [at for at, row in enumerate(rows) if min(state.priority_of(row), levels[-1]) == level]
             )
         self.timely = [row for row, served in zip(rows, self._served_bytes, strict=True) if served]
         for row in lost:

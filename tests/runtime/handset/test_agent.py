@@ -280,3 +280,16 @@ print(choice.action, open("/proc/self/status").read().split("VmHWM:")[1].split()
     action, peak_kib = subprocess.check_output(command, text=True).split()
     assert action == "cellular"
     assert int(peak_kib) * 1024 < 25e6
+
+
+def test_a_choice_to_idle_stands_until_something_changes_for_the_worse(bundled):
+    def second(size=5e7, deadline=595, **more):
+        agent = HandsetAgent(bundled)
+        first = ask(agent, device="a", time_s=0)
+        choice = ask(agent, size, deadline, device="a", time_s=5, **more)
+        return choice.action, choice.recheck_s == first.recheck_s - 5
+
+    assert second() == second(cellular=9e6) == ("idle", True)
+    worse = [second(size=5e8), second(deadline=60), second(cellular=7e5), second(cell_room_bps=1e6)]
+    assert worse == [("cellular", False)] * 4
+    assert second(wifi=2e7) == ("wifi", False)

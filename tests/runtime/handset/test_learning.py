@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -91,3 +92,14 @@ while True:
             time.sleep(delay_s)
             saver.kill()
         assert load_policy(path).sha256 == load_policy().sha256
+
+
+@pytest.mark.parametrize(("rush_bps", "unchanged"), [(1.5e6, True), (3e6, False)])
+def test_a_table_is_left_alone_while_the_links_are_like_those_that_it_was_fitted_to(
+    tiny, rush_bps, unchanged
+):
+    agent = HandsetAgent(
+        replace(tiny, about={"fitted_to": {"wifi_bps": 0.0, "rush_bps": rush_bps}}), learn=True
+    )
+    watch(agent, 250, device="phone")
+    assert (agent.policy.table == tiny.table) == unchanged

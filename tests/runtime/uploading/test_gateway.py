@@ -54,7 +54,16 @@ def bus(cleanup, real, outbox, tmp_path, start):
     (tmp_path / "spool.toml").write_text(CONFIG)
 
     def spool(*more, within="10min"):
-        options = "--cellular", cellular, "--wifi", wifi, "--config", tmp_path / "spool.toml", "--within", within
+        options = (
+            "--cellular",
+            cellular,
+            "--wifi",
+            wifi,
+            "--config",
+            tmp_path / "spool.toml",
+            "--within",
+            within,
+        )
         launch = lambda command, **streams: device.start(*command, **streams)  # noqa: E731
         return start("spool", outbox, store.url(), *options, *more, launch=launch)
 
@@ -79,7 +88,9 @@ def write(folder, **sizes):
     return files
 
 
-def test_wifi_flaps_and_the_spooler_is_killed_and_all_is_in_time_within_the_cap(bus, outbox, eventually, logger):
+def test_wifi_flaps_and_the_spooler_is_killed_and_all_is_in_time_within_the_cap(
+    bus, outbox, eventually, logger
+):
     files = write(outbox, incident=4e6, video=20e6, log=2e3)
     runs = [bus.spool("--budget", "6MB")]
     eventually(lambda: bus.cellular_bytes() > 1e6)
