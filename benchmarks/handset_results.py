@@ -1,8 +1,8 @@
 """The tables of docs/results-handset.md.
 
-    python benchmarks/handset_results.py DATA [commute] [ablation] [walks] [learning]
+    python benchmarks/handset_results.py DATA [commute] [months] [walks] [learning]
 
-DATA is a folder with scenarios/commute.toml and traces/walks/. `learning` needs nothing from it.
+DATA is a folder with scenarios/commute.toml and traces/walks/. `months` and `learning` need nothing from it.
 """
 
 import argparse
@@ -16,24 +16,18 @@ import numpy as np
 
 import ebbline
 import ebbline_trainer
-from ebbline.handset.policy import HandsetPolicy
-from ebbline.handset.table import Margins
 from ebbline_sdk import evaluate, load_scenario
 from ebbline_sdk.handset.baselines import USABLE_BPS, usual_rates
 from ebbline_sdk.handset.course import course_for
 from ebbline_sdk.handset.episodes import journeys, links_of
-from ebbline_sdk.handset.harness import Unguarded, simulate
+from ebbline_sdk.handset.harness import simulate
 from ebbline_sdk.handset.life import Routine
-from ebbline_sdk.handset.scenario import Penalty
 from ebbline_sdk.handset.synthetic import Synthetic
 from ebbline_sdk.handset.timetable import Timetable, timetable
 from ebbline_sdk.intervals import mean_of
-from ebbline_trainer.handset.fitting import Recipe, fit
-from ebbline_trainer.handset.validation import Validation
 
-SEEDS = 8
-DEVICES = 5
-DRAWS = 20
+SEEDS = 4
+DEVICES = 3
 
 WALKS = """
 kind = "handset"
@@ -72,20 +66,13 @@ def trained(scenario, path):
 
 def commute(data, folder):
     scenario = load_scenario(data / "scenarios/commute.toml")
-    policies = {"trained": trained(scenario, folder / "commute.msgpack")}
-    lenient = scenario.model_copy(update={"penalty": Penalty(miss=500, linear=2)})
-    policies |= {
-        "trained on a fifth of the penalty": trained(lenient, folder / "lenient.msgpack"),
-        "bundled": None,
-    }
-    show("Held-out blocks", judged(scenario, policies))
-    two = {"trained": policies["trained"], "bundled": None}
-    show("The unused link's rate hidden", judged(scenario.model_copy(update={"hide_unused": True}), two))
+    policies = {"trained": trained(scenario, folder / "commute.msgpack"), "bundled": None}
+    show("The last two hours", judged(scenario, policies))
 
 
 def worlds():
     """The bus, and lives that are like it but for their Wi-Fi."""
-    bus = load_scenario("demo-bus")
+    bus = load_scenario("demo-bus").model_copy(update={"slot_s": 60.0})
     weekdays = ["mon", "tue", "wed", "thu", "fri"]
 
     def with_routine(**keys):
@@ -98,13 +85,11 @@ def worlds():
     )
     return {
         "the bus": bus,
+        "punctual": with_routine(wifi=[night], jitter=None),
         "other hours": with_routine(
             wifi=[{"from": "11:00", "to": "12:30"}, {"from": "19:00", "to": "02:00"}]
         ),
         "no depot at weekends": with_routine(wifi=[night | {"days": weekdays}]),
-        "parked at weekends": with_routine(
-            wifi=[night, {"from": "00:00", "to": "00:00", "days": ["sat", "sun"]}]
-        ),
         "one night in five missed": with_routine(wifi=[night], missed=0.2),
         "no routine": bus.model_copy(update={"routine": None, "synthetic": spells}),
     }
@@ -119,16 +104,14 @@ class Forgetful(ebbline.HandsetAgent):
         )
 
 
-def months(*_, seed=0, seeds=3, only=None):
+def months(*_, seeds=3):
     print(
         "\n| Wi-Fi | Policy | No cap: GB | Late | 30 GB cap: late | Late incidents |\n|---|---|--:|--:|--:|--:|"
     )
     for title, world in worlds().items():
-        if only and title not in only:
-            continue
-        course, uncapped = course_for(world, {}, seeds, seed), world.model_copy(update={"budget": None})
+        course, uncapped = course_for(world, {}, seeds, 0), world.model_copy(update={"budget": None})
         names = np.array([each.name for trip in course.trips for each in trip.transfers if each.counted])
-        makers = {"agent": ebbline.HandsetAgent, "agent, told less": Forgetful}
+        makers = {"agent": ebbline.HandsetAgent} | ({"told less": Forgetful} if title == "the bus" else {})
         if (week_bps := timetable(world, course.training, USABLE_BPS)) is not None and world.routine:
             makers["timetable"] = partial(
                 Timetable, world, week_bps, usual_rates(course.training)[0], USABLE_BPS
@@ -141,35 +124,6 @@ def months(*_, seed=0, seeds=3, only=None):
                 f"{(1 - free['in_time_share']).sum():.0f} | {late.sum():.0f} | {late[names == 'incident'].sum():.0f} |",
                 flush=True,
             )
-
-
-def ablation(data, _):
-    """On the validation folds of the training blocks, with the guard's share at 1."""
-    scenario = load_scenario(data / "scenarios/commute.toml")
-    hidden = scenario.model_copy(update={"hide_unused": True})
-    folds = Validation(scenario, links_of(scenario, "train"), 0, 2.0).folds
-
-    def run(recipe, agent=ebbline.HandsetAgent, seen=scenario):
-        parts = []
-        for taught, links, trips in folds:
-            table = fit(scenario, taught, recipe, np.random.default_rng(0))
-            policy = HandsetPolicy(
-                table, Margins(1.0, scenario.slot_s, *usual_rates(taught)), scenario.costs, {}
-            )
-            parts.append(simulate(seen, links, trips, agent(policy)))
-        return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-
-    full = Recipe()
-    runs = {
-        "all": run(full),
-        "λ = 0": run(replace(full, trace_decay=0.0)),
-        "λ = 1": run(replace(full, trace_decay=1.0)),
-        "no altered copies of the log": run(replace(full, variants=0)),
-        "no guard": run(full, Unguarded),
-        "rates hidden": run(full, seen=hidden),
-        "rates hidden, no blind paths": run(replace(full, blind=0.0), seen=hidden),
-    }
-    show("Ablation", runs, "all")
 
 
 def walks(data, folder):
@@ -203,35 +157,29 @@ def learning(_, folder):
         return zones.model_copy(update={"zones": zones.zones.model_copy(update={"wifi": wifi})})
 
     better, worse = spells(20.0, 30e6), spells(2000.0, 3e6)
-    worlds = {
+    named_worlds = {
         "demo-handset": {"as assumed": demo, "much better": better, "much worse": worse},
-        "paper-zones": {"as assumed": zones, "much better": band(40), "much worse": band(1)},
-        "bundled": {"the demo's": demo, "much better": better, "much worse": worse},
+        "paper-zones": {"as assumed": zones, "much worse": band(1)},
+        "bundled": {"the demo's": demo},
     }
 
     print("\n| Table | Wi-Fi | Cost as shipped | After learning | Change | Worst device |")
     print("|---|---|--:|--:|--:|--:|")
-    for table, named in worlds.items():
+    for table, named in named_worlds.items():
         for name, world in named.items():
-            print(f"| {table} | {name} | {learned(world, tables[table], folder, 1)} |", flush=True)
-    many = learned(demo, tables["demo-handset"], folder, DRAWS)
-    print(f"| demo-handset | as assumed, {DRAWS} draws | {many} |")
+            print(f"| {table} | {name} | {learned(world, tables[table], folder)} |", flush=True)
 
 
-def learned(world, table, folder, draws):
-    """A row's figures, over `draws` of the links with 4,000 journeys on each."""
+def learned(world, table, folder):
     agents = [ebbline.HandsetAgent(table)]
     for seed in range(1, DEVICES + 1):
         agent, life = ebbline.HandsetAgent(table, learn=True), links_of(world, "train", seed)
         simulate(world, life, journeys(world, life, 300, np.random.default_rng(seed)), agent)
         agent.save(folder / "learned.msgpack")
         agents.append(ebbline.HandsetAgent(folder / "learned.msgpack"))
-    costs = []
-    for seed in range(draws):
-        links = links_of(world, "evaluate", seed)
-        trips = journeys(world, links, 4000, np.random.default_rng(seed))
-        costs.append([simulate(world, links, trips, agent)["cost"] for agent in agents])
-    before, *after = np.concatenate(costs, axis=1)
+    links = links_of(world, "evaluate")
+    trips = journeys(world, links, 600, np.random.default_rng(0))
+    before, *after = (simulate(world, links, trips, agent)["cost"] for agent in agents)
     changes = (after - before) / before.mean()
     change, worst = mean_of(changes.mean(axis=0)), changes.mean(axis=1).max()
     spread = change.high - change.mean
@@ -239,7 +187,7 @@ def learned(world, table, folder, draws):
 
 
 def main():
-    parts = {part.__name__: part for part in (commute, months, ablation, walks, learning)}
+    parts = {part.__name__: part for part in (commute, months, walks, learning)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", metavar="PART", choices=[[], *parts])

@@ -81,6 +81,7 @@ def deciding(seed):
     cases = {
         "": ([(*row[:4], None, None) for row in one], None, 20),
         ", with memory": (one, None, 20),
+        ", with memory and dates": ([(*row[:5], 1.8e9 + row[5]) for row in one], None, 20),
         ", with memory and a budget": (one, 5e8, None),
         ", with memory, up to 4 transfers": (several, None, None),
     }
