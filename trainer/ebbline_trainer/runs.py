@@ -55,7 +55,7 @@ def train(
     if not (isinstance(seed, Integral) and 0 <= seed <= MAX_SEED):
         raise TrainingError(f"seed is {shown(seed)}; it must be a whole number from 0 to {MAX_SEED:,}")
     seed, kind = int(seed), loaded.kind
-    _check_output(output, kind)
+    check_output(output, kind)
     with TemporaryDirectory() as scratch:
         run = Path(scratch if run_dir is None else run_dir)
         if (run / "run.json").exists():
@@ -83,12 +83,12 @@ def export(run_dir: StrPath, output: StrPath) -> dict[str, Any]:
         raise TrainingError(f"{run_dir} is not a run; `ebbline train --run-dir` makes one") from None
     if version != RUN_FORMAT or kind not in SUFFIXES:
         raise TrainingError(f"{run_dir} is a {kind} run of format {version}; this version reads {RUN_FORMAT}")
-    _check_output(output, kind)
+    check_output(output, kind)
     info: dict[str, Any] = import_module(f"ebbline_trainer.{kind}.export").export(Path(run_dir), Path(output))
     return info
 
 
-def _check_output(output: StrPath, kind: str) -> None:
+def check_output(output: StrPath, kind: str) -> None:
     """Refuse now what would otherwise fail only once the training is done, and lose it."""
     if Path(output).suffix.lower() != SUFFIXES[kind] or Path(output).is_dir():
         raise TrainingError(f"a {kind} policy is a file whose name ends in {SUFFIXES[kind]}, not {output}")

@@ -46,8 +46,9 @@ def observation(state: HandsetState) -> Observation:
 class HandsetEnv(gymnasium.Env[Observation, np.int64]):
     """One step is one slot: 0 idles, 1 takes cellular and 2 Wi-Fi, for the transfer that is due first.
 
-    The reward is minus the slot's cost, in the scenario's own units. An episode is one journey on the links
-    of `part`. A deadline is part of the state, so the journey's end is a termination. There is no guard.
+    The reward is minus the slot's cost, which `info["cost"]` has, divided by `reward_unit`, so that an episode's
+    return is near 1 in any scenario. An episode is one journey on the links of `part`. A deadline is part of the
+    state, so the journey's end is a termination. There is no guard and no budget.
     """
 
     def __init__(self, scenario: StrPath | HandsetScenario = "demo-handset", part: Part = "train") -> None:
@@ -58,7 +59,12 @@ class HandsetEnv(gymnasium.Env[Observation, np.int64]):
             )
         if part not in ("train", "evaluate"):
             raise ScenarioError(f"part is {shown(part)}; expected train or evaluate")
-        self.scenario, self._links = loaded, links_of(loaded, part)
+        self.scenario, self.part = loaded.model_copy(update={"budget": None}), part
+        self.links = links_of(loaded, part)
+        typical_bytes = float(np.mean(loaded.sizes_bytes))
+        self.reward_unit = (
+            loaded.costs.cellular * typical_bytes + loaded.costs.penalty(typical_bytes) / 10 or 1.0
+        )
         self.observation_space = gymnasium.spaces.Box(0.0, _LARGEST, (len(_SCALES) + 2,), np.float32)
         self.action_space = gymnasium.spaces.Discrete(len(ACTIONS))
 
@@ -75,8 +81,8 @@ class HandsetEnv(gymnasium.Env[Observation, np.int64]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
-        [journey] = journeys(self.scenario, self._links, 1, self.np_random)
-        self.simulation = Simulation(self.scenario, self._links, journey, None)
+        [journey] = journeys(self.scenario, self.links, 1, self.np_random)
+        self.simulation = Simulation(self.scenario, self.links, journey, None)
         return observation(self.simulation.state()), {}
 
     def step(self, action: np.int64) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
@@ -85,9 +91,9 @@ class HandsetEnv(gymnasium.Env[Observation, np.int64]):
             raise gymnasium.error.ResetNeeded("the episode has ended; call reset")
         before = simulation.payment + simulation.penalty
         simulation.step(_name(action))
-        info = {"cellular_bytes": simulation.cellular_bytes, "missed": simulation.missed}
-        reward = before - simulation.payment - simulation.penalty
-        return observation(simulation.state()), reward, simulation.over, False, info
+        cost = simulation.payment + simulation.penalty - before
+        info = {"cost": cost, "cellular_bytes": simulation.cellular_bytes, "missed": simulation.missed}
+        return observation(simulation.state()), -cost / self.reward_unit, simulation.over, False, info
 
 
 def _name(action: Any) -> str:

@@ -91,9 +91,9 @@ class Recording:
         if not 0.4 < self.past / len(first) < 0.9:  # the logger was off for much of one part
             self.past = holdout.training_slots(len(first), slot_s)
 
-    def trained_on(self) -> dict[str, Any]:
+    def trained_on(self, *, whole: bool = False) -> dict[str, Any]:
         """What a policy file keeps to know its training slots again, by the link that tells them best."""
-        end_s = float(self._time_s[self.past])
+        end_s = float(self._time_s[-1] + self._slot_s if whole else self._time_s[self.past])
         claims = [{"link": link, **holdout.trained_on(trace, end_s)} for link, trace in self._traces.items()]
         return max(claims, key=lambda claim: (len(claim["landmarks"]), len(set(claim["outline"]))))
 

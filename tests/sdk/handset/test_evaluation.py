@@ -123,4 +123,8 @@ def test_rewards_add_up_to_the_cost_that_evaluate_finds(traced):
     rewards = [env.step(1)[1] for _ in range(10)]
     assert env.simulation.over
     found = evaluate(scenario, {"mine": HandsetEnv.policy(lambda _: np.int64(1))}, seeds=1)
-    assert -sum(rewards) == pytest.approx(found.mean("mine").mean) == pytest.approx(2.5 + 100 + 5)
+    assert (
+        -sum(rewards) * env.reward_unit
+        == pytest.approx(found.mean("mine").mean)
+        == pytest.approx(2.5 + 100 + 5)
+    )
