@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ebbline.handset.budget import Needs, Rank, rank_of
 from ebbline.handset.guard import CAUTIOUS_SHARE
-from ebbline.handset.routine import DATED_FROM_S, Routine
+from ebbline.handset.routine import DATED_FROM_S, DATED_TO_S, Routine
 from ebbline.handset.sleep import Sleep
 from ebbline.handset.state import HandsetChoice, HandsetState
 from ebbline.handset.table import Margins
@@ -83,7 +83,7 @@ class Memory:
         if state.priority is not None or state.cellular_budget_bytes is not None:
             self._count_needs(elapsed_s, left_bytes)
         wifi_bps = self.wifi.believed(now_s, state.wifi_bps)
-        if now_s >= DATED_FROM_S:
+        if DATED_FROM_S <= now_s < DATED_TO_S:
             self.routine.see(
                 now_s, 0.0 if state.wifi_metered else wifi_bps, CAUTIOUS_SHARE * margins.wifi_bps
             )

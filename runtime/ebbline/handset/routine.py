@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 DAY_S = 86_400.0
 
-DATED_FROM_S = 1e9
-"""A clock past this, which is September 2001, counts from 1970."""
+DATED_FROM_S, DATED_TO_S = 1e9, 1e10
+"""A clock between these, which are in 2001 and 2286, counts seconds from 1970."""
 
 DAYS_KEPT, DAYS_AHEAD = 21, 7
 

@@ -3,6 +3,7 @@ import sys
 from array import array
 from dataclasses import replace
 
+import msgpack
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -239,7 +240,11 @@ states = st.builds(
     cellular_bps=st.none() | amounts,
     wifi_bps=st.none() | amounts,
     device=st.sampled_from([None, "a"]),
-    time_s=st.floats(0, 60) | amounts,
+    time_s=st.floats(0, 60) | amounts | st.floats(1.8e9, 1.8e9 + 900),
+    budget_renews_s=st.none() | amounts,
+    priority=st.none() | st.integers(-1, 1),
+    cellular_metered=st.booleans(),
+    cell_room_bps=st.none() | amounts,
     cellular_budget_bytes=st.none() | amounts,
     wifi_metered=st.booleans(),
     low_power=st.booleans(),
@@ -251,7 +256,10 @@ states = st.builds(
 def test_any_states_get_choices_that_can_be_carried_out(bundled, sequence, learn):
     agent = HandsetAgent(bundled, learn=learn)
     for state in sequence:
+        twin = HandsetAgent(agent.policy)
+        twin.restore(state.device, msgpack.unpackb(msgpack.packb(agent.snapshot(state.device))))
         choice = agent.decide(state)
+        assert twin.decide(state) == choice
         assert len(choice.at_risk) == len(state.remaining_bytes)
         assert 0 <= choice.recheck_s <= 3600
         assert (choice.transfer is None) == (choice.action == "idle")
@@ -259,7 +267,7 @@ def test_any_states_get_choices_that_can_be_carried_out(bundled, sequence, learn
             rate_bps, budget = getattr(state, f"{choice.action}_bps"), state.cellular_budget_bytes
             assert rate_bps != 0
             assert state.remaining_bytes[choice.transfer] > 0
-            if budget is not None and (choice.action == "cellular" or state.wifi_metered):
+            if budget is not None and getattr(state, f"{choice.action}_metered"):
                 assert choice.recheck_s * (rate_bps or 0) / 8 <= budget * (1 + 1e-9)
 
 
