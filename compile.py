@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from Cython.Build import cythonize
+from Cython.Compiler.Options import get_directive_defaults
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from setuptools import Distribution, Extension
 from setuptools.errors import BaseError, CCompilerError
@@ -30,6 +31,8 @@ REASON = Path("runtime/ebbline/uncompiled.txt")
 
 def compile_modules() -> list[str]:
     """The paths of what was made: the extension modules or, if they cannot be built, a file that says why."""
+    # No compiled class is part of a cycle, and rows come and go by the thousand. A .pxd cannot say so itself.
+    get_directive_defaults()["no_gc"] = True
     sources = [types.with_suffix(".py") for root in ROOTS for types in sorted(Path(root).glob("*/**/*.pxd"))]
     extensions = cythonize(
         [

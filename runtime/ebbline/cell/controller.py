@@ -60,12 +60,15 @@ class CellController:
 
     def decide(self, state: CellState) -> CellPlan:
         """The plan for the slot that `state` opens."""
-        return self.decide_many([state])[0]
+        return self._decide([state])[0]
 
     def decide_many(self, states: Iterable[CellState]) -> list[CellPlan]:
         """The same plans as `decide` on each state in turn. A model is asked about many cells at once."""
+        return self._decide(many(states))
+
+    def _decide(self, states: list[CellState]) -> list[CellPlan]:
         jobs = []
-        for state in many(states):
+        for state in states:
             if not isinstance(state, CellState):
                 raise StateError(f"state is {shown(state)}; it must be a CellState")
             jobs.append(_job(state, (self.policy_for and self.policy_for(state.cell)) or self._policy))

@@ -20,9 +20,6 @@ cdef void _force_floors(Slot slot)
 
 cdef void _open(Row row, double slot_s)
 
-@cython.locals(row=Row)
-cdef void _find_paces(Slot slot)
-
 @cython.locals(row=Row, history=History, due_bits=double, pace_bps=double)
 cpdef void find_paces(Slot slot, double least_s)
 

@@ -49,7 +49,9 @@ def guard(slot: Slot, guarded: bool) -> None:
     slot.forced_bps = 0.0
     for row in rows:
         _open(row, slot.slot_s)
-    _find_paces(slot)
+    slot.by_deadline = rows.copy()
+    sort(slot.by_deadline)
+    find_paces(slot, slot.slot_s)
     find_rushes(slot)
     lose_on_links(slot)
     if guarded:
@@ -72,14 +74,16 @@ def _force_floors(slot: Slot) -> None:
     cell_bps = _counted_bps(slot)
     urgent = pressing(_lay_out(slot, cell_bps), cell_bps)
     missing_bits = short_bits(urgent, cell_bps)
-    overdue = [row for row in slot.rows if row.at_risk and row.deadline_s <= 0]
+    lost = [row for row in slot.rows if row.at_risk]
+    overdue = [row for row in lost if row.deadline_s <= 0]
     if overdue or missing_bits > slot.free_bps * slot.slot_s:
         rescue(slot)
         serve_overdue(slot, overdue)
+        lost = [row for row in slot.rows if row.at_risk]
         urgent = pressing(_lay_out(slot, cell_bps), cell_bps)
         missing_bits = short_bits(urgent, cell_bps)
     force(slot, urgent, missing_bits)
-    if lost := [row for row in slot.rows if row.at_risk]:
+    if lost:
         serve_lost(slot, lost)
 
 
@@ -88,17 +92,10 @@ def _open(row: Row, slot_s: float) -> None:
     span_s = min(row.deadline_s, slot_s) if row.deadline_s > _INSTANT_S else slot_s
     row.finish_bps = row.exact_bits / span_s
     row.want_bps = min(ceil(row.finish_bps), row.link.bps)
-    row.link.left_bps = row.link.bps
-    row.rate_bps = row.wait_s = 0.0
+    row.link.left_bps, row.link.wanted = row.link.bps, False
+    row.rate_bps = row.wait_s = row.rush_s = 0.0
+    row.rank = row.deadline_s
     row.qos = HOLD
-
-
-def _find_paces(slot: Slot) -> None:
-    for row in slot.rows:
-        row.rank = row.deadline_s
-    slot.by_deadline = slot.rows.copy()
-    sort(slot.by_deadline)
-    find_paces(slot, slot.slot_s)
 
 
 def find_paces(slot: Slot, least_s: float) -> None:

@@ -167,9 +167,9 @@ def serve_lost(slot: Slot, lost: list[Row]) -> None:
     """
     for row in lost:
         row.wish_bps = row.want_bps - row.rate_bps
+        row.link.wanted = row.link.wanted or row.wish_bps > 0
     full = wished_bps(lost) > slot.free_bps - slot.forced_bps
-    taken = {row.link for row in lost if row.wish_bps > 0}
-    shut_out = [row for row in slot.rows if not row.at_risk and (full or row.link in taken)]
+    shut_out = [row for row in slot.rows if not row.at_risk and (full or row.link.wanted)]
     for row in shut_out:
         pace_bps = min(ceil(row.bits / max(row.deadline_s, _ROUNDING)), row.want_bps)
         row.wish_bps, row.rank = max(pace_bps - row.rate_bps, 0.0), row.wait_s

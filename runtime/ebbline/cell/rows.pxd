@@ -1,12 +1,12 @@
 cimport cython
 
-from ebbline.cell.slot cimport Row, Slot, arrange, new_link, new_row, new_slot
+from ebbline.cell.slot cimport Link, Row, Slot, arrange, new_link, new_row, new_slot
 
 cdef double LARGEST, _EXACT
 cdef dict _hashed
 
 @cython.locals(remaining_bytes="const double[::1]", deadline_s="const double[::1]", link_bps="const double[::1]")
-@cython.locals(names=list, place=Py_ssize_t)
+@cython.locals(names=list, link=Link, place=Py_ssize_t)
 cpdef Slot slot_of(state)
 
 cpdef double ue_number(name)

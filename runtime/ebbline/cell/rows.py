@@ -18,9 +18,11 @@ def slot_of(state: CellState) -> Slot:
     """The slot that `state` opens, as yet without its history."""
     remaining_bytes, deadline_s, link_bps = state.remaining_bytes, state.deadline_s, state.link_bps
     names = state.ue if isinstance(state.ue, list) else state.ue.tolist()
-    rows = []
+    rows, link = [], new_link(0.0, 0.0)
     for place, name in enumerate(names):
-        link = new_link(ue_number(name), min(float(link_bps[place]), LARGEST))
+        ue, bps = ue_number(name), min(float(link_bps[place]), LARGEST)
+        if place == 0 or ue != link.ue or bps < link.bps:
+            link = new_link(ue, bps)
         due_s = max(-LARGEST, min(float(deadline_s[place]), LARGEST))
         rows.append(new_row(place, link, min(float(remaining_bytes[place]), LARGEST), due_s))
     arrange(rows)

@@ -10,15 +10,17 @@ from ebbline.cell.slot import Slot
 
 
 def find_rushes(slot: Slot) -> None:
-    """Give each row its `rush_s`."""
+    """Set `rush_s` for the rows that have a rush before them."""
     history, outlook = slot.history, outlook_of(slot)
+    if outlook.closed <= 0:
+        return
     link, links_bps, last_s = None, 0.0, 0.0
     for row in slot.rows:
-        row.rush_s, last_s = 0.0, max(last_s, row.deadline_s)
+        last_s = max(last_s, row.deadline_s)
         if row.link is not link:
             link, links_bps = row.link, links_bps + row.link.bps
     usable_bps = min(links_bps, slot.capacity_bps - history.mean)
-    if outlook.closed <= 0 or usable_bps <= 0:
+    if usable_bps <= 0:
         return
     bins = int(min(last_s / BIN_S + 2.0, DAY_BINS))  # those that any deadline lies in
     lost = None

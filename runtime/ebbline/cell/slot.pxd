@@ -6,10 +6,10 @@ cdef Py_ssize_t _FEW_ROWS
 @cython.final
 cdef class Link:
     cdef public double ue, bps, left_bps, outage_s, down_share, claim_bps
+    cdef public bint wanted
     cpdef void update(self, double bps) noexcept
 
 @cython.final
-@cython.no_gc
 cdef class Row:
     cdef public Py_ssize_t given
     cdef public Link link
@@ -35,7 +35,7 @@ cpdef Row new_row(Py_ssize_t given, Link link, double remaining_bytes, double de
 @cython.locals(row=Row, first=Row, start=Py_ssize_t, end=Py_ssize_t)
 cpdef void arrange(list rows)
 
-@cython.locals(row=Row)
+@cython.locals(row=Row, first=Row, place=Py_ssize_t)
 cdef void _sort_by_deadline(list rows, Py_ssize_t start, Py_ssize_t end)
 
 cpdef void sort(list rows)

@@ -28,6 +28,8 @@ class Link:
     outage_s: float
     down_share: float
     """Its longest outage of late, and the share of the time that it is down."""
+    wanted: bool
+    """Whether a row that is lost could use more of it."""
     claim_bps: float
     """The even pace that its rows needed when they came."""
 
@@ -169,12 +171,18 @@ def arrange(rows: list[Row]) -> None:
 def _sort_by_deadline(rows: list[Row], start: int, end: int) -> None:
     for place in range(start, end):
         row = rows[place]
-        row.rank = row.exact_bits
-    _sort(rows, start, end)
-    for place in range(start, end):
-        row = rows[place]
         row.rank = row.deadline_s
     _sort(rows, start, end)
+    first = rows[start]
+    for place in range(start + 1, end + 1):
+        if place < end:
+            row = rows[place]
+            if row.deadline_s == first.deadline_s:
+                row.rank, first.rank = row.exact_bits, first.exact_bits
+                continue
+            first = row
+        _sort(rows, start, place)  # rows that are due together, by size
+        start = place
 
 
 def sort(rows: list[Row]) -> None:
