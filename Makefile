@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses=auto --maxprocesses=4 --dist=worksteal
 TORCH := torch==2.13.0
 
 .PHONY: demo test lint package bench ns3 site
@@ -11,7 +12,7 @@ demo: $(VENV)/.train  ## Train both policies, serve them, judge them and write t
 	$(BIN)/ebbline demo
 
 test: $(VENV)/.dev  ## Run the tests
-	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses=auto --maxprocesses=4 --dist=worksteal
+	$(PYTEST)
 
 lint: $(VENV)/.dev  ## Check style, types and the direction of imports
 	$(BIN)/ruff check
@@ -19,10 +20,13 @@ lint: $(VENV)/.dev  ## Check style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-package: $(VENV)/.dev  ## Build the wheel and the sdist into dist/, and try the wheel in new environments
+package: $(VENV)/.dev  ## Build the wheel and the sdist into dist/, and try them: the sdist with no C compiler
 	rm -rf dist
 	$(BIN)/python -m build --quiet
 	$(BIN)/python .ci/check_wheel.py dist/*.whl
+	rm -rf build/plain
+	CC=false $(PIP) --no-cache-dir --no-deps --target build/plain dist/*.tar.gz
+	PYTHONPATH=build/plain EBBLINE_TEST_PLAIN=1 $(PYTEST) tests/runtime/cell tests/sdk/cell/test_simulator.py
 
 bench: $(VENV)/.bench  ## Measure each interface beside its peer
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/speed.py

@@ -19,7 +19,8 @@ assert ebbline.HandsetAgent().decide(state).action == "cellular"
 
 BASE_SERVES_BOTH = """
 import importlib.resources, importlib.util, subprocess, sys, ebbline
-assert importlib.util.find_spec("torch") is None
+from ebbline.compiled import COMPILED
+assert COMPILED and importlib.util.find_spec("torch") is None
 for package in ("ebbline", "ebbline_sdk", "ebbline_trainer"):
     assert (importlib.resources.files(package) / "py.typed").is_file()
 assert (importlib.resources.files("ebbline_sdk") / "scenarios/demo-cell.toml").is_file()
