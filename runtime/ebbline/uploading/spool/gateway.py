@@ -40,8 +40,8 @@ ANSWER_S = 2.0
 RECHECK_S, SAVE_S = (2.0, 60.0), 600.0
 """The longest that a choice stands while sending and while idle, and how often the agent's memory is saved."""
 
-URGENT = ("deadline", "late")
-"""The agent's reasons that outrank a cell's grant."""
+UNHURRIED = ("cell_room", "unmetered")
+"""The agent's reasons that leave the pace to a cell. With any other, its grant is too little for a deadline."""
 
 
 class Gateway(Steering):
@@ -177,7 +177,7 @@ class Gateway(Steering):
             self._link, self._batch = min(open_links, key=attrgetter("metered"), default=None), None
         link, rate_bps = self._link, UNPACED
         self._store.http.use(link.name if link else None)
-        if self._room and link is self._cellular and self._reason not in URGENT:
+        if self._room and link is self._cellular and self._reason in UNHURRIED:
             rate_bps = self._room.granted_bps
         for each in self._links:
             each.speed.watch(self._batch if each is link and rate_bps == UNPACED else None)
