@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +9,7 @@ from typing import NamedTuple
 
 from ebbline.coordination.grants import Grant
 from ebbline.uploading.bucket import Bucket
-from ebbline.uploading.reports import Reporter, margin_s
+from ebbline.uploading.reports import Reporter, content_for, margin_s
 
 UNPACED = math.inf
 
@@ -86,9 +85,11 @@ class Need(NamedTuple):
 class Follower:
     """Reports one `Need` to the cell until `close`, and hands each grant to `follow`."""
 
-    def __init__(self, reporter: Reporter, need: Callable[[], Need], follow: Callable[[Grant], None]) -> None:
+    def __init__(
+        self, reporter: Reporter, name: str, need: Callable[[], Need], follow: Callable[[Grant], None]
+    ) -> None:
         self._reporter, self._need, self._follow = reporter, need, follow
-        self._content = os.urandom(8).hex()
+        self._content = content_for(name)
         self._within_s, self._most_bytes = need().left_s, 0
         self._closed = self._abandoned = False
         self._news = asyncio.Event()

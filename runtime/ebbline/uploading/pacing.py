@@ -8,13 +8,14 @@ import math
 import os
 import time
 from collections.abc import Callable
+from pathlib import PurePath
 from typing import TYPE_CHECKING, BinaryIO
 
 from ebbline import checks
 from ebbline.coordination.grants import Grant
 from ebbline.log import Logger, default_logger
 from ebbline.uploading.bucket import Bucket
-from ebbline.uploading.reports import FORCED, PacingError, Reporter, margin_s
+from ebbline.uploading.reports import FORCED, PacingError, Reporter, content_for, margin_s
 
 if TYPE_CHECKING:
     from ebbline.client.client import Client
@@ -72,7 +73,8 @@ class PacedReader(io.RawIOBase):
         )
         self.cell = self._reporter.cell
         self.grant = Grant(FORCED, 0.0, False, 0.0)
-        self._content = os.urandom(8).hex()
+        name = getattr(file, "name", None)
+        self._content = content_for(PurePath(name).name if isinstance(name, str) else "stream")
         self._file, self._clock, self._sleep = file, clock, sleep
         self._read_to = self._position
         deadline_s = checks.number("deadline_s", deadline_s, -math.inf)

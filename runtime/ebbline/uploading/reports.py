@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import socket
 import time
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from ebbline import checks
 from ebbline.coordination.grants import Grant, even_pace
 from ebbline.errors import EbblineError
 from ebbline.log import Logger
+from ebbline.terminal import plain
 
 if TYPE_CHECKING:
     from ebbline.client.client import Client
@@ -31,6 +33,11 @@ class PacingError(EbblineError):
 def margin_s(within_s: float) -> float:
     """How far ahead of a deadline to aim, for the bytes in flight and the store's answer."""
     return min(0.05 * within_s + 1, 0.15 * within_s)
+
+
+def content_for(name: str) -> str:
+    """What the cell is to call an upload: a name that an operator can follow, and no other upload has."""
+    return f"{plain(name, 100)}~{os.urandom(4).hex()}"
 
 
 class Reporter:

@@ -68,7 +68,7 @@ async def _follow(upload: Upload, store: Store, reporter: Reporter | None, logge
         left_s = min(upload.left_s, expires_in_s(upload.note))
         return Need(size_bytes - upload.sent_bytes, left_s, store.redo_bytes(size_bytes), store.resumes)
 
-    follower = Follower(reporter, need, lambda grant: upload.gate.set_rate(grant.rate_bps))
+    follower = Follower(reporter, upload.name, need, lambda grant: upload.gate.set_rate(grant.rate_bps))
     try:
         await _keep_trying(upload, store, logger, follower.set_back)
         stored = True

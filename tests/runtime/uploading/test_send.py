@@ -64,6 +64,7 @@ def test_keeps_to_its_grant_and_reports_its_end(send, store, cell):
     assert cell.reports[-1]["at_s"] - cell.reports[0]["at_s"] > 0.95
     left = [report["remaining_bytes"] for report in cell.reports]
     assert (left[0], left[-1], cell.reports[-1]["abandoned"]) == (len(DATA), 0, False)
+    assert cell.reports[0]["content"].startswith("clip~")
     assert any(1 < size < len(DATA) for size in left)
 
 

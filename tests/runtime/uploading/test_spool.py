@@ -218,7 +218,9 @@ def test_less_important_files_stand_back_for_one_at_risk(start, command, write, 
 )
 def test_the_order_keeps_deadlines_and_then_priorities(batches, chosen):
     """Each is a priority, the seconds left, and the seconds that it takes."""
-    made = [Batch(0, priority, time.time() + left_s, 1, size * 1000) for priority, left_s, size in batches]
+    made = [
+        Batch(0, b"", priority, time.time() + left_s, 1, size * 1000) for priority, left_s, size in batches
+    ]
     assert first(made, 8000) is made[chosen]
 
 

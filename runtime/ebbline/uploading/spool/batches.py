@@ -5,6 +5,7 @@ A cell or an agent plans for a few batches, however many files there are, and on
 
 import asyncio
 import json
+import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -34,6 +35,7 @@ class Batch:
     """Files that go through one gate.
 
     Attributes:
+        first: The name of its first file, by which a cell knows it.
         due_s: The soonest deadline that any of its files has had, as an epoch time.
         ready_s: When the first of its files may be tried again, if all have failed.
         refused: One of its files was set aside.
@@ -41,6 +43,7 @@ class Batch:
     """
 
     number: int
+    first: bytes
     priority: int
     due_s: float
     files: int = 0
@@ -55,6 +58,10 @@ class Batch:
 
     def __post_init__(self) -> None:
         self.within_s = max(self.left_s, 0.0)
+
+    @property
+    def name(self) -> str:
+        return os.fsdecode(self.first)
 
     @property
     def left_s(self) -> float:
@@ -82,7 +89,7 @@ class Batches:
     """Mirrors the journal's waiting files. A batch grows past `most_bytes` only if there are `MANY`."""
 
     def __init__(self, journal: Journal, most_bytes: float) -> None:
-        sums = "batch, MIN(priority), MIN(due_s), COUNT(*), SUM(size_bytes), MAX(size_bytes)"
+        sums = "batch, MIN(name), MIN(priority), MIN(due_s), COUNT(*), SUM(size_bytes), MAX(size_bytes)"
         rows = journal.read(f"SELECT {sums} FROM files WHERE state = ? GROUP BY batch", WAITING)
         self._all = {row[0]: Batch(*row) for row in rows}
         self._open: dict[tuple[int, float], Batch] = {}
@@ -102,7 +109,7 @@ class Batches:
         """Put a file in a batch, and return its entry for the journal."""
         batch = self._open.get(kind := (entry.priority, within_s))
         if batch is None or not self._takes(batch, entry, within_s):
-            batch = self._open[kind] = Batch(next(self._numbers), entry.priority, entry.due_s)
+            batch = self._open[kind] = Batch(next(self._numbers), entry.name, entry.priority, entry.due_s)
             self._all[batch.number] = batch
         batch.due_s, batch.ready_s = min(batch.due_s, entry.due_s), 0.0
         batch.files, self.files = batch.files + 1, self.files + 1

@@ -33,7 +33,10 @@ class Room:
         if not batch:
             self.bps = self.granted_bps = 0.0
         elif not self._asking:
-            self._asking = batch, Follower(self._reporter, lambda: need(batch, self._store), self._follow)
+            self._asking = (
+                batch,
+                Follower(self._reporter, batch.name, lambda: need(batch, self._store), self._follow),
+            )
 
     async def close(self) -> None:
         self.ask_for(None, None)

@@ -142,7 +142,9 @@ class Granted(Steering):
             if grant.at_risk and batch.ready:
                 self._at_risk.add(batch)
 
-        self._followers[batch] = Follower(self._reporter, lambda: need(batch, self._store), follow)
+        self._followers[batch] = Follower(
+            self._reporter, batch.name, lambda: need(batch, self._store), follow
+        )
 
     def _withdraw(self, batch: Batch) -> None:
         batch.gate.set_rate(0.0)
