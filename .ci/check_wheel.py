@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import tomllib
 import venv
 from pathlib import Path
 
@@ -15,6 +16,25 @@ import importlib.util, ebbline
 assert importlib.util.find_spec("numpy") is None
 state = ebbline.HandsetState(remaining_bytes=5e7, deadline_s=60.0, cellular_bps=6e6, wifi_bps=0.0)
 assert ebbline.HandsetAgent().decide(state).action == "cellular"
+"""
+
+DEVICE_UPLOADS = """
+import http.server, importlib.util, os, pathlib, subprocess, sys, threading
+assert importlib.util.find_spec("numpy") is None
+stored = {}
+class Put(http.server.BaseHTTPRequestHandler):
+    def do_PUT(self):
+        stored[self.path] = self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(204)
+        self.end_headers()
+store = http.server.HTTPServer(("127.0.0.1", 0), Put)
+threading.Thread(target=store.serve_forever, daemon=True).start()
+os.mkdir("outbox")
+pathlib.Path("outbox/clip").write_bytes(b"clip")
+url, options = f"http://127.0.0.1:{store.server_port}", ["--within", "2s", "--cell", "a", "--endpoint", "ipc://nobody"]
+for command in (["send", "outbox/clip", f"{url}/sent"], ["spool", "outbox", url, "--once"]):
+    subprocess.run([sys.argv[1], *command, *options], env=os.environ | {"no_proxy": "*"}, check=True)
+assert stored == {"/sent": b"clip", "/clip": b"clip"}
 """
 
 BASE_SERVES_BOTH = """
@@ -52,9 +72,14 @@ def main(source):
         install = ("-m", "pip", "install", "--quiet", "--disable-pip-version-check")
         python(*install, "--no-deps", source, "msgpack", MSGPACK_PUREPYTHON="1")
         python("-c", HANDSET_ALONE, MSGPACK_PUREPYTHON="1")
+        project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text())
+        python(*install, *project["dependency-groups"]["device"])
+        python("-c", DEVICE_UPLOADS, programs / "ebbline")
         python(*install, source)
         python("-c", BASE_SERVES_BOTH, programs / "ebbline")
-    print(f"{source}: the agent runs with msgpack alone, and the base install serves both policies")
+    print(
+        f"{source}: the agent runs with msgpack alone, uploads without numpy, and the base install serves both policies"
+    )
 
 
 if __name__ == "__main__":
