@@ -28,17 +28,20 @@ AWS = {
 }
 
 NGINX = """
-daemon off; master_process off; pid {home}/pid; error_log {home}/errors; events {{}}
+{modules} daemon off; master_process off; pid {home}/pid; error_log {home}/errors; events {{}}
 http {{
     access_log off; client_max_body_size 0; keepalive_requests 1000000;
     client_body_temp_path {home}/body; proxy_temp_path {home}/proxy; fastcgi_temp_path {home}/fastcgi;
     uwsgi_temp_path {home}/uwsgi; scgi_temp_path {home}/scgi;
     server {{
-        listen {host}:{port}; root {home}/files; dav_methods PUT MKCOL; create_full_put_path on;
+        listen {host}:{port}; root {home}/files; dav_methods PUT MKCOL; create_full_put_path on; {listing}
         location /small/ {{ client_max_body_size 1m; }}
     }}
 }}
 """
+
+DAV_MODULE = Path("/usr/lib/nginx/modules/ngx_http_dav_ext_module.so")
+"""rclone needs it. Debian has it as libnginx-mod-http-dav-ext."""
 
 TUS = """
 const [{Server}, {FileStore}] = [require("@tus/server"), require("@tus/file-store")];
@@ -88,26 +91,34 @@ class Server:
     def prepare(self):
         pass
 
+    def files(self):
+        return sorted(self.each_file())
+
     def clear(self):
+        """Empty the store, and say how many files it had."""
+        files = sum(path.is_file() and path.suffix != ".json" for path in (self.home / "files").rglob("*"))
         for path in (self.home / "files").iterdir():
             shutil.rmtree(path) if path.is_dir() else path.unlink()
+        return files
 
 
 class Nginx(Server):
     installed = bool(program("nginx"))
+    lists = DAV_MODULE.exists()
 
     def command(self):
-        (self.home / "conf").write_text(NGINX.format(home=self.home, host=self.host, port=self.port))
+        more = {"modules": "", "listing": ""}
+        if self.lists:
+            more = {"modules": f"load_module {DAV_MODULE};", "listing": "dav_ext_methods PROPFIND;"}
+        (self.home / "conf").write_text(NGINX.format(home=self.home, host=self.host, port=self.port, **more))
         return [program("nginx"), "-e", self.home / "errors", "-c", self.home / "conf"], {}
 
     def url(self, port=None):
         return f"http://{self.host}:{port or self.port}/in"
 
-    def files(self):
+    def each_file(self):
         top = self.home / "files/in"
-        return sorted(
-            (str(path.relative_to(top)), path.read_bytes()) for path in top.rglob("*") if path.is_file()
-        )
+        return ((str(path.relative_to(top)), path.read_bytes()) for path in top.rglob("*") if path.is_file())
 
 
 class Tus(Server):
@@ -120,10 +131,8 @@ class Tus(Server):
     def url(self, port=None):
         return f"tus+http://{self.host}:{port or self.port}/files"
 
-    def files(self):
-        return sorted(
-            (name, path.read_bytes()) for name, path, size in self._all() if path.stat().st_size == size
-        )
+    def each_file(self):
+        return ((name, path.read_bytes()) for name, path, size in self._all() if path.stat().st_size == size)
 
     def unfinished(self):
         return [name for name, path, size in self._all() if 0 < path.stat().st_size < size]
@@ -164,8 +173,10 @@ class Minio(Server):
     def clear(self):
         for item in self.client.list_multipart_uploads(Bucket="clips").get("Uploads", []):
             self.client.abort_multipart_upload(Bucket="clips", Key=item["Key"], UploadId=item["UploadId"])
-        for item in self.client.list_objects_v2(Bucket="clips").get("Contents", []):
-            self.client.delete_object(Bucket="clips", Key=item["Key"])
+        keys = [{"Key": key} for key in self._keys()]
+        for first in range(0, len(keys), 1000):
+            self.client.delete_objects(Bucket="clips", Delete={"Objects": keys[first : first + 1000]})
+        return len(keys)
 
     def url(self, port=None):
         return "s3://clips/in"
@@ -173,12 +184,13 @@ class Minio(Server):
     def settings(self, port=None):
         return AWS | {"AWS_ENDPOINT_URL": f"http://{self.host}:{port or self.port}"}
 
-    def files(self):
-        keys = [item["Key"] for item in self.client.list_objects_v2(Bucket="clips").get("Contents", [])]
-        return sorted(
-            (key.removeprefix("in/"), self.client.get_object(Bucket="clips", Key=key)["Body"].read())
-            for key in keys
-        )
+    def each_file(self):
+        for key in self._keys():
+            yield key.removeprefix("in/"), self.client.get_object(Bucket="clips", Key=key)["Body"].read()
+
+    def _keys(self):
+        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket="clips")
+        return [item["Key"] for page in pages for item in page.get("Contents", [])]
 
     def unfinished(self):
         return [item["Key"] for item in self.client.list_multipart_uploads(Bucket="clips").get("Uploads", [])]

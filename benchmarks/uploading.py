@@ -1,0 +1,180 @@
+"""`ebbline send` and `spool` against real stores on loopback, which `.ci/tools` installs with rclone.
+
+python benchmarks/uploading.py large|small [Nginx|Tus|Minio]...   seconds beside rclone, unpaced
+python benchmarks/uploading.py trouble [Nginx|Tus|Minio]...       the bytes that fifty kills and cuts add
+python benchmarks/uploading.py held                               memory and processor time of a full spool
+"""
+
+import hashlib
+import os
+import runpy
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import msgpack
+import zmq
+
+real = SimpleNamespace(**runpy.run_path(Path(__file__).parent.parent / "tests/real_stores.py"))
+
+EBBLINE = [sys.executable, "-m", "ebbline"]
+ROUNDS = 3
+
+
+def write(folder, files, size_bytes):
+    folder.mkdir()
+    block = os.urandom(min(size_bytes, 10**7))
+    for number in range(files):
+        with (folder / f"{number}.bin").open("wb") as file:
+            file.writelines([block] * (size_bytes // len(block)))
+    os.sync()
+    return folder
+
+
+def rclone(server, source):
+    """With its checks before and after each file off, as its manual advises for a first copy, and 8 at once."""
+    command = [
+        real.program("rclone"),
+        "copy",
+        source,
+        "--config",
+        os.devnull,
+        "--no-check-dest",
+        "--transfers",
+        "8",
+    ]
+    if isinstance(server, real.Nginx):
+        assert server.lists, "rclone needs nginx's dav_ext module: install libnginx-mod-http-dav-ext"
+        return [
+            *command,
+            ":webdav:in",
+            "--webdav-pacer-min-sleep",
+            "0",
+            "--webdav-url",
+            f"http://{server.host}:{server.port}",
+        ]
+    endpoint = server.settings()["AWS_ENDPOINT_URL"]
+    s3 = ["--s3-provider", "Minio", "--s3-env-auth", "--s3-endpoint", endpoint, "--s3-no-check-bucket"]
+    return [*command, ":s3:clips/in", *s3, "--s3-no-head"]
+
+
+def race(server, folder, ours):
+    commands = {"ebbline": [*EBBLINE, *ours, "--within", "1h"]}
+    if not isinstance(server, real.Tus):  # rclone has no backend for a plain tus server
+        commands["rclone"] = rclone(server, folder)
+    times = {name: [] for name in commands}
+    for _ in range(ROUNDS):
+        for name, command in commands.items():
+            shutil.rmtree(folder / ".ebbline", ignore_errors=True)
+            os.sync()
+            before = clocks()
+            done = subprocess.run(command, env=os.environ | server.settings(), capture_output=True, text=True)
+            times[name].append([end - start for start, end in zip(before, clocks(), strict=True)])
+            assert done.returncode == 0, done.stderr[-2000:]
+            assert server.clear() == len(list(folder.glob("*.bin")))
+    return "; ".join(summary(name, *zip(*rounds, strict=True)) for name, rounds in times.items())
+
+
+def summary(name, took_s, used_s):
+    spread = f"{min(took_s):.1f} to {max(took_s):.1f}"
+    return (
+        f"{name} {statistics.median(took_s):.1f} s ({spread}), {statistics.median(used_s):.1f} s of processor"
+    )
+
+
+def clocks():
+    now = os.times()
+    return now.elapsed, now.children_user + now.children_system
+
+
+def large(server, scratch):
+    folder = write(scratch / "in", 1, 2 * 10**9)
+    return race(
+        server,
+        folder,
+        ["send", folder / "0.bin", server.url() + "/0.bin" * (not isinstance(server, real.Tus))],
+    )
+
+
+def small(server, scratch):
+    folder = write(scratch / "in", 10_000, 4000)
+    time.sleep(5)  # a spool takes no file until it has settled
+    return race(server, folder, ["spool", folder, server.url(), "--once"])
+
+
+def trouble(server, scratch):
+    files, size_bytes = 40, 10**8
+    folder = write(scratch / "in", files, size_bytes)
+    sent_bytes = real.spool_through_trouble(server, folder, kills=25, cuts=25)
+    stored = [(name, hashlib.sha256(data).digest()) for name, data in server.each_file()]
+    digest = hashlib.sha256((folder / "0.bin").read_bytes()).digest()
+    assert sorted(stored) == sorted((f"{number}.bin", digest) for number in range(files))
+    assert not server.unfinished()
+    return f"{files} files of 100 MB stored whole, once, for {sent_bytes / (files * size_bytes) - 1:.1%} more bytes"
+
+
+def held(scratch):
+    """Every report is answered with a hold. The store is S3, whose library takes the most memory."""
+    folder = write(scratch / "in", 100_000, 100)
+    with zmq.Context() as context, context.socket(zmq.ROUTER) as router:
+        router.linger = 0
+        router.bind(endpoint := f"ipc://{scratch}/cell")
+        command = [
+            *EBBLINE,
+            "spool",
+            folder,
+            "s3://clips",
+            "--within",
+            "1d",
+            "--cell",
+            "c",
+            "--endpoint",
+            endpoint,
+        ]
+        settings = real.AWS | {"AWS_ENDPOINT_URL": "http://127.0.0.1:1"}
+        with subprocess.Popen(command, env=os.environ | settings, stderr=subprocess.DEVNULL) as spooler:
+            try:
+                start_s, full = time.monotonic(), None
+                while not full or time.monotonic() < full[0] + 60:
+                    assert router.poll(60_000), "the spooler has stopped reporting"
+                    peer, frame = router.recv_multipart()
+                    report = msgpack.unpackb(frame)
+                    hold = {"type": "grant", "qos": 4, "rate_bps": 0.0, "at_risk": False, "valid_s": 1.0}
+                    router.send_multipart([peer, msgpack.packb({"v": 1, "id": report["id"], **hold})])
+                    if not full and report["remaining_bytes"] == 10**7:
+                        full = time.monotonic(), processor_s(spooler.pid)
+                share = (processor_s(spooler.pid) - full[1]) / (time.monotonic() - full[0])
+                peak_kib = Path(f"/proc/{spooler.pid}/status").read_text().split("VmHWM:")[1].split()[0]
+            finally:
+                spooler.kill()
+    peak_mb = int(peak_kib) * 1024 / 1e6
+    return f"100,000 files taken in {full[0] - start_s:.1f} s; then {share:.1%} of a core, and {peak_mb:.0f} MB at most"
+
+
+def processor_s(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def main(part="", *kinds):
+    if part not in ("large", "small", "trouble", "held"):
+        sys.exit(__doc__)
+    os.environ.update(real.AWS, no_proxy="*")
+    os.environ.pop("AWS_CA_BUNDLE", None)
+    for kind in [None] if part == "held" else kinds or ("Nginx", "Tus", "Minio"):
+        with tempfile.TemporaryDirectory() as scratch:
+            os.environ["XDG_STATE_HOME"] = scratch
+            if kind is None:
+                print(held(Path(scratch)))
+                continue
+            with getattr(real, kind)(Path(scratch, "store")).running() as server:
+                print(f"{kind}: {globals()[part](server, Path(scratch))}", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
