@@ -39,7 +39,7 @@ def check_one_series(
         return rows[LINE].clear()
     cell = [*dict.fromkeys(map(str, each))]
     if (time_s[1:] > time_s[:-1]).all():
-        first = rows.head(_SAMPLE_ROWS).select(LINE, time=time_s[:_SAMPLE_ROWS])
+        first = pl.DataFrame([rows[LINE].head(_SAMPLE_ROWS), pl.Series("time", time_s[:_SAMPLE_ROWS])])
     else:
         moments = rows.select(LINE, *cell, time=time_s).drop_nans("time")
         _check_repeats(

@@ -23,16 +23,19 @@ _SERIAL_DAYS = (30_000, 60_000)  # a spreadsheet's dates from 1982 to 2064
 def time_columns(table: Table, head: pl.DataFrame, wanted: str | int | None) -> list[int]:
     """The column of times; or those of a date and its time of day, or its hour and minute. Empty if unclear."""
     firsts = [_first(head[str(at)]) for at in range(len(table.names))]
-    dated = [at for at, text in enumerate(firsts) if is_date(text) and not text.isdigit()]
-    dated += [at for at in range(len(firsts)) if head[str(at)].dtype.is_temporal()]
-    if not (found := table.named(_TIME_NAME) or sorted(dated) if wanted is None else [table.find(wanted)]):
+    dated = (
+        at
+        for at, text in enumerate(firsts)
+        if head[str(at)].dtype.is_temporal() or (is_date(text) and not text.isdigit())
+    )
+    if not (found := (table.named(_TIME_NAME) or [*dated]) if wanted is None else [table.find(wanted)]):
         return []
     hours, minutes = (
         [at for at in table.named(name) if re.match(_HOUR, firsts[at])]
         for name in ("(?:hour|hr)(?:id)?", "(?:minute|min)(?:id)?")
     )
     for date in (found[0], found[0] - 1):
-        if 0 <= date < len(firsts) - 1 and is_date(firsts[date]) and ":" not in firsts[date]:
+        if 0 <= date < len(firsts) - 1 and ":" not in firsts[date] and is_date(firsts[date]):
             if re.match(CLOCK, firsts[date + 1]):
                 return [date, date + 1]
             if date + 1 in hours:
