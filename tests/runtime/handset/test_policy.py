@@ -94,7 +94,9 @@ def test_the_format_page_has_the_true_bytes_and_answers(tiny):
     page = FORMAT_PAGE.read_text()
     data = bytes.fromhex(re.search(r"```hex\n(.*?)```", page, re.S)[1])
     assert data == pack_policy(tiny)
-    vectors = [json.loads(line) for line in re.search(r"```jsonl\n(.*?)```", page, re.S)[1].splitlines()]
+    vectors = [
+        json.loads(line) for line in FORMAT_PAGE.with_name("handset-vectors.jsonl").read_text().splitlines()
+    ]
     agent = HandsetAgent(parse_policy(data, "tiny"))
     assert len(vectors) > 20
     for state, choice in vectors:
