@@ -1,6 +1,7 @@
 """A device's routine, its budget and its cell, each on a few made-up days."""
 
 import random
+from pathlib import Path
 
 import msgpack
 import pytest
@@ -167,3 +168,15 @@ def test_unmetered_cellular_is_used_at_once_unless_the_cell_is_full(agent):
     assert agent.decide(state(9, nights, [1e8], [8], **free, cell_room_bps=0)).action == "idle"
     assert agent.decide(state(9, nights, [1e8], [8], **free, cell_room_bps=1e6)).reason == "cell_room"
     assert agent.decide(state(23, nights, [1e8], [8], **free, wifi_metered=True)).action == "cellular"
+
+
+def test_stored_snapshots_of_each_format_keep_their_meaning(agent):
+    def restored(device, name):
+        agent.restore(device, msgpack.unpackb((Path(__file__).parents[2] / "fixtures" / name).read_bytes()))
+        return agent
+
+    stalled = HandsetState(
+        remaining_bytes=5e7, deadline_s=885, cellular_bps=6e6, wifi_bps=5e7, device="a", time_s=15
+    )
+    assert restored("a", "device-1.snapshot").decide(stalled).reason == "wifi_stalled"
+    assert counts_on(restored("bus", "device-2.snapshot"), nights, 168 + 22.5)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -12,6 +14,7 @@ from ebbline_sdk.handset.episodes import Journey, Transfer
 from ebbline_sdk.handset.harness import simulate
 from ebbline_sdk.handset.life import MONDAY_S
 from ebbline_sdk.handset.links import Links, Recording
+from ebbline_sdk.handset.logbook import read_log
 from ebbline_sdk.handset.timetable import Timetable, timetable
 from ebbline_sdk.scenario import BUNDLED
 from ebbline_sdk.schema import ScenarioError
@@ -155,3 +158,11 @@ def test_init_takes_two_columns_for_a_device(traced, tmp_path):
     assert CliRunner().invoke(init, [*words, "--cellular", "cellular", "--wifi", "wifi"]).exit_code == 0
     recording = Recording(load_scenario(tmp_path / "a.toml"))
     assert (recording.links.wifi_bps.mean(), recording.short) == (8e6, False)
+
+
+def test_a_stored_log_keeps_opening():
+    log = read_log(Path(__file__).parents[2] / "fixtures/device-log-1.csv")
+    assert (log.links[0].tolist(), log.files[1].tolist()) == (
+        [MONDAY_S, 8e6, 4e7],
+        [MONDAY_S + 3600, 1e8, 1800, 1],
+    )
