@@ -83,14 +83,19 @@ def baselines(scenario: CellScenario, progress: bool = False) -> dict[str, CellP
     }
     if scenario.site.enforces == "yield":
         planned = {name: enforced(rule, "rate") for name, rule in planned.items()}
-    rules = {
+    *paced, low_class = unaided_rules(trials, progress).items()
+    rules = dict([*paced, *planned.items(), low_class])
+    return rules if scenario.site.enforces == "yield" else rules | {"shaper": enforced(Laxity(), "yield")}
+
+
+def unaided_rules(trials: Episodes, progress: bool = False) -> dict[str, CellPolicy]:
+    """The rules that need no controller. The fixed cap is tuned on `trials`."""
+    return {
         "no control": enforced(unguarded(NoControl()), "rate"),
         "even pace": enforced(EvenPace(), "rate"),
         "fixed cap": enforced(fixed_cap(trials, progress), "rate"),
-        **planned,
         "low class": enforced(LowClass(), "yield"),
     }
-    return rules if scenario.site.enforces == "yield" else rules | {"shaper": enforced(Laxity(), "yield")}
 
 
 def tuning_episodes(scenario: CellScenario, part: Part) -> Episodes:

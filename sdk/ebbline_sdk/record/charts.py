@@ -37,7 +37,7 @@ def _section(review: Review) -> Section:
 
 def _load(review: Review, title: str, first_s: float, last_s: float) -> Chart:
     courses = [review.life.real, *review.simulations[:1]]
-    step_s = max((last_s - first_s) / MOST_POINTS, review.life.step_s, *(c.slot_s[0] for c in courses[1:]))
+    step_s = max((last_s - first_s) / MOST_POINTS, review.life.step_s, *(c.step_s for c in courses[1:]))
     caption = f"Uploads lie on top of the background. Each step is the mean of {format_duration(step_s)}."
     with drawing(title, caption, rows=len(courses), sharex=True, sharey=True) as chart:
         for axes, course, colour in zip(chart.axes, courses, PALETTE, strict=False):

@@ -1,13 +1,13 @@
 """One cell's recorded life, as it was and as episodes that a simulation can run again."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ebbline.cell.rules import NoControl
+from ebbline.cell.rules import LowClass, NoControl
 from ebbline.cell.state import LARGEST, Floats, Ints
 from ebbline.record.cells import device_links, sent_bytes
 from ebbline.record.history import OUTCOMES, CellHistory
@@ -33,11 +33,13 @@ class Course:
     """How a cell fared, in fact or in a simulation.
 
     Attributes:
+        step_s: How finely its uploads were followed.
         time_s: For each slot, as are the others up to `target_bps`.
         uploads: Which of the record's uploads took part. `late` and `late_bytes` are for each of those.
     """
 
     name: str
+    step_s: float
     time_s: Floats
     slot_s: Floats
     load_bps: Floats
@@ -85,6 +87,7 @@ class Life:
         background_bps = np.where(np.isnan(slots.background_bps), slots.load_bps, slots.background_bps)
         return Course(
             name="Ebbline",
+            step_s=0.0,
             time_s=slots.time_s,
             slot_s=np.minimum(slots.slot_s, LARGEST),
             load_bps=slots.load_bps,
@@ -129,28 +132,32 @@ class Life:
             site=Site(enforces="yield" if self.slots.yields[-1] == 1 else "rate"),
         )
 
-    @property
-    def paced(self) -> Episodes:
-        """The same with no enforcer that yields, as a site without Ebbline has none."""
-        return replace(self.episodes, site=Site())
-
     def can_be_simulated(self) -> bool:
         return len(self.slots.time_s) > 2 and self.slots.capacity_bps[-1] > 0 and len(self._present) > 0
 
-    def simulated(self, name: str, policy: Any, work: float) -> Course:
-        """The same uploads under another rule. Slots are taken together until slots × rows is under `work`."""
-        whole = self.paced
-        crowd = self._crowd(policy)
+    def simulated(self, name: str, rule: Any, work: float) -> Course:
+        """The same uploads under a rule that needs no controller.
+
+        Slots are taken together until slots × rows is under `work`. What the uploads then send is laid on the
+        background as it was in each slot, so that its peaks still count.
+        """
+        whole, crowd, rows = self.episodes, self._crowd(rule), self._rows[1:]
         factor = math.ceil(whole.slots * (_SLOT_ROWS + crowd * (1 + min(crowd / _CACHED_ROWS, 9))) / work)
-        trials = coarsened(whole, factor)
-        outcome, rows = simulate(trials, policy), self._rows[1::factor]
+        outcome = simulate(coarsened(whole, factor), rule)
+        background_bps, target_bps = whole.each[0].background_bps[1:], self.slots.target_bps[rows]
+        most_bps = (
+            np.maximum(target_bps, background_bps) if isinstance(rule, LowClass) else whole.capacity_bps
+        )
         return Course(
             name=name,
+            step_s=factor * self.step_s,
             time_s=self.slots.time_s[rows],
-            slot_s=self.step_s * np.diff(np.arange(0, whole.slots, factor), append=whole.slots),
-            load_bps=outcome.background_bps[0] + outcome.managed_bps[0],
-            background_bps=outcome.background_bps[0],
-            target_bps=self.slots.target_bps[rows],
+            slot_s=np.full(len(rows), self.step_s),
+            load_bps=np.minimum(
+                background_bps + outcome.managed_bps[0].repeat(factor)[: len(rows)], most_bps
+            ),
+            background_bps=background_bps,
+            target_bps=target_bps,
             uploads=self._present,
             late=(outcome.late_bytes > 0).astype(float),
             late_bytes=outcome.late_bytes,
@@ -181,7 +188,7 @@ class Life:
 
     def _crowd(self, policy: Any) -> float:
         """About how many uploads wait at once: those that are sending, and those that a rough run carries over."""
-        trials = self.paced
+        trials = self.episodes
         load, span_s = trials.each[0].workload, trials.slots * trials.slot_s
         sending = np.minimum(8 * load.size_bytes / load.link_bps[load.ue], span_s).sum() / span_s
         held = 0.0 if type(policy) is NoControl else np.minimum(load.tolerance_s, span_s).sum() / span_s

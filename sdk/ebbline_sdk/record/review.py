@@ -4,20 +4,21 @@ import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 
 from ebbline.cell.policy import load_policy
-from ebbline.cell.rules import NoControl
 from ebbline.cell.state import Floats, Ints
 from ebbline.progress import Name
 from ebbline.record.history import OUTCOMES
 from ebbline.units import format_duration
+from ebbline_sdk.cell.baselines import unaided_rules
 from ebbline_sdk.cell.figures import is_over
 from ebbline_sdk.cell.growth import Growth
-from ebbline_sdk.cell.harness import unguarded
 from ebbline_sdk.cell.headline import DAY_S, Headline, Side
+from ebbline_sdk.cell.sampling import sampled
 from ebbline_sdk.record.life import Course, Life
 from ebbline_sdk.tables import Amount, Table, Unit, amount
 
@@ -57,7 +58,8 @@ class Review:
         """No control comes first."""
         if not (self.work and self.life.can_be_simulated()):
             return []
-        return [self.life.simulated(name, rule, self.work) for name, rule in self._rules.items()]
+        works = chain([self.work], repeat(self.work / 4))  # steady senders need no fine slots
+        return [self.life.simulated(name, rule, next(works)) for name, rule in self._rules.items()]
 
     @cached_property
     def totals(self) -> dict[str, float]:
@@ -72,12 +74,12 @@ class Review:
             return None
         real, recorded_s = self.life.real, self.totals["recorded_s"]
         days = max(1.0, recorded_s / DAY_S)
+        growth = Growth(self.life.episodes)
         best = min(self.simulations, key=lambda course: course.figures()["cost_bytes"])
 
         def side(name: str, course: Course, policy: Any) -> Side:
             figures = {key: total / days for key, total in course.figures().items()}
-            episodes = self.life.episodes if course is real else self.life.paced
-            return Side.of(name, figures, Growth(episodes).most_devices(policy) if policy else None)
+            return Side.of(name, figures, growth.most_devices(policy) if policy else None)
 
         return Headline(
             ours=side(real.name, real, load_policy()),
@@ -111,10 +113,10 @@ class Review:
         notes.append("An upload is counted when it ends, so those that still wait are left out.")
         if not self.simulations:
             return notes
-        slots = dict.fromkeys(format_duration(course.slot_s[0]) for course in self.simulations)
+        slots = dict.fromkeys(format_duration(course.step_s) for course in self.simulations)
         notes.append(
             "Ebbline's load and lateness are measured. The rest is simulated: the same uploads on the recorded "
-            f"background, with steady links, in slots of {' and '.join(slots)}. Room for more devices is simulated "
+            f"background, with steady links, in slots of {' or '.join(slots)}. Room for more devices is simulated "
             "for Ebbline too, with the bundled policy."
         )
         if left_out := len(self.life.uploads.end_s) - len(self.simulations[0].uploads):
@@ -215,7 +217,14 @@ class Review:
 
     @cached_property
     def _rules(self) -> dict[str, Any]:
-        return {"no control": unguarded(NoControl())}
+        """The fixed cap is the best in hindsight. A low class needs a box in the path, as a shaper does."""
+        episodes = self.life.episodes
+        rules = unaided_rules(sampled(episodes))
+        return (
+            rules
+            if episodes.site.enforces == "yield"
+            else {n: r for n, r in rules.items() if n != "low class"}
+        )
 
     @cached_property
     def _last_s(self) -> float:
