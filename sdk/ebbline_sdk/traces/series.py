@@ -38,18 +38,17 @@ def check_one_series(
     if not (others := [at for at in range(len(table.names)) if at not in each + used]):
         return rows[LINE].clear()
     cell = [*dict.fromkeys(map(str, each))]
-    if (time_s[1:] > time_s[:-1]).all():
-        first = pl.DataFrame([rows[LINE].head(_SAMPLE_ROWS), pl.Series("time", time_s[:_SAMPLE_ROWS])])
-    else:
+    first = rows[LINE].head(_SAMPLE_ROWS)
+    if not (time_s[1:] > time_s[:-1]).all():
         moments = rows.select(LINE, *cell, time=time_s).drop_nans("time")
         _check_repeats(
             table, moments.select(LINE, moment=pl.struct("time", *cell).hash()), others, bool(each)
         )
-        first = moments.bottom_k(_SAMPLE_ROWS, by=[*cell, "time"]).select(LINE, "time")
-    sample = table.at_lines(first[LINE])
+        first = moments.bottom_k(_SAMPLE_ROWS, by=[*cell, "time"])[LINE]
+    sample = table.at_lines(first)
     if all(sample[str(at)].n_unique() < 2 for at in others):
-        return rows[LINE].clear()
-    sample = sample.join(first, on=LINE).sort("time", LINE)
+        return first.clear()
+    sample = sample.with_columns(time=time_s[rows[LINE].search_sorted(sample[LINE])]).sort("time", LINE)
     if each:
         sample = sample.filter(pl.struct(cell) == pl.struct(cell).first())
     few = [at for at in others if 1 < sample[str(at)].n_unique() <= len(sample) / 2]
