@@ -31,6 +31,7 @@ TICK_S = 0.1
 NEWCOMERS_SHARE = 0.02
 """Of the first cell's target. Handshakes need it when the cell has no room."""
 
+_AIM = 0.99  # or a full cell would measure just over its target in every other slot
 _NEWCOMERS, _FIRST_CELL, _FIRST_LEAF = 2, 0x10, 0x1000
 _NOTHING = Counters(0, 0, 0, 0, 0.0)
 
@@ -241,7 +242,7 @@ class Tree:
                 self.requests.append(AddFilter(chain, 0, 0, next(nodes), keys, _background(cell)))
 
     def _set_cell(self, cell: int, rate_bps: float) -> None:
-        rate_bps = max(rate_bps, 8.0 * PACKET_BYTES)
+        rate_bps = max(_AIM * rate_bps, 8.0 * PACKET_BYTES)
         self.requests.append(rules.SetClass(self._ifb, _root(cell), 0, rate_bps, rate_bps))
 
     def _add_leaf(self, number: int, setting: Setting) -> None:

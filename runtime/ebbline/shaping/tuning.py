@@ -22,7 +22,7 @@ ALIVE_BPS, CROWD_SHARE, LEAST_TRICKLE_BPS = 4_800.0, 0.25, 400.0
 BUFFER_S = 0.01
 """A lone connection's queue holds this long at the target, and one of n connections 1/√n of that."""
 
-FEWEST_PACKETS, ENOUGH_PACKETS, HELD_S = 3, 7, 5.0
+FEWEST_PACKETS, ENOUGH_PACKETS, HELD_S = 3, 5, 5.0
 """A queue also holds enough packets for TCP to mend a loss without a timeout, but no more than trickle out in
 `HELD_S`. A packet that was dropped must wait behind them all, and the store hears nothing until it comes."""
 
