@@ -88,8 +88,12 @@ class Routine:
 
     def interrupt(self, now_s: float) -> None:
         """The device was silent, or its clock was set back to `now_s`. Time unseen has no Wi-Fi."""
-        self.spells = [spell for spell in self.spells if spell.end_s <= now_s]
         self.wifi_bps = 0.0
+        if (
+            now_s < DATED_FROM_S
+        ):  # a device with no clock of its own starts in 1970, until it is told the time
+            return
+        self.spells = [spell for spell in self.spells if spell.end_s <= now_s]
         if now_s < self.review_s - REVIEW_S:
             self.windows, self.review_s = [], -inf
 

@@ -97,6 +97,17 @@ def test_wifi_at_random_times_is_hardly_ever_counted_on():
     assert sum(counted) < 0.01 * len(counted)
 
 
+def test_a_start_in_1970_does_not_erase_the_routine(agent):
+    watch(agent, nights, 180)
+    for time_s in (10, 20, 30):
+        agent.decide(
+            HandsetState(
+                device="bus", time_s=time_s, remaining_bytes=1, deadline_s=9, cellular_bps=1, wifi_bps=0
+            )
+        )
+    assert counts_on(agent, nights, 168 + 22.5)
+
+
 def test_what_was_learned_outlasts_a_restart_by_snapshot_and_by_file(agent, tmp_path):
     watch(agent, nights, 180).save(tmp_path / "bus.msgpack")
     restored = HandsetAgent()
