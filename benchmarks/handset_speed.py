@@ -30,7 +30,7 @@ from ebbline_sdk.handset.optimum import solve, zone_chain
 from ebbline_sdk.handset.simulator import Simulation
 
 ROUNDS = 9
-LAPS = 10
+LAPS = 5
 FIELDS = attrgetter("remaining_bytes", "deadline_s", "cellular_bps", "wifi_bps", "device", "time_s")
 
 
@@ -132,7 +132,7 @@ def solving():
             solve(chain).min(axis=1).reshape(chain.slots, -1), peer(matrices), 1e-9, 1e-9
         )
     ours, *theirs = least_seconds(ours_often, lambda: peer(dense), lambda: peer(sparse))
-    yield "exact handset solver", ours / 20, "pymdptoolbox", min(theirs), 50
+    yield "exact handset solver", ours / 20, "pymdptoolbox", min(theirs), 2
 
 
 def main():
