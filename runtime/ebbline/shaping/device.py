@@ -195,8 +195,8 @@ class Device:
         """The uploads that have finished, or will not go on."""
         found = []
         for lane in self.lanes:
-            idle = not lane.connections and now_s > self.last_s + LINGER_S
             for upload in lane.uploads:
+                idle = not lane.connections and now_s > upload.moved_s + LINGER_S
                 if upload.reported_s is not None:
                     ended = idle and now_s > upload.reported_s + LINGER_S
                 elif upload.banked_bytes >= WHOLE * upload.size_bytes and len(lane.connections) < len(

@@ -12,9 +12,11 @@ from ipaddress import ip_address
 import h11
 
 from ebbline.limits import MAX_DECLARATION_BYTES
+from ebbline.log import Logger
 from ebbline.shaping.api import Answer, Call, refusal
 from ebbline.shaping.filters import Address, unmapped
 from ebbline.shaping.netlink import ShapingError
+from ebbline.throttle import Throttle
 
 PATIENCE_S = 10.0
 """A connection has this long for its one request."""
@@ -46,8 +48,8 @@ def listening_socket(where: str) -> socket.socket:
 
 
 class Listener:
-    def __init__(self, answer: Callable[[Call], Answer]) -> None:
-        self._answer = answer
+    def __init__(self, answer: Callable[[Call], Answer], logger: Logger) -> None:
+        self._answer, self._throttle = answer, Throttle(logger)
         self._open: Counter[Address] = Counter()
         self._callers = 0
 
@@ -62,6 +64,10 @@ class Listener:
             with suppress(OSError, asyncio.CancelledError):  # the caller has left, or the shaper is stopping
                 async with asyncio.timeout(0.1 if crowded else PATIENCE_S):
                     await self._converse(caller, crowded, reader, writer)
+        except ShapingError:
+            raise
+        except Exception as error:  # nothing that a caller sends may end the shaper
+            self._throttle.error("call_failed", exc_info=error)
         finally:
             writer.close()
             self._callers -= 1

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from ipaddress import ip_network
@@ -62,7 +63,8 @@ def run(setup: Setup, server: Server) -> None:
             trackers = [url for name, url in setup.open5gs.items() if name != "smf"]
             core = Open5gs(setup.open5gs["smf"], trackers, setup.layout.cells, server.logger)
             cleanup.callback(core.close)
-        shaper.step()  # the first plan loads the policy, which takes a while
+        time.sleep(TICK_S)  # for a first measure of the load
+        shaper.step()  # now, since the first plan loads the policy
         server.logger.info("shaping", interface=link.name, port=port or None, resumed=len(shaper.uploads))
         asyncio.run(_keep(shaper, tap, server, door, Api(shaper, setup.token), core))
 
@@ -86,9 +88,8 @@ async def _keep(
             await asyncio.sleep(0)
 
     def on_failure(_: object, context: dict[str, Any]) -> None:
-        if (
-            "socket" not in context and "exception" in context
-        ):  # with a socket, a caller could not be accepted
+        # With a socket, it says only that a caller could not be accepted.
+        if "socket" not in context and "exception" in context:
             failures.append(context["exception"])
 
     loop.set_exception_handler(on_failure)
@@ -96,7 +97,7 @@ async def _keep(
     loop.add_reader(server, requested.set)
     wire = asyncio.create_task(answer_wire())
     if door:
-        await asyncio.start_server(Listener(api.answer).serve, sock=door)
+        await asyncio.start_server(Listener(api.answer, server.logger).serve, sock=door)
         door.listen(1024)  # asyncio takes one number for the kernel's queue and for its own batch
     slot_at_s, places = loop.time() + shaper.slot_s, None
     while not (server.stopping or failures or wire.done()):

@@ -57,11 +57,13 @@ class Shaper:
         self._flows: dict[Source, Flow] = {}
         self._starting: deque[tuple[float, Member]] = deque()
         self._places: Ranges[int] = Ranges()
+        tree.read()
         self._read_s = now_s = self.clock()
         for upload in journal.uploads():
             member = self._member(upload.address)
             if upload.banked_bytes:  # it may have gone on, or finished, while nothing counted
                 upload.unsure_bytes = self._sector(member).cell.capacity_bps / 8 * (now_s - upload.moved_s)
+            upload.moved_s = now_s  # its connection has yet to be seen again
             member.device.declare(upload)
             self.uploads[upload.id] = upload
 

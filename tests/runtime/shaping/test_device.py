@@ -145,6 +145,19 @@ def test_late_and_abandoned_uploads_are_called_so(story):
     assert story.ended == {"late": "late", "never": "abandoned"}
 
 
+def test_a_busy_cameras_short_clips_do_not_pile_up(story):
+    for number in range(100):
+        connection = story.connect()
+        assumed = Upload(
+            str(number), ADDRESS, 5 * MB, story.now_s, story.now_s + 60, assumed_for=connection.source
+        )
+        story.device.declare(assumed, connection)
+        story.carry(connection, 2)
+        story.close(connection)
+    assert len(story.left) <= LINGER_S / 3 + 1
+    assert set(story.ended.values()) == {"in_time"}
+
+
 @pytest.mark.parametrize("seed", range(100))
 def test_no_unfinished_upload_is_served_later_than_its_own_deadline(story, seed):
     """Whatever the order of declarations and connections, each connection's lane has a row that is due no later."""

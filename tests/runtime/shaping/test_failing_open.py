@@ -4,8 +4,13 @@ import re
 import shutil
 import subprocess
 import time
+from contextlib import closing
+from ipaddress import ip_address
 
 import pytest
+
+from ebbline.shaping.device import Upload
+from ebbline.shaping.journal import Journal, journal_path
 
 CELL = ("--cell", "yard", "--capacity", "8Mbps", "--target", "4Mbps", "--store", "10.0.0.1:9000")
 
@@ -36,6 +41,18 @@ def test_a_restart_takes_over_and_without_one_the_rules_go(site, eventually):
     second.kill()
     eventually(lambda: site.rules() == before)
     eventually(lambda: upload.took_s)
+
+
+def test_a_half_sent_upload_outlasts_a_long_stop(site):
+    now_s = time.time()
+    upload = Upload("clip", ip_address("10.0.0.2"), 5e6, now_s - 600, now_s + 600, counted_bytes=2e6)
+    upload.moved_s = now_s - 300
+    with closing(Journal(journal_path(site.link, site.folder / "state"))) as journal:
+        journal.add(upload)
+        journal.update([upload], [])
+    site.shape()
+    seen = site.call("GET", "/uploads/clip")[1]
+    assert (seen["state"], seen["remaining_bytes"]) == ("waiting", 3e6)
 
 
 def test_its_exit_removes_its_own_rules_and_no_others(site):

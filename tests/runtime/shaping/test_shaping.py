@@ -92,6 +92,23 @@ def test_progress_leaves_the_headers_out_even_of_merged_packets(site, source):
     assert seen["remaining_bytes"] == pytest.approx(500_000, abs=15_000)  # headers would be 23 to 30 kB
 
 
+def test_a_policy_of_ones_own_sets_the_ceilings(site, eventually, monkeypatch):
+    (site.folder / "mine.py").write_text(
+        "from types import SimpleNamespace\n"
+        "class Slow:\n"
+        "    def decide(self, state):\n"
+        "        return SimpleNamespace(rate_bps=[1e6] * len(state.ue))\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(site.folder), prepend=os.pathsep)
+    site.shape("--cell-policy", "mine:Slow")
+    assert (
+        site.call("POST", "/uploads", {"remaining_bytes": BIG, "deadline_s": 3600, "link_bps": 8e6})[0] == 201
+    )
+    upload = site.send(BIG)
+    time.sleep(1)
+    eventually(lambda: 0.8e6 < site.rates(upload)[0] < 1.05e6)
+
+
 def test_a_tun_device_is_shaped_though_it_has_no_ethernet_header(site, tunnel):
     site.shape(
         *("--cell", "yard", "--capacity", "8Mbps", "--target", "4Mbps"), "--store", "10.0.0.1", config=""
