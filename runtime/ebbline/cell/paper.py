@@ -1,5 +1,6 @@
-"""The cell paper's policy: a network gives each row a QoS level, and levels take bandwidth in turn."""
+"""The cell paper's policy: a network gives each UE a QoS level, and levels take bandwidth in turn."""
 
+from itertools import groupby
 from statistics import median
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from ebbline.cell.allocator import HOLD, equally, wished_bps
 from ebbline.cell.core import CellPolicy
 from ebbline.cell.model import Interface, Network
-from ebbline.cell.slot import Slot
+from ebbline.cell.slot import Row, Slot
 
 INPUTS = (
     *("remaining", "deadline"),
@@ -31,7 +32,7 @@ class Scaling(NamedTuple):
 
 
 class Paper(CellPolicy):
-    """Its model gives each row four Q-values, for QoS 1 to 4."""
+    """Its model gives each agent four Q-values, for QoS 1 to 4. In this design, each row is an agent."""
 
     interface = Interface("row", {"row": list(INPUTS)}, ["q"])
 
@@ -44,17 +45,32 @@ class Paper(CellPolicy):
         slots = [slot for slot in slots if slot.rows]
         if not slots:
             return
-        rows = [row for slot in slots for row in slot.rows]
-        for row, qos in zip(rows, self.choose(slots), strict=True):
-            row.qos = qos
+        agents = [rows for slot in slots for rows in self.agents(slot)]
+        for rows, qos in zip(agents, self.choose(slots), strict=True):
+            for row in rows:
+                row.qos = qos
         for slot in slots:
             by_level(slot)
 
+    def agents(self, slot: Slot) -> list[list[Row]]:
+        """The rows of each, earliest deadline first."""
+        return [[row] for row in slot.rows]
+
     def choose(self, slots: list[Slot]) -> list[int]:
-        """Each row's greedy level."""
-        (q,) = self._network({"row": np.concatenate([features(slot, self._scaling) for slot in slots])})
+        """Each agent's greedy level."""
+        inputs = [features(slot, self.agents(slot), self._scaling) for slot in slots]
+        (q,) = self._network({"row": np.concatenate(inputs)})
         levels: list[int] = (q.argmax(1) + 1).tolist()
         return levels
+
+
+class PaperByUe(Paper):
+    """Each UE is an agent, as in the paper, and its rows share its level."""
+
+    interface = Paper.interface._replace(acts_per="ue")
+
+    def agents(self, slot: Slot) -> list[list[Row]]:
+        return [list(rows) for _, rows in groupby(slot.rows, lambda row: row.link.ue)]
 
 
 def available_bps(slot: Slot) -> float:
@@ -62,11 +78,11 @@ def available_bps(slot: Slot) -> float:
     return max(slot.target_bps - slot.history.last, 0.0)
 
 
-def features(slot: Slot, scaling: Scaling) -> NDArray[np.float32]:
-    """(rows, 12). The time is reduced in float64, since epoch seconds move in steps of 128 in float32."""
-    remaining = [row.exact_bits / (8 * scaling.size_bytes) for row in slot.rows]
-    deadline = [row.deadline_s / scaling.deadline_s for row in slot.rows]
-    inputs = np.empty((len(slot.rows), len(INPUTS)), np.float32)
+def features(slot: Slot, agents: list[list[Row]], scaling: Scaling) -> NDArray[np.float32]:
+    """(agents, 12). The time is reduced in float64, since epoch seconds move in steps of 128 in float32."""
+    remaining = [sum(row.exact_bits for row in rows) / (8 * scaling.size_bytes) for rows in agents]
+    deadline = [rows[0].deadline_s / scaling.deadline_s for rows in agents]
+    inputs = np.empty((len(agents), len(INPUTS)), np.float32)
     inputs[:, 0], inputs[:, 1] = remaining, deadline
     inputs[:, 2:] = (
         *(max(remaining), median(remaining), min(remaining)),

@@ -6,12 +6,13 @@ from typing import Any, Protocol
 from pydantic_core import SchemaValidator, ValidationError
 from pydantic_core import core_schema as schema
 
+from ebbline.cell.choice import Choice
 from ebbline.cell.core import CellPolicy, plan
 from ebbline.cell.foreign import Foreign
 from ebbline.cell.headroom import Headroom
 from ebbline.cell.history import NO_HISTORY, observe
 from ebbline.cell.model import Interface, Model
-from ebbline.cell.paper import Paper
+from ebbline.cell.paper import Paper, PaperByUe
 from ebbline.cell.pricing import Pricing
 from ebbline.cell.profile import NO_PROFILE
 from ebbline.cell.rules import RULES
@@ -23,7 +24,13 @@ from ebbline.files import BUNDLED, StrPath, read_policy
 
 __all__ = ["CellPolicy", "PolicySource", "load_policy", "parse_policy"]
 
-DESIGNS: dict[str, Any] = {"pricing": Pricing, "headroom": Headroom, "paper": Paper}
+DESIGNS: dict[str, Any] = {
+    "pricing": Pricing,
+    "headroom": Headroom,
+    "choice": Choice,
+    "paper": Paper,
+    "paper-ue": PaperByUe,
+}
 """How a file's model is fed and read, by the `design` in its metadata."""
 
 # pydantic's own validator, without its model classes, whose import would add a third to a server's start.
@@ -35,7 +42,7 @@ _INFO = SchemaValidator(
                 "kind": schema.literal_schema(["cell"]),
                 "format": schema.int_schema(ge=1),
                 "design": schema.literal_schema(list(DESIGNS)),
-                "acts_per": schema.literal_schema(["row", "cell"]),
+                "acts_per": schema.literal_schema(["row", "ue", "cell"]),
                 "features": schema.dict_schema(schema.str_schema(), schema.list_schema(schema.str_schema())),
                 "scaling": schema.dict_schema(schema.str_schema(), schema.float_schema(allow_inf_nan=False)),
                 "method": schema.str_schema(),

@@ -34,6 +34,16 @@ def enforced(policy: CellPolicy, how: Literal["rate", "yield"]) -> CellPolicy:
     return own
 
 
+def paced(episodes: Episodes) -> Episodes:
+    """The episodes at a site that sets rates ahead, if theirs yields. Only then is a network asked."""
+    site = episodes.site
+    return (
+        replace(episodes, site=site.model_copy(update={"enforces": "rate"}))
+        if site.enforces == "yield"
+        else episodes
+    )
+
+
 def fits_core(episodes: Episodes, policy: Any) -> bool:
     """Whether planning a queue's own slot gives what a controller at this site would."""
     site = episodes.site

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ebbline import CellController, CellState
-from ebbline.cell.paper import INPUTS, Paper
+from ebbline.cell.paper import INPUTS, Paper, PaperByUe
 
 SCALING = {"size_bytes": 1e6, "deadline_s": 100.0, "rate_bps": 10e6, "period_s": 600.0}
 
@@ -119,3 +119,17 @@ def test_a_batch_equals_its_parts():
 def test_a_scale_of_zero_is_refused():
     with pytest.raises(ValueError, match="above zero"):
         Paper(list, **SCALING | {"period_s": 0.0})
+
+
+def test_a_ue_has_one_level_for_all_its_rows(state):
+    shown = []
+
+    def network(inputs):
+        shown.append(inputs["row"])
+        return [np.eye(4, dtype=np.float32)[[3, 0]]]
+
+    rows = [(1, 3e6, 90, 4e6), (2, 5e6, 70, 4e6), (1, 1e6, 60, 4e6)]
+    plan = CellController(PaperByUe(network, **SCALING)).decide(state(rows))
+    assert plan.rate_bps.tolist() == [0, 4e6, 0]
+    sizes_and_deadlines = shown[0][:, :2] * [SCALING["size_bytes"], SCALING["deadline_s"]]
+    assert sizes_and_deadlines == pytest.approx(np.array([[4e6, 60], [5e6, 70]]))

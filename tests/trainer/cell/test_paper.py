@@ -102,7 +102,7 @@ def test_it_learns_the_values_worked_by_hand(tmp_path, monkeypatch):
 
 def test_the_file_scores_as_it_says(trained):
     small, info, policy = trained
-    assert (info["design"], info["scaling"]["period_s"]) == ("paper", 8)
+    assert (info["design"], info["scaling"]["period_s"]) == ("paper-ue", 8)
     for name, played in (("policy", policy), ("unguarded", unguarded(policy))):
         assert simulate(episodes(small), played).cost_bytes[0] == pytest.approx(info["scores"][name])
 

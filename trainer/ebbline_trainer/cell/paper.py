@@ -1,4 +1,4 @@
-"""The cell paper's learner: its network, its reward, and a double DQN in which each row picks a QoS level."""
+"""The cell paper's learner: its network, its reward, and a double DQN in which each UE picks a QoS level."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -13,14 +13,14 @@ from tqdm import tqdm
 
 from ebbline.cell.allocator import HOLD
 from ebbline.cell.core import plan
-from ebbline.cell.paper import INPUTS, Paper, Scaling, available_bps
+from ebbline.cell.paper import INPUTS, PaperByUe, Scaling, available_bps
 from ebbline.cell.policy import load_policy
 from ebbline.cell.slot import Slot
 from ebbline.cell.state import Flags, Floats, Ints
 from ebbline_sdk.cell.baselines import tuned_rule, tuning_episodes
 from ebbline_sdk.cell.episodes import Episodes
 from ebbline_sdk.cell.figures import joined
-from ebbline_sdk.cell.harness import simulate, unguarded
+from ebbline_sdk.cell.harness import paced, simulate, unguarded
 from ebbline_sdk.cell.parts import Part, trained_on
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_sdk.cell.simulator import Queue
@@ -85,7 +85,7 @@ class Transitions(NamedTuple):
     next_row: Tensor
 
 
-class _Actor(Paper):
+class _Actor(PaperByUe):
     """The runtime's policy on a network that is still in torch, acting at random with chance `epsilon`."""
 
     def __init__(
@@ -105,37 +105,39 @@ class _Actor(Paper):
         exploring = self._rng.random(len(qos)) < self._epsilon
         qos[exploring] = self._rng.integers(1, HOLD + 1, np.count_nonzero(exploring))
         self.action = qos - 1
-        self.excused = (qos == HOLD) & [available_bps(slot) == 0 for slot in slots for _ in slot.rows]
+        self.excused = (qos == HOLD) & [available_bps(slot) == 0 for slot in slots for _ in self.agents(slot)]
         return list(qos.tolist())
 
 
 def collect(
     network: PaperNetwork, scaling: Scaling, trials: Episodes, epsilon: float, rng: np.random.Generator
 ) -> tuple[Transitions, dict[str, float]]:
-    """Run the episodes without the guard, and keep a transition for every row in every slot.
+    """Run the episodes without the guard, and keep a transition for every waiting UE in every slot.
 
-    In the paper a UE that has finished goes on earning the cell's reward. So a content's last transition is
-    paid the rest of the episode's discounted rewards: otherwise it would do best by never finishing.
+    In the paper a UE that has finished goes on earning the cell's reward. So the transition with which it finishes
+    is paid the rest of the episode's discounted rewards: otherwise it would do best by never finishing.
     """
     queues, actor = (
         [Queue(trials, episode) for episode in trials.each],
         _Actor(network, scaling, epsilon, rng),
     )
     actor.guarded = False
-    firsts = np.cumsum([0, *(len(episode.workload.ue) for episode in trials.each)])
+    firsts = np.cumsum([0, *(len(episode.workload.link_bps) for episode in trials.each)])
     record = []
     for now in range(trials.slots):
         plan([queue.slot for queue in queues], actor)
-        rows = [
-            first + row.given for first, queue in zip(firsts, queues, strict=False) for row in queue.slot.rows
+        ues = [
+            first + int(rows[0].link.ue)
+            for first, queue in zip(firsts, queues, strict=False)
+            for rows in actor.agents(queue.slot)
         ]
-        if rows:
-            record.append((rows, [now] * len(rows), actor.row, actor.action, actor.excused, actor.q.max(1)))
+        if ues:
+            record.append((ues, [now] * len(ues), actor.row, actor.action, actor.excused, actor.q.max(1)))
         for queue in queues:
             queue.step()
-    content, slot, row, action, excused, q = map(np.concatenate, zip(*record, strict=True))
+    ue, slot, row, action, excused, q = map(np.concatenate, zip(*record, strict=True))
     outcome = joined(trials, [queue.outcome() for queue in queues])
-    episode = outcome.episode[content]
+    episode = firsts.searchsorted(ue, "right") - 1
 
     load = (outcome.background_bps + outcome.managed_bps) / trials.target_bps
     cell_reward = reward(load, False, np.arange(trials.slots), trials.slots)
@@ -143,10 +145,10 @@ def collect(
     for before in reversed(range(trials.slots - 1)):
         rest[:, before] = GAMMA * (cell_reward[:, before + 1] + rest[:, before + 1])
 
-    order = content.argsort(kind="stable")
+    order = ue.argsort(kind="stable")
     following = np.empty_like(order)
     following[order] = np.roll(order, -1)
-    waiting = (content[following] == content) & (slot[following] > slot)
+    waiting = (ue[following] == ue) & (slot[following] == slot + 1)
     earned = reward(load[episode, slot], excused, slot, trials.slots) + ~waiting * rest[episode, slot]
     columns = row, action, earned.astype(np.float32), np.float32(GAMMA) * waiting, row[following]
     return Transitions(*map(torch.from_numpy, columns)), {
@@ -163,7 +165,7 @@ def learn(
 
     Yields, after each round:
         total_reward: The cell's reward, summed over an episode.
-        mean_q: The mean of each row's largest Q-value.
+        mean_q: The mean of each UE's largest Q-value.
         cost_share: The round's cost as a share of the bytes offered, exploration included.
         loss: The mean of the paper's Equation 2.
     """
@@ -195,7 +197,7 @@ def train(scenario: CellScenario, run: Path, *, seed: int, effort: float, progre
     rng, network = np.random.default_rng(seed), PaperNetwork()
     scaling = scaling_for(_some(scenario, "fit", rng))
     info: dict[str, Any] = {
-        "design": "paper",
+        "design": "paper-ue",
         "scaling": scaling._asdict(),
         "method": METHOD,
         "scenario": scenario.name,
@@ -236,4 +238,4 @@ def scaling_for(trials: Episodes) -> Scaling:
 def _some(scenario: CellScenario, part: Part, rng: np.random.Generator) -> Episodes:
     """One round's episodes, from blocks of the part that have uploads."""
     count = int(np.clip(ROUND_SLOTS // scenario.slots, 1, MAX_EPISODES))
-    return drawn(scenario, part, count, rng)
+    return paced(drawn(scenario, part, count, rng))
