@@ -84,7 +84,13 @@ def _check(data: bytes, name: str) -> None:
         found = "a handset policy" if kind else "damaged, or no policy"
         raise PolicyError(f"{name} is {found}; expected a cell policy, an .onnx file from `ebbline train`")
     if not (seal := _SEAL.search(data[-100:])):
-        raise PolicyError(f"{name} has no checksum: it is damaged, cut short, or not from `ebbline train`")
+        if INFO_KEY.encode() not in data:
+            raise PolicyError(
+                f"{name} has no Ebbline metadata. If it is your own network, trained on the Gymnasium environment, "
+                "make its policy file with `ebbline_trainer.export_network(network, env, output)`. If it came from "
+                "`ebbline train`, it has been cut short"
+            )
+        raise PolicyError(f"{name} has no checksum: it is damaged or cut short")
     if int(seal[1]) > FORMAT:
         raise PolicyError(
             f"{name} has format {int(seal[1])}, newer than this version's {FORMAT}; upgrade Ebbline"

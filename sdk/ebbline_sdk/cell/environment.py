@@ -1,8 +1,4 @@
-"""The cell as a Gymnasium environment, on the simulator and guards that `evaluate` uses.
-
-Rows come and go, so no fixed-size action could speak of each. But least laxity first nearly settles their
-order, and what is left to decide is how much room to use now. That is the action here.
-"""
+"""The cell as a Gymnasium environment, on `evaluate`'s simulator and guards. `ebbline.cell.choice` has its actions."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,8 +6,8 @@ from typing import Any, get_args
 
 import gymnasium
 import numpy as np
-from numpy.typing import NDArray
 
+from ebbline.cell.choice import HEADROOMS, LARGEST, OBSERVED, Observation, observation, room_bps
 from ebbline.cell.core import CellPolicy, plan
 from ebbline.cell.rules import Laxity
 from ebbline.cell.slot import Slot
@@ -20,33 +16,13 @@ from ebbline.files import StrPath
 from ebbline.importing import blaming
 from ebbline_sdk.cell.episodes import Episode, episodes
 from ebbline_sdk.cell.figures import excess_bytes
+from ebbline_sdk.cell.harness import paced
 from ebbline_sdk.cell.parts import Part
 from ebbline_sdk.cell.scenario import CellScenario
 from ebbline_sdk.cell.simulator import Queue
 from ebbline_sdk.comparison import EvaluationError
 from ebbline_sdk.scenario import load_scenario
 from ebbline_sdk.schema import ScenarioError
-
-Observation = NDArray[np.float32]
-
-HEADROOMS = np.array([0.0, 0.5, 1.0, 1.5, 2.0, 3.0, -1.0])
-"""For each action, the room is target − last background − this many swings. Action 0 is the laxity rule."""
-
-HORIZONS = (2, 8, 32, 128)
-"""The backlog is told apart by whether it is due within this many slots."""
-
-_LEVELS = ("last", "mean", "slow", "slower", "swing", "offered")
-_LARGEST = 10.0
-
-
-def observation(slot: Slot) -> Observation:
-    """`_LEVELS`, then the pace that clears what is due within each horizon, all over the target."""
-    rates = [getattr(slot.history, level) for level in _LEVELS]
-    for slots in HORIZONS:
-        span_s = slots * slot.slot_s
-        rates.append(sum(row.bits for row in slot.rows if row.deadline_s <= span_s) / span_s)
-    seen: Observation = (np.array(rates) / max(slot.target_bps, 1.0)).clip(0, _LARGEST).astype(np.float32)
-    return seen
 
 
 class _Agent(Laxity):
@@ -59,9 +35,7 @@ class _Agent(Laxity):
         self._act = act
 
     def room_bps(self, slot: Slot) -> float:
-        return (
-            slot.target_bps - slot.history.last - _headroom(self._act(observation(slot))) * slot.history.swing
-        )
+        return room_bps(slot, _checked(self._act(observation(slot))))
 
 
 class CellEnv(gymnasium.Env[Observation, np.int64]):
@@ -77,10 +51,8 @@ class CellEnv(gymnasium.Env[Observation, np.int64]):
             raise ScenarioError(f"{loaded.name} is a {loaded.kind} scenario; this environment needs a cell's")
         if part not in get_args(Part):
             raise ScenarioError(f"part is {shown(part)}; expected train, fit, validate or evaluate")
-        self.scenario, self._part = loaded, part
-        self.observation_space = gymnasium.spaces.Box(
-            0.0, _LARGEST, (len(_LEVELS) + len(HORIZONS),), np.float32
-        )
+        self.scenario, self.part = loaded, part
+        self.observation_space = gymnasium.spaces.Box(0.0, LARGEST, (len(OBSERVED),), np.float32)
         self.action_space = gymnasium.spaces.Discrete(len(HEADROOMS))
         self._waiting: list[Episode] = []
 
@@ -94,18 +66,18 @@ class CellEnv(gymnasium.Env[Observation, np.int64]):
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
         if seed is not None or not self._waiting:
-            self._drawn = episodes(self.scenario, self._part, 1, int(self.np_random.integers(2**63)))
+            self._drawn = episodes(self.scenario, self.part, 1, int(self.np_random.integers(2**63)))
             self._waiting = [
                 self._drawn.each[place] for place in self.np_random.permutation(len(self._drawn.each))
             ]
-        self.queue = Queue(self._drawn, self._waiting.pop())
+        self.queue = Queue(paced(self._drawn), self._waiting.pop())
         return observation(self.queue.slot), {}
 
     def step(self, action: np.int64) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         queue, e = self.queue, self.queue.episodes
         if queue.now == e.slots:
             raise gymnasium.error.ResetNeeded("the episode has ended; call reset")
-        _headroom(action)  # a slot with no rows would not look at it
+        _checked(action)  # a slot with no rows would not look at it
         plan([queue.slot], _Agent(lambda _: action))
         queue.step()
         now = queue.now
@@ -117,7 +89,7 @@ class CellEnv(gymnasium.Env[Observation, np.int64]):
         return observation(queue.slot), reward, False, now == e.slots, info
 
 
-def _headroom(action: Any) -> float:
+def _checked(action: Any) -> int:
     if np.ndim(action) or action not in range(len(HEADROOMS)):
         raise EvaluationError(f"the action is {shown(action)}; it must be one of 0 to {len(HEADROOMS) - 1}")
-    return float(HEADROOMS[int(action)])
+    return int(action)

@@ -54,13 +54,12 @@ def period_s(scenario: CellScenario) -> float:
     return min(episode_s, DAY_S) if has_data(scenario) else episode_s
 
 
-def trained_on(scenario: CellScenario) -> dict[str, Any] | None:
-    """What a policy file keeps to know the time that trained it."""
+def trained_on(scenario: CellScenario, part: Part = "train") -> dict[str, Any] | None:
+    """What a policy file keeps to know the time that trained it: the past, unless it met the `evaluate` part too."""
     if scenario.trace is None:
         return None
-    return holdout.trained_on(
-        scenario.trace, extent(scenario)[0] + span(scenario, "train").stop * scenario.slot_s
-    )
+    slots = max(span(scenario, "train").stop, span(scenario, part).stop)
+    return holdout.trained_on(scenario.trace, extent(scenario)[0] + slots * scenario.slot_s)
 
 
 def judging(scenario: CellScenario, infos: Mapping[str, Mapping[str, Any]]) -> tuple[Flags, list[str]]:

@@ -34,6 +34,10 @@ def not_a_number(model):
         (lambda: GOOD[:-1000], "has no checksum"),
         (lambda: GOOD[:9000] + bytes([GOOD[9000] ^ 1]) + GOOD[9001:], "checksum does not match"),
         (lambda: (BUNDLED / "handset.msgpack").read_bytes(), "is a handset policy"),
+        (
+            lambda: onnx.helper.make_model(onnx.load_from_string(GOOD).graph).SerializeToString(),
+            "export_network",
+        ),
         (lambda: resealed(format=2), "format 2, newer"),
         (lambda: resealed(seed="one"), "bad metadata: seed"),
         (lambda: resealed(features={"row": ["age"]}), "other features"),

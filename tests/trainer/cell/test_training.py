@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from ebbline.cell.policy import load_policy
 from ebbline.files import BUNDLED
 from ebbline_sdk import load_scenario
 from ebbline_sdk.cell.baselines import Tuned
+from ebbline_sdk.cell.environment import CellEnv
 from ebbline_sdk.cell.episodes import episodes
 from ebbline_sdk.cell.harness import simulate
 from ebbline_trainer.cell import checkpoint, export, training, validation
@@ -103,3 +105,33 @@ def test_the_file_and_the_network_agree_and_the_proof_can_fail():
         network.value.bias += 0.01
     with pytest.raises(EbblineError, match="differs from the trained"):
         export.prove(data, network, export.MODELS["pricing"])
+
+
+def test_a_network_from_the_environment_is_served_as_it_was_judged(tmp_path):
+    torch.manual_seed(0)
+    env, path = CellEnv(site(tmp_path / "site", 5.0)), tmp_path / "mine.onnx"
+    network = torch.nn.Sequential(
+        torch.nn.Linear(10, 16), torch.nn.Tanh(), torch.nn.Linear(16, 7, bias=False)
+    )
+    network[0].weight.data *= 20
+    info, actions = ebbline_trainer.export_network(network, env, path), set()
+
+    def act(observation):
+        actions.add(action := int(network(torch.from_numpy(observation)).argmax()))
+        return action
+
+    trials = episodes(env.scenario)
+    assert simulate(trials, load_policy(path)).cost_bytes == simulate(trials, env.policy(act)).cost_bytes
+    assert len(actions) > 1 and info["trained_on"]["end_s"] == 225 * 60
+    with pytest.raises(EbblineError, match=r"expected \(2, 7\)"):
+        ebbline_trainer.export_network(torch.nn.Linear(10, 3), env, path)
+
+
+def test_released_weights_give_the_same_plans_with_and_without_the_new_features():
+    released, network = Path(__file__).parents[2] / "fixtures" / "cell-1.onnx", QNetwork()
+    network.load_state_dict(export.weights_in(released))
+    trials = episodes(load_scenario("demo-cell"))
+    served, widened = (
+        simulate(trials, policy).cost_bytes for policy in (load_policy(released), Greedy(network))
+    )
+    assert served == pytest.approx(widened, rel=0.02)

@@ -13,11 +13,13 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from ebbline.cell.choice import HEADROOMS, OBSERVED
 from ebbline.cell.features import CELL, ROW
 from ebbline.cell.model import FORMAT, INFO_KEY, SEAL_KEY, Model
 from ebbline.cell.paper import INPUTS
 from ebbline.cell.policy import DESIGNS, parse_policy
 from ebbline.files import write_atomically
+from ebbline_sdk.cell.parts import trained_on
 from ebbline_trainer.cell import checkpoint
 from ebbline_trainer.cell.network import QNetwork, widened
 from ebbline_trainer.cell.paper import PaperNetwork
@@ -42,15 +44,45 @@ MODELS = {
     ),
     "headroom": Design(lambda: nn.Linear(3, 1), {"cell": ("cells", 3)}),
     "paper": Design(PaperNetwork, {"row": ("rows", len(INPUTS))}),
+    "paper-ue": Design(PaperNetwork, {"row": ("rows", len(INPUTS))}),
+    "choice": Design(nn.Identity, {"cell": ("cells", len(OBSERVED))}),  # the network is a user's own
 }
 
 
 def export(run: Path, output: Path) -> dict[str, Any]:
     weights, info = checkpoint.load(run)
-    design, interface = MODELS[info["design"]], DESIGNS[info["design"]].interface
     with torch.random.fork_rng():
-        network = design.build().eval()
+        network = MODELS[info["design"]].build().eval()
     network.load_state_dict(widened(weights) if info["design"] == "pricing" else weights)
+    return _written(network, info, output)
+
+
+def export_network(scores: nn.Module, env: Any, output: Path) -> dict[str, Any]:
+    """Write a network that scores the Gymnasium environment's actions, for a batch of its observations."""
+    try:
+        with torch.no_grad():
+            shape = tuple(scores(torch.zeros(2, len(OBSERVED))).shape)
+    except (AttributeError, RuntimeError, TypeError) as error:
+        raise TrainingError(f"the network fails on a batch of 2 observations: {error}") from error
+    if shape != (2, len(HEADROOMS)):
+        raise TrainingError(
+            f"for 2 observations the network gives {shape}; expected (2, {len(HEADROOMS)}) scores"
+        )
+    scenario = env.unwrapped.scenario
+    info = {
+        "design": "choice",
+        "scaling": {},
+        "method": "a network trained on the Gymnasium environment",
+        "scenario": scenario.name,
+        "seed": 0,
+        "scores": {},
+        "trained_on": trained_on(scenario, env.unwrapped.part),
+    }
+    return _written(scores, info, output)
+
+
+def _written(network: nn.Module, info: dict[str, Any], output: Path) -> dict[str, Any]:
+    design, interface = MODELS[info["design"]], DESIGNS[info["design"]].interface
     header = {
         "kind": "cell",
         "format": FORMAT,
