@@ -27,9 +27,9 @@ def test_regret_is_least_where_the_risk_equals_the_price():
     assert headrooms[means.argmin()] == pytest.approx(0.8)
 
 
-@pytest.mark.parametrize(("displace", "reward"), [(True, -1), (False, 0)])
-def test_a_byte_sent_in_a_full_slot_lives_on_in_the_marginal_row(displace, reward):
-    """Content 0 waits and ends in slot 1, where content 1 is marginal. That ends in slot 2, over the target."""
+@pytest.mark.parametrize(("sent", "reward", "discount"), [(True, -1, 0), (False, 0, 1)])
+def test_a_byte_pays_for_the_slot_in_which_it_goes_unless_the_episode_ends_first(sent, reward, discount):
+    """Content 0 waits and ends in slot 1, within the target. Content 1 waits from then to slot 2, which is over."""
     slots, rows = np.zeros(3), np.zeros(4)
     record = Record(
         *(np.arange(3.0), slots, slots, slots, np.array([False, False, True])),
@@ -38,13 +38,13 @@ def test_a_byte_sent_in_a_full_slot_lives_on_in_the_marginal_row(displace, rewar
         content=np.array([0, 0, 1, 1]),
         bid=rows,
         can_end=rows,
-        marginal=np.array([False, False, True, False]),
-        sent=np.array([False, True, False, True]),
+        sent=np.array([False, True, False, sent]),
     )
-    following = successors(record, displace)
-    whole, first = (transitions(record, following, np.array([0]), steps, rows > 0) for steps in (5, 1))
-    assert (whole.reward.item(), whole.discount.item()) == (reward, 0)
-    assert (first.reward.item(), first.discount.item(), first.next_cell.item()) == (0, displace, 1)
+    found = transitions(
+        record, successors(record), np.array([0, 2]), 5, np.array([False, False, False, not sent])
+    )
+    assert (found.reward.tolist(), found.discount.tolist()) == ([0, reward], [0, discount])
+    assert found.next_cell.tolist() == [1, 2]
 
 
 def see_saw(rng):

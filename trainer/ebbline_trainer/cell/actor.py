@@ -48,7 +48,6 @@ class Explorer(Greedy):
         allocate(slots, bidders, *self._run(self.inputs))
         granted = column(rows, "rate_bps") > floor_bps
         self.given, self.bid = column(rows, "given").astype(np.int64), column(rows, "headroom")
-        self.marginal = granted & (column(rows, "wish_bps") > 0)
         self.on_the_edge = (floor_bps > 0) & (wish_bps > 0) & ~granted
 
 

@@ -1,12 +1,6 @@
 """Running the network through episodes, and keeping what happened as transitions to learn from.
 
-The agent is one more byte in a row. If it goes out in a slot that the plan left open, its task ends, at a cost
-of 1 if that slot is over the target. If it goes out in a slot that the plan filled, it only displaces a byte
-of the marginal row, the one that the room ran out on, and lives on as that byte. Its return is then what it
-adds to the cell's excess, so rows that each act for themselves also do best for the cell.
-
-Without displacement a byte would pay whatever the marginal row had bid, and any level of prices would
-confirm itself.
+The agent is one more byte in a row. Its task ends when it goes out, at a cost of 1 if that slot is over the target.
 """
 
 from dataclasses import dataclass
@@ -35,7 +29,6 @@ class Sampling:
     """At most about this many."""
     steps: int = 100
     """Slots that a transition spans before it bootstraps."""
-    displace: bool = True
     focus: float = 2.0
     """Rows that bid within about this many swings of the cell's headroom are kept ten times as often as the
     rest: only there can an error change a plan."""
@@ -64,7 +57,7 @@ class Transitions(NamedTuple):
 
 
 class Record(NamedTuple):
-    """What happened: five columns with a line for each slot of each episode, then seven for the rows in them."""
+    """What happened: five columns with a line for each slot of each episode, then six for the rows in them."""
 
     cell: NDArray[np.float32]
     background: Floats
@@ -77,7 +70,6 @@ class Record(NamedTuple):
     content: Ints
     bid: Floats
     can_end: Flags
-    marginal: Flags
     sent: Flags
     """Whether one more byte would have gone out: the row ended, or the guard was forcing out just enough."""
 
@@ -88,23 +80,21 @@ def collect(
     queues, count = [Queue(episodes, episode) for episode in episodes.each], len(episodes.each)
     slots = [queue.slot for queue in queues]
     firsts = np.cumsum([0, *(len(episode.workload.ue) for episode in episodes.each)])
+    lefts = [np.asarray(queue.left_bytes) for queue in queues]
+    sents_bps = [np.asarray(queue.managed_bps) for queue in queues]
+    backgrounds_bps = np.stack([episode.background_bps for episode in episodes.each])
     records: list[Record] = []
     for now in range(1, episodes.slots + 1):
-        waiting = [len(slot.rows) for slot in slots]
+        waiting = any(slot.rows for slot in slots)
         plan(slots, policy)
-        frame = np.array([(centre_bps(slot), scale_bps(slot)) for slot in slots]).T
+        frame = np.array([list(map(centre_bps, slots)), list(map(scale_bps, slots))])
         for queue in queues:
             queue.step()
-        if not any(waiting):
+        if not waiting:
             continue
-        background_bps, managed_bps = np.array(
-            [(q.background_bps[now], q.managed_bps[now]) for q in queues]
-        ).T
+        background_bps, managed_bps = backgrounds_bps[:, now], np.array([sent[now] for sent in sents_bps])
         left_bps, cell = episodes.target_bps - managed_bps, policy.inputs["index"]
-        each_given = np.split(policy.given, np.cumsum(waiting)[:-1])
-        left_bytes = [
-            np.take(queue.left_bytes, given) for queue, given in zip(queues, each_given, strict=True)
-        ]
+        left_bytes = np.concatenate(lefts)[policy.given + firsts[cell]]
         records.append(
             Record(
                 cell=policy.inputs["cell"],
@@ -117,15 +107,14 @@ def collect(
                 content=policy.given + firsts[cell],
                 bid=policy.bid,
                 can_end=policy.can_end,
-                marginal=policy.marginal,
-                sent=(np.concatenate(left_bytes) == 0) | policy.on_the_edge,
+                sent=(left_bytes == 0) | policy.on_the_edge,
             )
         )
     record = Record(*map(np.concatenate, zip(*records, strict=True)))
     outcome = joined(episodes, [queue.outcome() for queue in queues])
 
-    following = successors(record, sampling.displace)
-    held = np.flatnonzero((following >= 0) & ~record.sent)
+    following = successors(record)
+    held = np.flatnonzero(following >= 0)
     cost = outcome.cost_bytes
     chance = (1 / (1 + sampling.evenness * cost / (cost.mean() + 1.0)))[record.place[held] % count]
     distance = (record.bid[held] - record.headroom[record.place[held]]) / sampling.focus
@@ -135,17 +124,14 @@ def collect(
     return transitions(record, following, held, sampling.steps, cut_short), outcome
 
 
-def successors(record: Record, displace: bool) -> Ints:
+def successors(record: Record) -> Ints:
     """For each row of the record, the row that holds its extra byte one slot later, or −1."""
     rows = len(record.content)
     order = np.sort(record.content << 32 | np.arange(rows)) & (2**32 - 1)  # by content, then time
     same = record.content[order[1:]] == record.content[order[:-1]]
     following = np.full(rows, -1)
     following[order[:-1][same]] = order[1:][same]
-    displaced = np.full(len(record.cell), -1)
-    if displace:
-        displaced[record.place[record.marginal]] = following[record.marginal]
-    return np.where(record.sent, displaced[record.place], following)
+    return np.where(record.sent, -1, following)
 
 
 def transitions(record: Record, following: Ints, held: Ints, steps: int, cut_short: Flags) -> Transitions:

@@ -16,6 +16,7 @@ from ebbline.files import BUNDLED
 from ebbline_sdk.cell import family
 from ebbline_sdk.cell.baselines import Tuned, tuned_rule, tuning_episodes
 from ebbline_sdk.cell.episodes import Episodes
+from ebbline_sdk.cell.harness import paced
 from ebbline_sdk.cell.parts import Part, has_data, span, trained_on
 from ebbline_sdk.cell.scenario import CellScenario, Relative
 from ebbline_trainer.cell import checkpoint, paper, validation
@@ -28,13 +29,13 @@ from ebbline_trainer.cell.export import weights_in
 from ebbline_trainer.cell.network import QNetwork
 
 FROM_NOTHING = Config(
-    rounds=180,
+    rounds=130,
     epsilons=(0.3, 0.01),
-    sampling=Sampling(count=100_000, evenness=3.0),
+    sampling=Sampling(count=40_000, evenness=3.0),
     replay_rounds=8,
     updates=150,
-    learning_rate=2e-3,
-    target_mix=0.01,
+    learning_rate=2.5e-3,
+    target_mix=0.015,
 )
 FROM_BUNDLED = Config()
 
@@ -84,7 +85,6 @@ def _train(scenario: CellScenario, run: Path, seed: int, effort: float, progress
     config = FROM_NOTHING if scenario.family else FROM_BUNDLED
     config = replace(config, rounds=max(1, round(config.rounds * effort)))
     coarse = _coarse(scenario)
-    count = int(np.clip(ROUND_SLOTS // coarse.slots, 2, 128))
     share, curves = _own_share(coarse), []
     network = _network(bundled)
     part: Part = "fit"
@@ -97,7 +97,7 @@ def _train(scenario: CellScenario, run: Path, seed: int, effort: float, progress
             weights = {name: bundled[name].lerp(own, share) for name, own in weights.items()}
         return Greedy(_network(weights))
 
-    learning = learn(network, lambda rng: _round(coarse, part, count, rng), config, seed)
+    learning = learn(network, lambda rng: one_round(coarse, part, rng), config, seed)
     judged_after = math.ceil(config.rounds * (FIT_SHARE if has_data(scenario) else 1))
     for metrics in tqdm(learning, "training", config.rounds, unit="round", disable=not progress, leave=False):
         curves.append(metrics)
@@ -142,17 +142,12 @@ def _network(weights: Mapping[str, Tensor] | None) -> QNetwork:
     return network
 
 
-def _round(scenario: CellScenario, part: Part, count: int, rng: np.random.Generator) -> Episodes:
-    """One round's episodes. A family's have a slot length that is drawn at random."""
+def one_round(scenario: CellScenario, part: Part, rng: np.random.Generator) -> Episodes:
+    """A round's episodes. A family's have a slot length that is drawn at random."""
     if scenario.family:
-        slot_s, slots = list(family.SLOTS.items())[
-            rng.choice(len(family.SLOTS), p=[0.3, 0.1, 0.3, 0.12, 0.18])
-        ]
-        scenario, count = (
-            scenario.changed(slot_s=slot_s, duration_s=slots * slot_s),
-            ROUND_SLOTS // max(slots, 200),
-        )
-    return validation.paced(varied(scenario, part, count, rng))
+        slot_s = float(rng.choice(list(family.SLOTS), p=[0.25, 0.08, 0.35, 0.1, 0.22]))
+        scenario = scenario.changed(slot_s=slot_s, duration_s=family.SLOTS[slot_s] * slot_s)
+    return paced(varied(scenario, part, min(max(ROUND_SLOTS // scenario.slots, 2), 128), rng))
 
 
 def _linear(rule: Tuned) -> dict[str, Tensor]:

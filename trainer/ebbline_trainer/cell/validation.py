@@ -1,15 +1,14 @@
 """Whether training did better than what the user already had: the bundled policy, and the tuned rule."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 from ebbline.cell.core import CellPolicy
 from ebbline_sdk.cell.baselines import Tuned
 from ebbline_sdk.cell.episodes import Episodes, closed, over
-from ebbline_sdk.cell.harness import simulate
+from ebbline_sdk.cell.harness import paced, simulate
 from ebbline_sdk.cell.parts import has_data, span
-from ebbline_sdk.cell.scenario import CellScenario, Site
+from ebbline_sdk.cell.scenario import CellScenario
 
 LEAD = 0.02
 """On data, a rival has to cost this much less to be chosen, since the network goes on to learn from those days too."""
@@ -33,12 +32,6 @@ def validation_episodes(scenario: CellScenario, seed: int) -> Episodes:
     slots = slots[-max(SLOTS, scenario.slots) :]
     draws = 2 * MOST_DRAWS if scenario.family else min(max(SLOTS // len(slots), 1), MOST_DRAWS)
     return paced(closed(over(scenario, [slots], "validate", draws, seed)))
-
-
-def paced(trials: Episodes) -> Episodes:
-    """With rates that are set ahead, for only then is a network asked."""
-    yields = trials.site.enforces == "yield"
-    return replace(trials, site=Site(grant_use=trials.site.grant_use)) if yields else trials
 
 
 def validate(scenario: CellScenario, policies: Mapping[str, CellPolicy], seed: int) -> Verdict:
