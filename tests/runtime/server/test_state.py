@@ -1,5 +1,7 @@
+import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from structlog.testing import CapturingLogger
@@ -9,6 +11,7 @@ from ebbline.cell.outlook import expected_background
 from ebbline.cell.rules import Laxity
 from ebbline.commands.serve import serving
 
+FIXTURE = Path(__file__).parents[2] / "fixtures" / "profiles-1.sqlite"
 MIDNIGHT, DAY = 20_000 * 86400, 86400
 
 
@@ -53,6 +56,11 @@ def test_a_command_keeps_them_in_the_users_state_folder(tmp_path, monkeypatch):
         for hour in range(30):
             decide(server, hour * 3600, "a")
     assert next_six_hours(tmp_path / "ebbline") == pytest.approx(100e6 / 6)
+
+
+def test_the_first_format_opens(tmp_path):
+    shutil.copy(FIXTURE, tmp_path / "profiles.sqlite")
+    assert next_six_hours(tmp_path) == pytest.approx(100e6 / 6)
 
 
 def test_a_damaged_file_is_set_aside_and_a_newer_one_is_left_alone(tmp_path):
