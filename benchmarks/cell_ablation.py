@@ -1,75 +1,53 @@
-"""The cell's learner with one idea taken away at a time: cost on the evaluate blocks, over the tuned rule's.
+"""The cell's learner with one idea taken away at a time, from random weights, on three seeds.
 
-python benchmarks/cell_ablation.py SCENARIO_FOLDER [--seed 0]
+Usage: python benchmarks/cell_ablation.py DATA [--rounds N] [VARIANT ...]
+
+Each network learns on the synthetic family alone. Its figure is its cost over the seasonal rule's, summed over the
+six series of cell_weeks.py, from their fifth week on.
 """
 
 import argparse
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
-from cell_results import geometric_mean
+from cell_weeks import judged, runs, series
 
-from ebbline.files import BUNDLED
+from ebbline.cell.policy import load_policy
 from ebbline_sdk import load_scenario
-from ebbline_sdk.cell.baselines import tuned_rule
-from ebbline_sdk.cell.episodes import episodes
-from ebbline_sdk.cell.harness import simulate
 from ebbline_trainer.cell.actor import Greedy
-from ebbline_trainer.cell.augment import JUMP, varied
 from ebbline_trainer.cell.dqn import learn
-from ebbline_trainer.cell.experience import Sampling
-from ebbline_trainer.cell.export import weights_in
 from ebbline_trainer.cell.network import QNetwork
-from ebbline_trainer.cell.training import FROM_BUNDLED, FROM_NOTHING, ROUND_SLOTS
+from ebbline_trainer.cell.training import FROM_NOTHING, one_round
 
-NAMES = ("elborn-heavy", "poblesec-heavy", "lescorts-light")
-FRESH = {"bundled": False, "epsilons": FROM_NOTHING.epsilons, "learning_rate": FROM_NOTHING.learning_rate}
+BASE = replace(FROM_NOTHING, updates=100, target_mix=0.04, learning_rate=4e-3)
 VARIANTS = {
-    "all of it": {},
-    "no double": {"double": False},
-    "no displacement": {"sampling": Sampling(displace=False)},
-    "one-step targets": {"sampling": Sampling(steps=1)},
-    "uniform sampling": {"sampling": Sampling(focus=np.inf, evenness=0.0)},
-    "no regret loss": {"regret_weight": 0.0},
-    "no splicing": {"jump": 0.0},
-    "no bundled start": FRESH,
-    "no bundled start, no dueling": FRESH | {"dueling": False},
+    "all": BASE,
+    "no-regret": replace(BASE, regret_weight=0.0),
+    "uniform": replace(BASE, sampling=replace(BASE.sampling, focus=1e9, evenness=0.0)),
+    "one-step": replace(BASE, sampling=replace(BASE.sampling, steps=1)),
 }
 
 
-def trained(scenario, seed, bundled=True, dueling=True, jump=JUMP, **changes):
-    torch.manual_seed(seed)
-    network, count = QNetwork(dueling=dueling), ROUND_SLOTS // scenario.slots
-    if bundled:
-        network.load_state_dict(weights_in(BUNDLED / "cell.onnx"))
-    list(
-        learn(
-            network,
-            lambda rng: varied(scenario, "fit", count, rng, jump),
-            replace(FROM_BUNDLED, **changes),
-            seed,
-        )
-    )
-    return Greedy(network)
-
-
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenarios", type=Path)
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("variants", nargs="*", default=list(VARIANTS))
+    parser.add_argument("--rounds", type=int, default=8)
+    options = parser.parse_args()
     torch.set_num_threads(1)
-    scenarios = [load_scenario(arguments.scenarios / f"{name}.toml") for name in NAMES]
-    trials = [episodes(scenario, draws=20) for scenario in scenarios]
-    rule = [
-        simulate(judged, tuned_rule(s)).cost_bytes.mean() for s, judged in zip(scenarios, trials, strict=True)
-    ]
-    for title, variant in VARIANTS.items():
-        policies = [trained(scenario, arguments.seed, **variant) for scenario in scenarios]
-        ratios = np.array([outcome.cost_bytes.mean() for outcome in map(simulate, trials, policies)]) / rule
-        print(f"{title:30}{geometric_mean(ratios):.2f} {ratios.round(2)}", flush=True)
+    trials = runs([scenario for _, scenario in series(options.data, first_week=5)])
+    rule = judged(trials, load_policy("seasonal"))[0].sum()
+    draw = partial(one_round, load_scenario("default-cell"), "fit")
+    for name in options.variants:
+        print(f"| {name} |", end="")
+        for seed in range(3):
+            torch.manual_seed(seed)
+            network = QNetwork()
+            list(learn(network, draw, replace(VARIANTS[name], rounds=options.rounds), seed))
+            print(f" {judged(trials, Greedy(network))[0].sum() / rule:.3f} |", end="", flush=True)
+        print()
 
 
 if __name__ == "__main__":

@@ -107,7 +107,7 @@ def main() -> None:
             )
             ours, bundled = costs(found["cells"], own), costs(found["cells"], "bundled")
             print(
-                f"On the held-out blocks the folder costs {ours.sum() / bundled.sum():.3f} of the bundled "
+                f"On the judged days the folder costs {ours.sum() / bundled.sum():.3f} of the bundled "
                 f"policy: less on {(ours < bundled).sum()} cells, more on {(ours > bundled).sum()}."
             )
 

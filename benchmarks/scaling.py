@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ebbline.cell.policy import load_policy
 from ebbline_sdk import evaluate, load_scenario
-from ebbline_sdk.cell.baselines import tuned_rule
+from ebbline_sdk.cell.baselines import tuned_rule, tuning_episodes
 from ebbline_sdk.cell.bound import Hindsight
 from ebbline_sdk.cell.episodes import episodes
 from ebbline_sdk.cell.harness import simulate
@@ -54,7 +54,7 @@ def main():
             report_s = seconds(write_report, Path(folder, "report.html"), name, [comparison])
         print(
             f"{name}: simulating 20 episodes {seconds(simulate, trials, policy):.2f} s, "
-            f"tuning the rule {seconds(tuned_rule, scenario):.1f} s, "
+            f"tuning the rule {seconds(tuned_rule, tuning_episodes(scenario, 'train')):.1f} s, "
             f"one bound {seconds(bound, trials.target_bps):.2f} s, the report {report_s:.1f} s",
             flush=True,
         )

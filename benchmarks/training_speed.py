@@ -31,10 +31,9 @@ from ebbline_sdk.cell.episodes import episodes
 from ebbline_sdk.cell.harness import simulate
 from ebbline_trainer import train
 from ebbline_trainer.cell.actor import Greedy
-from ebbline_trainer.cell.augment import varied
 from ebbline_trainer.cell.dqn import learn
 from ebbline_trainer.cell.network import QNetwork
-from ebbline_trainer.cell.training import FROM_BUNDLED, FROM_NOTHING, ROUND_SLOTS
+from ebbline_trainer.cell.training import FROM_BUNDLED, FROM_NOTHING, one_round
 
 ENVS, CHECKPOINTS = 4, 10
 
@@ -91,14 +90,14 @@ def tianshou(scenario, seed, budget_s, *, learning_rate, steps, discount, width,
 def from_nothing(scenario, seed, effort):
     """Our learner alone, from random weights. Its last network is judged, with no rule to fall back on."""
     torch.manual_seed(seed)
-    network, count = QNetwork(), max(2, ROUND_SLOTS // scenario.slots)
+    network = QNetwork()
     config = replace(
         FROM_BUNDLED,
         rounds=max(1, round(FROM_BUNDLED.rounds * effort)),
         epsilons=FROM_NOTHING.epsilons,
         learning_rate=FROM_NOTHING.learning_rate,
     )
-    list(learn(network, lambda rng: varied(scenario, "fit", count, rng), config, seed))
+    list(learn(network, lambda rng: one_round(scenario, "fit", rng), config, seed))
     return Greedy(network)
 
 
