@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ebbline.cell.state import CellPlan, CellState
 from ebbline.handset.state import HandsetChoice, HandsetState
-from ebbline.progress import EndedUpload
+from ebbline.progress import EndedUpload, WaitingUpload
 
 Subject = tuple[str, str | int | None]
 """Whose memory a state is decided with: `cell` or `handset`, and the cell's or the device's name."""
@@ -35,12 +35,14 @@ class Activity:
     """All that has happened since observers last heard.
 
     Attributes:
+        waiting: Now and then, the uploads that wait in cells with a load, each with the time on its cell's clock.
         replies: The type of each reply, or its code if it was an error.
         took_s: From reading those requests to queueing their replies.
     """
 
     decided: list[Decided] = field(default_factory=list)
     ended: list[EndedUpload] = field(default_factory=list)
+    waiting: list[tuple[float, WaitingUpload]] | None = None
     replies: list[str] = field(default_factory=list)
     took_s: float = 0.0
 

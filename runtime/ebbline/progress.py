@@ -7,6 +7,9 @@ from typing import Literal, NamedTuple
 
 Name = str | int
 
+JITTER = 0.01
+"""An enforcer that yields holds the load at the target, and so wavers round it. This much is not yet over."""
+
 Outcome = Literal["in_time", "late", "abandoned"]
 
 
@@ -19,6 +22,7 @@ class WaitingUpload(NamedTuple):
         qos: Its level: 0 is forced by a deadline, 1 to 3 are served in that order, and 4 holds.
         rate_bps: The rate that it was last allowed.
         at_risk: It will be late even so.
+        waited_s: How long ago it was first heard of.
     """
 
     cell: Name
@@ -30,6 +34,7 @@ class WaitingUpload(NamedTuple):
     qos: int
     rate_bps: float
     at_risk: bool
+    waited_s: float = 0.0
 
 
 class EndedUpload(NamedTuple):

@@ -172,7 +172,7 @@ def _cell(cell: Status) -> list[str]:
     if cell["load_bps"] is None:
         return [plain(cell["cell"]), "-", "-", "-", *queue, "no load has come"]
     rates = format_rate(cell["load_bps"]), format_rate(cell["target_bps"])
-    note = "over target" * (cell["load_bps"] > cell["target_bps"]) if cell["fed"] else "its feed has stopped"
+    note = "over target" * cell["over_target"] if cell["fed"] else "its feed has stopped"
     return [plain(cell["cell"]), *rates, _span(cell["load_age_s"]), *queue, note]
 
 

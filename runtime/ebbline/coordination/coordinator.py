@@ -142,6 +142,7 @@ class Coordinator:
                         qos=upload.grant.qos,
                         rate_bps=upload.grant.rate_bps,
                         at_risk=roster.at_risk(upload),
+                        waited_s=max(now_s, upload.at_s) - upload.start_s,
                     )
                     for upload in roster.present(now_s)
                 ]

@@ -42,7 +42,8 @@ def sent_bytes(uploads: Uploads) -> Floats:
 def device_links(uploads: Uploads) -> tuple[Ints, Floats]:
     """Each upload's device, counted from 0 in the order of `uploads.device`'s values, and each device's link.
 
-    That is the median of those recorded or, with none, the best rate that one of its uploads reached.
+    That is the median of those recorded or, with none, the best rate that one of its uploads reached. A device
+    that has finished nothing is taken to be like the others.
     """
     devices, device = np.unique(uploads.device, return_inverse=True)
     links_bps = np.ones(len(devices))
@@ -53,4 +54,8 @@ def device_links(uploads: Uploads) -> tuple[Ints, Floats]:
     known = known[np.lexsort((uploads.link_bps[known], device[known]))]
     owners, firsts, counts = np.unique(device[known], return_index=True, return_counts=True)
     links_bps[owners] = uploads.link_bps[known[firsts + counts // 2]]
+    unproven = np.bincount(device, uploads.outcome != OUTCOMES.index("abandoned"), len(devices)) == 0
+    unproven[owners] = False
+    if not unproven.all():
+        links_bps[unproven] = np.maximum(links_bps[unproven], np.median(links_bps[~unproven]))
     return device, links_bps

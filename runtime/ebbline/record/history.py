@@ -16,7 +16,7 @@ import numpy as np
 
 from ebbline.cell.state import Floats, Ints
 from ebbline.files import StrPath
-from ebbline.progress import Name, Outcome
+from ebbline.progress import EndedUpload, Name, Outcome, WaitingUpload
 from ebbline.record.files import foreign_entry, history_path, read_entries
 from ebbline.wire.codec import Message
 
@@ -24,6 +24,7 @@ KEPT: Message = {"type": "kept"}
 OUTCOMES = get_args(Outcome)
 
 _MAX_UNPACKED_BYTES = 2**26
+_LISTING_SLOP_S = 300.0  # an upload that fell silent ends at its last report, which may be before the listing
 
 
 class Slots(NamedTuple):
@@ -69,16 +70,19 @@ _WIDTHS: dict[type, int] = {kind: 1 + len(kind._fields) for kind in (Slots, Uplo
 
 @dataclass(frozen=True)
 class CellHistory:
+    """`waiting` are the uploads that had not ended when they were last listed, as if they were abandoned then."""
+
     slots: Slots
     uploads: Uploads
+    waiting: Uploads
     names: list[Name]
 
 
 class Rows:
     """Slots and uploads, gathered as flat numbers. A row begins with its cell, and names are indices."""
 
-    def __init__(self) -> None:
-        self.names: dict[Name, int] = {}
+    def __init__(self, names: dict[Name, int] | None = None) -> None:
+        self.names = {} if names is None else names
         self.slots, self.uploads = array("d"), array("d")
         self.size_bytes = 0
         """More than `packed` will take."""
@@ -120,6 +124,22 @@ class Rows:
         self.size_bytes += 8 * len(figures)
 
 
+def waiting_entry(waiting: list[tuple[float, WaitingUpload]]) -> Message:
+    """Each is given as the fields of an `EndedUpload`."""
+    uploads = [
+        (
+            *upload[:3],
+            now_s - upload.waited_s,
+            upload.size_bytes,
+            now_s + upload.deadline_s,
+            now_s,
+            upload.remaining_bytes,
+        )
+        for now_s, upload in waiting
+    ]
+    return {"type": "waiting", "uploads": uploads}
+
+
 def unkept_entries(path: StrPath) -> Iterator[tuple[Message | None, int]]:
     """The entries of FILE that its history lacks. If the history was left behind, that is all of them."""
     return read_entries(path, after=KEPT if history_path(path).exists() else None)
@@ -128,10 +148,15 @@ def unkept_entries(path: StrPath) -> Iterator[tuple[Message | None, int]]:
 def read_history(path: StrPath) -> dict[Name, CellHistory]:
     """All that a record knows of each cell's past."""
     rows, older = Rows(), history_path(path)
+    listed: list[list[Any]] = []
     try:
         for entry, _ in unkept_entries(path):  # first, or a running server could keep some in between
             if entry:
                 rows.add(entry)
+                listed = entry["uploads"] if entry["type"] == "waiting" else listed
+        waiting = Rows(rows.names)
+        for fields in listed:
+            waiting.add({"type": "ended", **EndedUpload._make((*fields, "abandoned", None))._asdict()})
         recent = len(rows.slots) // _WIDTHS[Slots]
         for entry, _ in read_entries(older) if older.exists() else ():
             if entry:
@@ -141,12 +166,13 @@ def read_history(path: StrPath) -> dict[Name, CellHistory]:
     names = list(rows.names)
     slots = _by_cell(np.roll(_table(rows.slots, Slots), -recent, axis=0), same=[1])
     uploads = _by_cell(_table(rows.uploads, Uploads), same=[1, 2, 3, 4, -2, -1])
+    unended = _by_cell(_table(waiting.uploads, Uploads), same=[1, -2, -1])
     cells = {}
     for cell in slots | uploads:
-        own_slots = slots.get(cell, np.empty((len(Slots._fields), 0)))
-        own = uploads.get(cell, np.empty((len(Uploads._fields), 0)))
+        ended = _uploads(uploads.get(cell))
+        own_slots = Slots(*slots.get(cell, np.empty((len(Slots._fields), 0))))
         cells[names[cell]] = CellHistory(
-            Slots(*own_slots), Uploads(*own[:6], *own[6:].astype(np.int64)), names
+            own_slots, ended, _without(_uploads(unended.get(cell)), ended), names
         )
     return cells
 
@@ -158,6 +184,19 @@ def read_backgrounds(path: StrPath) -> dict[Name, tuple[Floats, Floats]]:
         if (known := ~np.isnan(cell.slots.background_bps)).any():
             backgrounds[name] = cell.slots.time_s[known], cell.slots.background_bps[known]
     return backgrounds
+
+
+def _uploads(columns: Floats | None) -> Uploads:
+    own = np.empty((len(Uploads._fields), 0)) if columns is None else columns
+    return Uploads(*own[:6], *own[6:].astype(np.int64))
+
+
+def _without(waiting: Uploads, ended: Uploads) -> Uploads:
+    """Those that have not ended since they were listed."""
+    recent = ended.end_s >= waiting.end_s.min(initial=np.inf) - _LISTING_SLOP_S
+    gone = set(zip(ended.device[recent].tolist(), ended.content[recent].tolist(), strict=True))
+    left = [key not in gone for key in zip(waiting.device.tolist(), waiting.content.tolist(), strict=True)]
+    return Uploads._make(column[np.array(left, bool)] for column in waiting)
 
 
 def _table(rows: "array[float]", kind: type) -> Floats:

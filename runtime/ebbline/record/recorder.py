@@ -9,8 +9,9 @@ from ebbline.events import UNASKED, Activity, Decided, Subject, subject_of
 from ebbline.files import StrPath
 from ebbline.limits import MAX_REMEMBERED
 from ebbline.log import Logger
+from ebbline.progress import WaitingUpload
 from ebbline.record.files import RecordError, RecordWriter, history_path
-from ebbline.record.history import KEPT, Rows, unkept_entries
+from ebbline.record.history import KEPT, Rows, unkept_entries, waiting_entry
 from ebbline.throttle import Throttle
 from ebbline.wire import codec, messages
 from ebbline.wire.codec import Message
@@ -35,7 +36,8 @@ class Recorder:
 
     A cell's entry adds `background_bps`. The first entry about a cell or device in each file, and under each
     policy, adds the `memory` that it was decided with and Ebbline's `version`. So a file replays without those
-    that came before it. An upload's entry is an `EndedUpload`, of type `ended`.
+    that came before it. An upload's entry is an `EndedUpload`, of type `ended`. An entry of type
+    `waiting` lists those that have not ended, and only the newest counts.
     """
 
     def __init__(self, path: StrPath, limit_bytes: float, logger: Logger) -> None:
@@ -44,6 +46,7 @@ class Recorder:
         self._path, self._limit_bytes, self._throttle = history_path(path), limit_bytes, Throttle(logger)
         self._encode = codec.encoder()
         self._rows = Rows()
+        self._waiting: list[bytes] = []  # the newest such entry, if it lists any
         self._since: dict[Subject, tuple[str, int]] = {}  # each one's policy, and its entries since a memory
         self._begun, self._room_made = 0, False
         self._writer = RecordWriter(path, limit_bytes)
@@ -68,11 +71,13 @@ class Recorder:
         entries = [self._entry(decided) for decided in activity.decided]
         entries += [{"type": "ended", **upload._asdict()} for upload in activity.ended]
         self._room_made = False
-        if not entries:
+        if not entries and activity.waiting is None:
             return
         try:
             try:
                 self._writer.write([self._encode(entry) for entry in entries])
+                if activity.waiting or (self._waiting and activity.waiting is not None):
+                    self._list(activity.waiting)
             finally:
                 for entry in entries:
                     self._rows.add(entry)
@@ -124,6 +129,11 @@ class Recorder:
             self._since[subject] = policy, 1
         return entry
 
+    def _list(self, waiting: list[tuple[float, WaitingUpload]]) -> None:
+        payload, self._waiting = self._encode(waiting_entry(waiting)), []
+        self._writer.write([payload])
+        self._waiting = [payload] if waiting else []
+
     def _keep(self, now: bool = False) -> None:
         """Pack the rows if they are many, or if the file that holds them will be the next to go."""
         rotated = self._begun != self._writer.begun
@@ -132,7 +142,7 @@ class Recorder:
         if now or self._rows.size_bytes > (0 if rotated else self._most_unpacked_bytes()):
             self._pack()
             self._share_limit()
-            self._writer.write([self._encode(KEPT)])
+            self._writer.write([self._encode(KEPT), *self._waiting])
         self._begun = self._writer.begun
 
     def _pack(self) -> None:

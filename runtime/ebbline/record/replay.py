@@ -84,7 +84,7 @@ def replay(
             result.torn += 1
             deciders.clear()  # there is no telling whose entry it was
             continue
-        if entry.get("type") in ("ended", "kept"):
+        if entry.get("type") in ("ended", "waiting", "kept"):
             continue
         state, recorded, digest = _read(entry, path)
         kind, name = subject = subject_of(state)

@@ -7,12 +7,17 @@ from dataclasses import dataclass, field
 from ebbline.cell.state import LARGEST, CellPlan, CellState
 from ebbline.events import Activity, Decided
 from ebbline.limits import MAX_REMEMBERED
+from ebbline.progress import JITTER
 
 FRESH_SLOTS, FRESH_S = 3, 5.0
 """A cell is unfed once it has had no load for this many slots, or this long if that is longer."""
 
 FORGOTTEN_S = 7 * 86400.0
 """A silent cell is shown this long, so that a feed that died over a holiday is still seen to be dead."""
+
+
+def is_over(state: CellState) -> bool:
+    return state.load_bps > state.target_bps * (1 + JITTER * state.yields)
 
 
 @dataclass(slots=True)
@@ -78,7 +83,7 @@ class Board:
             cell = self._cells[state.cell] = Cell(state, plan, heard_s=time.monotonic())
             if len(self._cells) > MAX_REMEMBERED:
                 self._cells.popitem(last=False)
-        if state.load_bps > state.target_bps and (state is cell.state or state.time_s != cell.state.time_s):
+        if is_over(state) and (state is cell.state or state.time_s != cell.state.time_s):
             slot_s = min(state.slot_s, LARGEST)
             cell.over_target_s += slot_s
             cell.over_target_bytes += min(state.load_bps - state.target_bps, LARGEST) * slot_s / 8

@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 from ebbline.cell.state import LARGEST, CellPlan, Floats
 from ebbline.events import Activity
 from ebbline.progress import Outcome
-from ebbline.server.board import Cell
+from ebbline.server.board import Cell, is_over
 from ebbline.server.shadow import Shadow
 from ebbline.server.site import Site
 from ebbline.server.stream import Stream
@@ -121,7 +121,7 @@ class Metrics(Collector):
         live = {label: kept for label, group in groups.items() if (kept := list(filter(_is_live, group)))}
         states = [cell.state for group in live.values() for cell in group]
         yield GaugeMetricFamily("ebbline_cells", "Cells heard from lately.", len(states))
-        over = sum(state.load_bps > state.target_bps for state in states)
+        over = sum(map(is_over, states))
         yield GaugeMetricFamily("ebbline_cells_over_target", "Those whose load is over their target.", over)
         fed = {name for name, cell in cells.items() if cell.fed()}
         unfed = sum(upload.cell not in fed for upload in self._site.coordinator.waiting())

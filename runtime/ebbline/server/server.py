@@ -33,6 +33,7 @@ WATCH_S = 0.4
 """How often policy files and the list of clients are looked at."""
 
 _EXPIRE_S = 1.0  # how often silent uploads are looked for
+_LIST_S, _LISTED_PER_S = 2.0, 20  # how often the record is told of the uploads that wait
 _WAKE_S = 0.1  # how long `run` may take to notice `stop`
 
 
@@ -97,7 +98,7 @@ class Server:
         candidate = None if shadow is None else Shadow(shadow, logger)
         self.site = site = Site(deciders, logger)
         self._service = Service(site, logger, candidate, gate.folder if gate else "")
-        self._expire_at_s = 0.0
+        self._expire_at_s = self._list_at_s = 0.0
         overflow = Overflow(logger)
         self._stream: Stream | None = None
         self._poller = zmq.Poller()
@@ -216,7 +217,9 @@ class Server:
         if (now_s := time.monotonic()) >= self._expire_at_s:
             self._expire_at_s = now_s + _EXPIRE_S
             site.coordinator.expire()
-        while site.activity.decided or site.activity.ended:
+        if site.recorders and now_s >= self._list_at_s:
+            self._list_at_s = now_s + max(_LIST_S, site.list_waiting() / _LISTED_PER_S)
+        while site.activity.decided or site.activity.ended or site.activity.waiting is not None:
             site.settle(site.commit())
 
 

@@ -85,6 +85,15 @@ class Site:
     def waiting(self) -> Iterable[WaitingUpload]:
         return (self.keeper or self.coordinator).waiting()
 
+    def list_waiting(self) -> int:
+        """Put the uploads that wait into the activity, and say how many they are."""
+        cells, listed = self.board.cells(), []
+        for upload in self.waiting():
+            if cell := cells.get(upload.cell):
+                listed.append((cell.state.time_s + cell.silent_s(), upload))
+        self.activity.waiting = listed
+        return len(listed)
+
     def own_device(self, owner: str, device: object) -> str:
         """The name under which an owner's device is remembered. No other owner can reach it.
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, get_args
 
 from ebbline.progress import Outcome, WaitingUpload
-from ebbline.server.board import Board, Cell
+from ebbline.server.board import Board, Cell, is_over
 
 MAX_LISTED_BYTES = 6 * 2**20
 """Each list is cut at about this size, so that the reply fits a frame however long its names are."""
@@ -45,9 +45,9 @@ def _urgency(upload: WaitingUpload) -> tuple[bool, float]:
 def _load(cell: Cell | None) -> dict[str, Any]:
     """A cell that only devices have named has no load."""
     if cell is None:
-        return {"fed": False, "load_bps": None, "target_bps": None, "load_age_s": None}
+        return {"fed": False, "over_target": False, "load_bps": None, "target_bps": None, "load_age_s": None}
     rates = {"load_bps": cell.state.load_bps, "target_bps": cell.state.target_bps}
-    return {"fed": cell.fed(), **rates, "load_age_s": cell.load_age_s()}
+    return {"fed": cell.fed(), "over_target": is_over(cell.state), **rates, "load_age_s": cell.load_age_s()}
 
 
 def _rows(cell: Cell) -> Iterator[WaitingUpload]:

@@ -272,7 +272,14 @@ class Shaper:
         progress = upload.size_bytes, upload.remaining_bytes, upload.due_s - now_s
         rate_bps = min(upload.ceiling_bps, cell.capacity_bps)
         return WaitingUpload(
-            cell.name, member.name, upload.id, *progress, upload.qos, rate_bps, upload.at_risk
+            cell.name,
+            member.name,
+            upload.id,
+            *progress,
+            upload.qos,
+            rate_bps,
+            upload.at_risk,
+            now_s - upload.start_s,
         )
 
     def _member(self, address: Address) -> Member:

@@ -92,16 +92,20 @@ class Growth:
         reach = np.minimum(slots / 2 / np.maximum(counts, 1), max(1, 3600 / slot_s))
         shift = np.random.default_rng(seed).uniform(-1, 1, len(model)) * reach * (not self._in_step)
         shift[:devices] = 0
-        starts = np.maximum(
-            slots + 1 - np.ceil(load.tolerance_s[source] / slot_s), 1
-        )  # from which it is due in time
+        # An upload that fell due within the episode still does.
+        starts = slots + 1 - np.ceil(load.tolerance_s[source] / slot_s)
+        starts = np.where(load.arrival[source] < starts, np.minimum(starts, slots), slots)
         arrival = (load.arrival[source] + np.round(shift[ue])) % starts
         return replace(load.of(source, model), ue=ue, arrival=arrival.astype(np.int64))
 
 
 def _overfull(trials: Episodes, hopeless: int) -> bool:
-    """Whether the uploads are more than the room, even if the largest are those that may be late."""
-    sizes_bytes = np.sort(np.concatenate([episode.workload.size_bytes for episode in trials.each]))
+    """Whether the uploads that fall due are more than the room, even if the largest are those that may be late."""
+    loads = [episode.workload for episode in trials.each]
+    due_bytes = [
+        load.size_bytes * (load.arrival + load.tolerance_s / trials.slot_s <= trials.slots) for load in loads
+    ]
+    sizes_bytes = np.sort(np.concatenate(due_bytes))
     punctual = max(0, len(sizes_bytes) - hopeless - int(ALLOWANCE * len(sizes_bytes)))
     background_bps = np.concatenate([episode.background_bps[1:] for episode in trials.each])
     room_bps = np.maximum(trials.target_bps - background_bps, 0.0) + ALLOWANCE * trials.target_bps

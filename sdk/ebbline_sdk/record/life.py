@@ -9,8 +9,9 @@ import numpy as np
 
 from ebbline.cell.rules import LowClass, NoControl
 from ebbline.cell.state import LARGEST, Floats, Ints
+from ebbline.progress import JITTER
 from ebbline.record.cells import device_links, sent_bytes
-from ebbline.record.history import OUTCOMES, CellHistory
+from ebbline.record.history import OUTCOMES, CellHistory, Uploads
 from ebbline_sdk.cell.episodes import Episode, Episodes
 from ebbline_sdk.cell.figures import excess_bytes, is_over
 from ebbline_sdk.cell.harness import simulate
@@ -34,8 +35,9 @@ class Course:
 
     Attributes:
         step_s: How finely its uploads were followed.
-        time_s: For each slot, as are the others up to `target_bps`.
-        uploads: Which of the record's uploads took part. `late` and `late_bytes` are for each of those.
+        time_s: For each slot, as are the others up to `limit_bps`.
+        limit_bps: The load above which the cell counts as over its target.
+        uploads: Which of the record's ended uploads took part. `late` and `late_bytes` are for each of those.
     """
 
     name: str
@@ -45,13 +47,14 @@ class Course:
     load_bps: Floats
     background_bps: Floats
     target_bps: Floats
+    limit_bps: Floats
     uploads: Ints
     late: Floats
     late_bytes: Floats
 
     @cached_property
     def over_target_s(self) -> Floats:
-        return self.slot_s * is_over(self.load_bps, self.target_bps)
+        return self.slot_s * is_over(self.load_bps, self.limit_bps)
 
     @cached_property
     def excess_bytes(self) -> Floats:
@@ -72,7 +75,8 @@ class Course:
 class Life:
     def __init__(self, history: CellHistory) -> None:
         self.history, self.slots, self.uploads = history, history.slots, history.uploads
-        self.device, self.links_bps = device_links(self.uploads)
+        self._all = Uploads._make(map(np.concatenate, zip(history.uploads, history.waiting, strict=True)))
+        self._device, self.links_bps = device_links(self._all)
 
     @cached_property
     def real(self) -> Course:
@@ -93,6 +97,7 @@ class Life:
             load_bps=slots.load_bps,
             background_bps=background_bps,
             target_bps=slots.target_bps,
+            limit_bps=slots.target_bps * (1 + JITTER * (slots.yields == 1)),
             uploads=np.arange(len(late)),
             late=late.astype(float),
             late_bytes=self.uploads.late_bytes * late,
@@ -100,23 +105,24 @@ class Life:
 
     @cached_property
     def step_s(self) -> float:
-        """The usual time between two loads."""
-        return float(
-            np.median(np.diff(self.slots.time_s) if len(self.slots.time_s) > 2 else self.real.slot_s)
-        )
+        """The usual time between two loads, to three figures."""
+        steps_s = np.diff(self.slots.time_s) if len(self.slots.time_s) > 2 else self.real.slot_s
+        return float(f"{np.median(steps_s):.3g}")
 
     @cached_property
     def episodes(self) -> Episodes:
         """One episode with the recorded background and uploads, without its gaps, at the newest target."""
-        uploads, step_s, rows, present = self.uploads, self.step_s, self._rows, self._present
+        uploads, step_s, rows, present = self._all, self.step_s, self._rows, self._present
         capacity_bps = min(float(self.slots.capacity_bps[-1]), LARGEST)
         arrival = np.interp(uploads.start_s[present], self.slots.time_s, self._heard_s) / step_s + 1e-6
         workload = Workload(
-            ue=self.device[present],
+            ue=self._device[present],
             traffic=np.zeros(len(present), np.int64),
             arrival=arrival.astype(np.int64).clip(0, len(rows) - 2),
             tolerance_s=np.maximum(uploads.due_s - uploads.start_s, 1e-3)[present],
-            size_bytes=np.maximum(sent_bytes(uploads), 1.0)[present],
+            size_bytes=np.append(sent_bytes(self.uploads), self.history.waiting.size_bytes).clip(1.0)[
+                present
+            ],
             link_bps=np.minimum(self.links_bps, capacity_bps),
             fading=np.zeros(len(self.links_bps)),
         )
@@ -148,6 +154,7 @@ class Life:
         most_bps = (
             np.maximum(target_bps, background_bps) if isinstance(rule, LowClass) else whole.capacity_bps
         )
+        ended = self._present < len(self.uploads.end_s)
         return Course(
             name=name,
             step_s=factor * self.step_s,
@@ -158,9 +165,10 @@ class Life:
             ),
             background_bps=background_bps,
             target_bps=target_bps,
-            uploads=self._present,
-            late=(outcome.late_bytes > 0).astype(float),
-            late_bytes=outcome.late_bytes,
+            limit_bps=self.real.limit_bps[rows],
+            uploads=self._present[ended],
+            late=(outcome.late_bytes[ended] > 0).astype(float),
+            late_bytes=outcome.late_bytes[ended],
         )
 
     @cached_property
@@ -181,8 +189,8 @@ class Life:
 
     @cached_property
     def _present(self) -> Ints:
-        """The uploads that began while loads were coming."""
-        start_s, time_s = self.uploads.start_s, self.slots.time_s
+        """The uploads that began while loads were coming. Those that still wait are counted after the ended."""
+        start_s, time_s = self._all.start_s, self.slots.time_s
         before = (time_s.searchsorted(start_s, "right") - 1).clip(0)
         return np.flatnonzero(np.abs(start_s - time_s[before]) <= self._longest_step_s[before])
 

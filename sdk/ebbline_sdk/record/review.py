@@ -88,7 +88,7 @@ class Review:
                 for course in self.simulations
             ],
             period="a day" if recorded_s > DAY_S - 60 else f"in the {format_duration(recorded_s)} recorded",
-            background_over_s=float(real.slot_s @ is_over(real.background_bps, real.target_bps)) / days,
+            background_over_s=float(real.slot_s @ is_over(real.background_bps, real.limit_bps)) / days,
             uploads=self.totals["uploads"] / days,
             offered_bytes=self.totals["size_bytes"] / days,
             target_bytes=float(real.slot_s @ real.target_bps) / 8 / days,
@@ -110,7 +110,10 @@ class Review:
     @property
     def notes(self) -> list[str]:
         notes = [f"Days begin at midnight, UTC{self._offset_s / 3600:+g}."] if self._has_dates else []
-        notes.append("An upload is counted when it ends, so those that still wait are left out.")
+        if waiting := len(self.life.history.waiting.end_s):
+            notes.append(
+                f"Uploads that still wait, and are in the load but not yet in the counts: {waiting:,}."
+            )
         if not self.simulations:
             return notes
         slots = dict.fromkeys(format_duration(course.step_s) for course in self.simulations)
@@ -147,7 +150,7 @@ class Review:
     @cached_property
     def devices(self) -> tuple[list[Name], _Columns]:
         """As `days`, with the devices that missed most first."""
-        indices, device = np.unique(self.life.uploads.device), self.life.device
+        indices, device = np.unique(self.life.uploads.device, return_inverse=True)
         columns = self._of_uploads(device, len(indices))
         order = np.lexsort((-columns["size_bytes"], columns["in_time"] - columns["uploads"]))
         names = [self.life.history.names[index] for index in indices[order].tolist()]
@@ -209,6 +212,7 @@ class Review:
             "answer": self.answer,
             "headline": self.headline.to_json() if self.headline else None,
             **_plain(self.totals),
+            "waiting": len(self.life.history.waiting.end_s),
             "days": rows("day", *self.days),
             "devices": rows("device", *self.devices),
             "missed": self.missed(),

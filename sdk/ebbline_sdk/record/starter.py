@@ -48,7 +48,7 @@ def record_starter(
     if not (life := Life(history)).can_be_simulated():
         return None
     path = record if record.is_absolute() else Path(os.path.relpath(record.resolve(), folder.resolve()))
-    step_s, span_s = float(f"{life.step_s:.3g}"), float(np.ptp(life.slots.time_s))
+    step_s, span_s = life.step_s, float(np.ptp(life.slots.time_s))
     shortest_s, usual_s = np.percentile(life.uploads.due_s - life.uploads.start_s, [10, 50])
     # A block has to hold whole uploads, and it takes four blocks to hold one back.
     duration_s = min(span_s - 2 * step_s, max(min(DAY_S, span_s / 4 - step_s), 3 * usual_s))

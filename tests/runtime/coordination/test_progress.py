@@ -12,7 +12,9 @@ def test_waiting_uploads_are_listed_as_they_stand(live):
     live.slots(2)
     live.upload("gate", remaining_bytes=48e6, deadline_s=998)
     live.wait(0.5)
-    assert sorted(live.coordinator.waiting()) == [
+    listed = sorted(live.coordinator.waiting())
+    assert listed[0].waited_s == 2.5
+    assert [upload[:-1] for upload in listed] == [
         ("c", "gate", "clip", 50e6, 48e6, 997.5, 1, 8e6, False),
         ("quay", "crane", "clip", 100e6, 100e6, 7.5, 0, 8e6, True),
     ]

@@ -137,6 +137,23 @@ def test_no_control_is_simulated_without_the_shaper_that_the_site_had(tmp_path):
     assert load_scenario(tmp_path / "site.rec").site.enforces == "yield"
 
 
+def test_uploads_that_still_wait_are_simulated_too_and_a_shapers_jitter_is_not_over(tmp_path):
+    """The backup would fill its link of 4 Mbit/s from the start. The clip was listed too, but has since ended."""
+    with Server("tcp://127.0.0.1:*", cell_policy="laxity", record=tmp_path / "site.rec") as server:
+        site = server.site
+        for slot in range(21):
+            site.coordinator.load(load(slot, 2.01e6, slot_s=1, yields=True, managed_bps=2.01e6))
+            for name, size_bytes in (("backup", 1e9), ("clip", 1e3)):
+                figures = {"remaining_bytes": size_bytes, "deadline_s": 9000 - slot, "link_bps": 4e6}
+                site.coordinator.upload(cell="north", ue=1, content=name, time_s=MIDNIGHT_S + slot, **figures)
+        site.settle(site.commit())
+        server.step()
+        site.coordinator.upload(cell="north", ue=1, content="clip", remaining_bytes=0, deadline_s=8980)
+    (cell,) = json.loads(run("report", tmp_path / "site.rec", "--json").stdout)["cells"]
+    assert (cell["in_time"], cell["waiting"], cell["over_target_s"]) == (1, 1, 0)
+    assert cell["days"][0]["simulated_over_target_s"] == 20
+
+
 def test_idle_unfed_and_interrupted_cells_are_all_reported(tmp_path):
     path = tmp_path / "site.rec"
     with Server("tcp://127.0.0.1:*", cell_policy="laxity", record=path) as server:
