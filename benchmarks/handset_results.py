@@ -109,7 +109,7 @@ def months(*_, seeds=3):
         "\n| Wi-Fi | Policy | No cap: GB | Late | 30 GB cap: late | Late incidents |\n|---|---|--:|--:|--:|--:|"
     )
     for title, world in worlds().items():
-        course, uncapped = course_for(world, {}, seeds, 0), world.model_copy(update={"budget": None})
+        course, uncapped = course_for(world, {}, seeds, 1), world.model_copy(update={"budget": None})
         names = np.array([each.name for trip in course.trips for each in trip.transfers if each.counted])
         makers = {"agent": ebbline.HandsetAgent} | ({"told less": Forgetful} if title == "the bus" else {})
         if (week_bps := timetable(world, course.training, USABLE_BPS)) is not None and world.routine:

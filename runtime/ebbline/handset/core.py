@@ -142,11 +142,18 @@ class Weighing:
             move = self._advised(advice, fastest)
         elif fastest == links.free:
             move = fastest, "wifi_best" if fastest == "wifi" else "unmetered", self._send_s()
+        elif memory is not None and links.windows and self._in_vain(memory):
+            move = fastest, "routine", self._send_s()
         elif state.cell_room_bps is None or links.paid != "cellular":
             move = self._by_table(guarded) if links.metered else (fastest, "unmetered", self._send_s())
         else:
             move = self._within_room(self._by_table(guarded), state.cell_room_bps)
         return self._rescued(move) if move[0] == links.free and guarded else move
+
+    def _in_vain(self, memory: Memory) -> bool:
+        """Whether waiting can bring the first transfer neither Wi-Fi nor a quieter cell, and only risks it."""
+        dry = memory.time_s + self.demands[0][1] < memory.routine.dry_until_s
+        return dry and self.links.free_bps == 0.0 and self.state.cell_room_bps is None and self.links.metered
 
     def _reserve(self, memory: Memory) -> None:
         self.reserved = [

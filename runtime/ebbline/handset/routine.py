@@ -34,6 +34,9 @@ ALIKE = 0.7
 RATE_SHARE = 0.9
 """The share of a habit's lowest rate that is counted on."""
 
+EARLY_S = 1800.0
+"""Wi-Fi is not expected to come this much earlier than it ever has."""
+
 REVIEW_S = 6 * 3600.0
 """Habits are worked out again this often, and whenever an expected spell has passed."""
 
@@ -71,6 +74,8 @@ class Routine:
     windows: list[Window] = field(default_factory=list)
     review_s: float = -inf
     wifi_bps: float | None = 0.0
+    dry_until_s: float = -inf
+    """If the last week had no Wi-Fi but its habits', none will come before this."""
 
     def see(self, now_s: float, wifi_bps: float | None, unmeasured_bps: float) -> None:
         """Take in the rate of free Wi-Fi. The last one is taken to have held until now."""
@@ -95,7 +100,7 @@ class Routine:
             return
         self.spells = [spell for spell in self.spells if spell.end_s <= now_s]
         if now_s < self.review_s - REVIEW_S:
-            self.windows, self.review_s = [], -inf
+            self.windows, self.review_s, self.dry_until_s = [], -inf, -inf
 
     def expected(self, now_s: float) -> list[Window]:
         """The windows from now on. One that has begun counts only while Wi-Fi is there, and as it is now."""
@@ -132,12 +137,19 @@ class Routine:
         lasting = [spell for spell in ended if spell.end_s - spell.start_s >= LEAST_HABIT_S]
         windows: list[Window] = []
         explained: set[float] = set()
+        habitual: set[float] = set()
         for spell in reversed(_during(lasting, now_s - DAYS_AHEAD * DAY_S, now_s)):
             if spell.start_s not in explained:
                 twins = _twins(lasting, spell)
                 explained.update(twin.start_s for twin in twins.values())
-                if len(twins) >= 3:
-                    windows += _promised(self.spells, twins, now_s, unmeasured_bps)
+                if len(twins) >= 3 and (promised := _promised(self.spells, twins, now_s, unmeasured_bps)):
+                    windows += promised
+                    habitual.update(twin.start_s for twin in twins.values())
+        week_s = max(
+            now_s - DAYS_AHEAD * DAY_S, self.since_s + DAY_S
+        )  # the first spell was seen only in part
+        regular = windows and all(spell.start_s in habitual for spell in _during(ended, week_s, now_s))
+        self.dry_until_s = min(window.maybe_s for window in windows) - EARLY_S if regular else -inf
         self.windows = []
         for window in sorted(windows):  # habits may overlap
             start_s = max(window.start_s, self.windows[-1].end_s if self.windows else -inf)

@@ -53,7 +53,8 @@ def _typed(kind: Any, value: Any) -> Any:
         if isinstance(value, str) != (kind is str) or (kind is float and math.isnan(value)):
             raise TypeError(kind)
         return kind(value)
-    return kind(*(_typed(part, item) for part, item in zip(_kinds(kind).values(), value, strict=True)))
+    # A field may be added at a record's end, with a default for the snapshots that lack it.
+    return kind(*(_typed(part, item) for part, item in zip(_kinds(kind).values(), value, strict=False)))
 
 
 @cache

@@ -66,6 +66,19 @@ def test_it_turns_to_cellular_when_expected_wifi_fails_to_come_and_does_not_coun
     assert not counts_on(watch(agent, fails, 192 + 21.5, 191.25), fails, 192 + 22.5)
 
 
+def test_what_no_wifi_ever_came_for_goes_at_once_unless_wifi_also_comes_at_odd_times():
+    def also_once(hour):
+        return nights(hour) or 110 <= hour < 111
+
+    choices = [
+        watch(HandsetAgent(), wifi, 180).decide(state(180, wifi, [2e8], [2])) for wifi in (nights, also_once)
+    ]
+    assert [(choice.action, choice.reason) for choice in choices] == [
+        ("cellular", "routine"),
+        ("idle", "policy"),
+    ]
+
+
 def test_a_changed_routine_is_learned_in_three_days(agent):
     def changed(hour):
         return nights(hour) if hour < 246 else 12 <= hour % 24 < 18
