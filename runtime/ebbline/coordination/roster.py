@@ -90,7 +90,7 @@ class Roster:
         upload = self.uploads.get(key)
         if upload is None:
             upload = self.uploads[key] = Upload(key, report, at_s, now_s, at_s, report.remaining_bytes)
-            upload.late_bytes = report.remaining_bytes if report.deadline_s <= 0 else 0.0
+            upload.late_bytes = report.remaining_bytes
             return upload
         if time_s is None and self.clock.fed and upload.heard_s >= self.clock.start_s:
             # A deadline counts down, so it too tells how much of the slot has passed.

@@ -51,7 +51,7 @@ class Upload:
         at_s: When `report` was made.
         heard_s: When it came. Silence counts from this, which no device can choose.
         start_s: When the first report was made.
-        late_bytes: What it had left at its deadline, once that has passed.
+        late_bytes: What it had left at its deadline or, until then, has left.
         changed: `report` has more bytes, much less link, or another deadline than the one before.
         period_s: The time between its last two reports.
         tardy: It keeps to times of its own, and not to those of its grants.
@@ -106,9 +106,7 @@ class Upload:
                 for rate_bps in (self.grant.rate_bps, self.promised_bps)
             )
             self.link.learn(sent_bytes, allowed_bytes, promised_bytes, elapsed_s)
-        if report.deadline_s > 0:
-            self.late_bytes = 0.0
-        elif self.report.deadline_s > 0 or report.remaining_bytes > self.late_bytes:
+        if self.report.deadline_s > 0 or report.remaining_bytes > self.late_bytes:
             self.late_bytes = max(report.remaining_bytes, self.left_when_due(report.remaining_bytes, at_s))
         moved = abs(at_s + report.deadline_s - self.due_s) > max(1.0, slot_s / 4)
         faded = (report.link_bps or 0.0) < 0.5 * (self.report.link_bps or 0.0)
@@ -163,8 +161,7 @@ class Upload:
         remaining_bytes, deadline_s, link_bps = self.report
         if link_bps is not None:
             return link_bps
-        probe_bps = PROBE * even_pace(remaining_bytes, deadline_s) if deadline_s > 0 else 0.0
-        return self.link.offer_bps(target_bps, probe_bps)
+        return self.link.offer_bps(target_bps, PROBE * even_pace(remaining_bytes, deadline_s))
 
     def needed_bps(self, others_bps: float) -> float:
         """The least that it can send for `hold_s` and still be in time, if it is not yet due.

@@ -66,3 +66,49 @@ def test_a_gateway_that_restarts_with_several_uploads_soon_has_its_link_back(bus
         grants = [busy.upload(content=content, remaining_bytes=400e6, deadline_s=970) for content in "ab"]
     assert not any(grant.at_risk for grant in grants)
     assert [upload.content for upload in busy.coordinator.waiting()] == ["a", "b"]
+
+
+def test_a_joiner_that_a_deadline_presses_soon_asks_again(busy):
+    assert busy.upload("calm", deadline_s=1e5).valid_s == pytest.approx(11)
+    assert busy.upload("pressed", remaining_bytes=1e6, deadline_s=300).valid_s == pytest.approx(1)
+
+
+def test_a_joiner_gets_no_room_that_the_policy_kept_from_others(live, monkeypatch):
+    def hold(state):
+        plan = live.controller.decide(state)
+        plan.rate_bps[:], plan.qos[:] = 0, 4
+        return plan
+
+    live.upload("held")
+    monkeypatch.setattr(live, "decide", hold)
+    live.slots(1)
+    assert live.upload("joiner").rate_bps == 0
+
+
+def test_a_joiner_is_judged_by_what_the_background_leaves_from_the_first_load(simulated):
+    simulated.load(36e6)
+    assert simulated.upload(remaining_bytes=75e6, deadline_s=100).at_risk  # 6 Mbit/s, of 4
+
+
+def test_an_unknown_link_is_probed_and_then_paced_once_it_has_fallen_short(busy):
+    clip = {"link_bps": None, "deadline_s": 1000}
+    assert busy.upload(**clip, remaining_bytes=100e6).rate_bps == pytest.approx(2 * 800e6 / 899.5)
+    busy.wait(1)
+    clip["deadline_s"] = 999
+    assert busy.upload(**clip, remaining_bytes=100e6 - 1e6 / 8).rate_bps == pytest.approx(799e6 / 898.6)
+
+
+def test_a_device_that_seldom_asks_is_paced_evenly_and_takes_no_turn_in_a_tight_cell(live, monkeypatch):
+    def turn(state):
+        plan = live.controller.decide(state)
+        plan.rate_bps[:], plan.qos[:] = 8e6, 0
+        return plan
+
+    live.slots(20, 39e6)
+    monkeypatch.setattr(live, "decide", turn)
+    for second in range(0, 15, 5):
+        grant = live.upload(deadline_s=1000 - second)
+        for _ in range(5):
+            live.wait(1)
+            live.load(39e6, managed_bps=0)
+    assert grant.rate_bps == pytest.approx(800e6 / 890.5)

@@ -87,3 +87,25 @@ def test_behind_an_enforcer_that_yields_senders_take_what_is_left_and_are_in_tim
         site.wait(1)
     assert taken_bps[4:12] == [6e6, 0, 0, 0] * 2
     assert left_bytes < 1
+
+
+def test_a_joiner_behind_an_enforcer_that_yields_is_granted_its_link(live):
+    live.wait(1)
+    live.load(25e6, yields=True)
+    assert live.upload()[:2] == (3, 8e6)
+
+
+def test_starting_over_takes_back_no_bytes(live):
+    live.upload("steady"), live.upload("restarts", remaining_bytes=1e6, link_bps=0)
+    live.wait(1)
+    live.upload("steady", remaining_bytes=99e6, deadline_s=999), live.upload("restarts", link_bps=0)
+    live.load(10e6)
+    assert live.states[-1].managed_bps == pytest.approx(8e6)
+
+
+def test_a_device_that_seldom_asks_is_taken_to_go_on_sending(live):
+    live.upload()
+    live.slots(5, 8e6)
+    rate_bps = live.upload(remaining_bytes=95e6, deadline_s=995).rate_bps
+    live.slots(4, 8e6)
+    assert live.states[-1].managed_bps == pytest.approx(rate_bps) != 0
