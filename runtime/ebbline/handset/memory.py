@@ -15,6 +15,9 @@ from ebbline.handset.trust import FRESH_S, Link
 SILENCE_S = 1200.0
 """A device that is this much later than it was asked to be was off. Only its routine and needs are kept."""
 
+LEEWAY_S = 1.25
+"""Deadlines may be rounded to seconds. With more leeway, a new transfer passes for one that has just ended."""
+
 DUE_STEP_S = 4.0
 """A transfer is known again by when it is due, to within about this much."""
 
@@ -131,7 +134,8 @@ class Memory:
         """
         row, size, deadline_s, transfers, siblings = watched
         sizes, deadlines = state.sizes_bytes, state.deadlines_s
-        soonest_s, latest_s = deadline_s - 1.5 * elapsed_s, deadline_s - 0.5 * elapsed_s
+        leeway_s = LEEWAY_S if elapsed_s > 2.0 * LEEWAY_S else elapsed_s / 2.0
+        soonest_s, latest_s = deadline_s - elapsed_s - leeway_s, deadline_s - elapsed_s + leeway_s
         if (
             row >= len(sizes)
             or sizes[row] > size

@@ -106,6 +106,8 @@ def outcomes(policy, seeds):
 
 
 def test_what_can_be_in_time_is(bundled):
-    found = outcomes(bundled, range(1500))
+    found = outcomes(
+        bundled, [*range(1500), 15611, 26500, 76782]
+    )  # in the last three, a new transfer is like an old
     assert [seed for seed, result in found.items() if result == "broken"] == []
     assert Counter(found.values())["kept"] > 900
