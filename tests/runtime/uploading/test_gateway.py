@@ -119,6 +119,7 @@ def test_wifi_flaps_and_the_spooler_is_killed_and_all_is_in_time_within_the_cap(
     journal.close()
     rows = list(csv.DictReader((outbox / ".ebbline/log.csv").read_text().splitlines()))
     assert sorted(int(row["size_bytes"]) for row in rows if row["event"] == "file") == [2e3, 4e6, 20e6]
+    assert not any(row["cellular_bps"] == "0" for row in rows)  # a restart is no outage
     assert {row["wifi_bps"] == "0" for row in rows if row["event"] == "links"} == {True, False}
 
 

@@ -75,7 +75,7 @@ def named_link(name: str, *, cellular: bool) -> Link:
         raise EbblineError(
             f"there is no interface named {plain(name)}; there are {plain(', '.join(names), 200)}"
         )
-    return Link(name, cellular, metered=_is_metered(name, cellular))
+    return Link(name, cellular, metered=_is_metered(name, cellular), up=_is_up(name))
 
 
 async def watch(links: list[Link], changed: Callable[[], None], logger: Logger) -> None:
