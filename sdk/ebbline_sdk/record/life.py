@@ -14,7 +14,7 @@ from ebbline.record.cells import device_links, sent_bytes
 from ebbline.record.history import OUTCOMES, CellHistory, Uploads
 from ebbline_sdk.cell.episodes import Episode, Episodes
 from ebbline_sdk.cell.figures import excess_bytes, is_over
-from ebbline_sdk.cell.harness import simulate
+from ebbline_sdk.cell.harness import enforced, simulate, unguarded
 from ebbline_sdk.cell.sampling import coarsened
 from ebbline_sdk.cell.scenario import CellScenario, Site
 from ebbline_sdk.cell.workload import Workload
@@ -194,12 +194,18 @@ class Life:
         before = (time_s.searchsorted(start_s, "right") - 1).clip(0)
         return np.flatnonzero(np.abs(start_s - time_s[before]) <= self._longest_step_s[before])
 
-    def _crowd(self, policy: Any) -> float:
-        """About how many uploads wait at once: those that are sending, and those that a rough run carries over."""
+    def _crowd(self, rule: Any) -> float:
+        """About how many uploads wait at once: those that are sending or held, and those that queue for the cell."""
         trials = self.episodes
         load, span_s = trials.each[0].workload, trials.slots * trials.slot_s
-        sending = np.minimum(8 * load.size_bytes / load.link_bps[load.ue], span_s).sum() / span_s
-        held = 0.0 if type(policy) is NoControl else np.minimum(load.tolerance_s, span_s).sum() / span_s
-        rough = coarsened(trials, math.ceil(trials.slots / _ROUGH_SLOTS))
-        carried = (simulate(rough, policy).qos_rows.sum(dtype=float) - len(load.ue)) / rough.slots
-        return float(max(sending, held) + carried)
+        waits_s = 8 * load.size_bytes / load.link_bps[load.ue]
+        if type(rule) is not NoControl:
+            waits_s = np.maximum(waits_s, load.tolerance_s)
+        return float(np.minimum(waits_s, span_s).sum() / span_s + self._queueing)
+
+    @cached_property
+    def _queueing(self) -> float:
+        """The uploads that a rough run with no control carries over from one slot to the next."""
+        rough = coarsened(self.episodes, math.ceil(self.episodes.slots / _ROUGH_SLOTS))
+        rows = simulate(rough, enforced(unguarded(NoControl()), "rate")).qos_rows.sum(dtype=float)
+        return float(rows - len(self._present)) / rough.slots

@@ -55,11 +55,13 @@ class Review:
 
     @cached_property
     def simulations(self) -> list[Course]:
-        """No control comes first."""
+        """No control comes first. A rule is left out if its slots had to be too long to show how it keeps deadlines."""
         if not (self.work and self.life.can_be_simulated()):
             return []
         works = chain([self.work], repeat(self.work / 4))  # steady senders need no fine slots
-        return [self.life.simulated(name, rule, next(works)) for name, rule in self._rules.items()]
+        first, *others = (self.life.simulated(name, rule, next(works)) for name, rule in self._rules.items())
+        longest_s = max(self.life.step_s, np.median(self.life.episodes.each[0].workload.tolerance_s) / 4)
+        return [first, *(course for course in others if course.step_s <= longest_s)]
 
     @cached_property
     def totals(self) -> dict[str, float]:
