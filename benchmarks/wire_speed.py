@@ -137,7 +137,7 @@ def main():
         return
     trips, rates = result.values()
     echo_median, echo_tail = trips["bare echo"]
-    print("Round trip at 20 rows; the target is at most 3 times the echo")
+    print("Round trip at 20 rows; the target is at most twice the echo")
     for name, (median, tail) in trips.items():
         print(
             f"  {name:15} median {median:6.0f} µs ({median / echo_median:.1f}×)"
