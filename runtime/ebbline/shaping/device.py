@@ -22,6 +22,9 @@ TAIL_SHARE, TAIL_BYTES = 0.5, 100e3
 The count includes TLS, the protocol's own messages, and packets that were sent twice though neither was lost.
 """
 
+OPENING_BYTES = 8_000
+"""A connection that has carried less has only shaken hands."""
+
 LINGER_S = 30.0
 """How long an upload that may be over is kept, in case its device is only out of coverage."""
 
@@ -116,9 +119,21 @@ class Device:
     def declare(self, upload: Upload, connection: Connection | None = None) -> None:
         upload.counted_bytes = upload.in_time_bytes = upload.banked_bytes
         upload.moved_s = max(upload.moved_s, upload.start_s)
-        self.lanes.append(lane := Lane([upload]))
         if connection:
+            self.lanes.append(lane := Lane([upload]))
             _join(lane, connection)
+            return
+        # A sender may connect first, and wait. One that reports may also be far along, if the shaper is new.
+        loose = [each for each in self.connections if each.lane is None]
+        own = [each for each in loose if each.carried_bytes < OPENING_BYTES]
+        spare = [lane for lane in self.lanes if len(lane.connections) > len(lane.uploads)]
+        if spare and not own:
+            spare[0].uploads = sorted([*spare[0].uploads, upload], key=lambda each: each.due_s)
+            return
+        self.lanes.append(lane := Lane([upload]))
+        for each in own or (loose if upload.reported_s is not None else ()):
+            each.carried_bytes = 0.0
+            _join(lane, each)
 
     def forget(self, upload: Upload) -> None:
         lane = self._lane_of(upload)

@@ -93,6 +93,7 @@ class Shaper:
         else:
             self._journal.add(upload)
         member = self._member(address)
+        self._recount(member, member.flows)
         member.device.declare(upload, connection)
         self.uploads[upload.id] = upload
         self._sector(member).admit(member, upload, now_s)

@@ -70,6 +70,16 @@ def test_uploads_that_are_declared_and_begun_in_turn_are_told_apart(story):
     assert (story.left, story.ended) == ({"backup": 90}, {"clip": "in_time"})
 
 
+def test_senders_that_connect_first_and_then_declare_are_told_apart(story):
+    backup = story.connect()
+    story.declare("backup", 100, 3600)
+    story.carry(backup, 10)
+    clip = story.connect()
+    story.declare("clip", 4, 60)
+    story.carry(clip, 1)
+    assert story.left == {"backup": 90, "clip": 3}
+
+
 def test_a_tail_is_planned_until_the_connection_ends_but_not_for_ever(story):
     story.declare("clip", 4, 60)
     connection = story.connect()
@@ -95,7 +105,7 @@ def test_in_doubt_every_connection_must_carry_the_urgent_upload(story):
 
 
 def test_undeclared_traffic_is_not_taken_for_an_upload_that_has_its_own_connection(story):
-    other = story.connect()
+    story.carry(other := story.connect(), 0.1)
     story.declare("clip", 4, 60)
     story.carry(other, 20)
     story.carry(story.connect(), 1)
