@@ -83,13 +83,13 @@ def test_deadlines_are_kept_in_a_cell_with_no_room(site, eventually):
 @pytest.mark.parametrize("source", ["10.0.0.2", "fd00::2"])
 def test_progress_leaves_the_headers_out_even_of_merged_packets(site, source):
     site.device.run(f"ip link set {site.link} gso_max_segs 64")
-    site.shape()
-    declared = site.declare(1_000_000, 600, source)
-    part = site.send(500_000, source)
+    site.shape("--capacity", "30Mbps", "--target", "24Mbps")
+    declared = site.declare(8_000_000, 600, source)
+    part = site.send(4_000_000, source)
     while not part.took_s:
         time.sleep(0.05)
     _, seen = site.call("GET", f"/uploads/{declared['id']}", source=source)
-    assert seen["remaining_bytes"] == pytest.approx(500_000, abs=15_000)  # headers would be 23 to 30 kB
+    assert seen["remaining_bytes"] == pytest.approx(4_000_000, rel=0.02)  # headers would be 4.5 to 6%
 
 
 def test_a_policy_of_ones_own_sets_the_ceilings(site, eventually, monkeypatch):
@@ -113,13 +113,13 @@ def test_a_tun_device_is_shaped_though_it_has_no_ethernet_header(site, tunnel):
     site.shape(
         *("--cell", "yard", "--capacity", "8Mbps", "--target", "4Mbps"), "--store", "10.0.0.1", config=""
     )
-    declared = site.declare(2_000_000, 600)
-    part = site.send(1_000_000)
+    declared = site.declare(4_000_000, 600)
+    part = site.send(2_000_000)
     while not part.took_s:
         time.sleep(0.05)
-    assert part.took_s > 2
+    assert part.took_s > 4
     _, seen = site.call("GET", f"/uploads/{declared['id']}")
-    assert seen["remaining_bytes"] == pytest.approx(1_000_000, abs=25_000)
+    assert seen["remaining_bytes"] == pytest.approx(2_000_000, rel=0.025)
 
 
 @pytest.fixture
