@@ -215,7 +215,9 @@ class Weighing:
             return links.free, reason, min(self._send_s(), allowed_s)
 
         # Sleep for as long as the guard allows and the table, read that far ahead, still holds back.
-        sleep_s = min(allowed_s, self.demands[0][1] / 2.0, links.horizon_s)
+        sleep_s = self.demands[0][1] / 2.0
+        if sleep_s > allowed_s or sleep_s > links.horizon_s:
+            sleep_s = min(allowed_s, links.horizon_s)
         while sleep_s > self.slot_s:
             if link_state is None or not table.spends(link_state, demands, lost_s + sleep_s):
                 return "idle", reason, sleep_s

@@ -5,7 +5,6 @@ from math import inf
 from typing import NamedTuple
 
 from ebbline.handset.budget import Needs, Rank, rank_of
-from ebbline.handset.guard import CAUTIOUS_SHARE
 from ebbline.handset.routine import DATED_FROM_S, DATED_TO_S, Routine
 from ebbline.handset.sleep import Sleep
 from ebbline.handset.state import HandsetChoice, HandsetState
@@ -80,16 +79,12 @@ class Memory:
         """Take in a state no older than the last, and return the cellular and Wi-Fi rates to go by."""
         elapsed_s = now_s - self.time_s
         self.time_s, self.behind_s = now_s, inf
-        left_bytes = None
-        if elapsed_s > 0.0 and self.watched is not None:
-            left_bytes = self._follow(elapsed_s, state, self.watched)
+        left_bytes = self._follow(elapsed_s, state, self.watched) if self.watched and elapsed_s else None
         if state.priority is not None or state.cellular_budget_bytes is not None:
             self._count_needs(elapsed_s, left_bytes)
         wifi_bps = self.wifi.believed(now_s, state.wifi_bps)
         if DATED_FROM_S <= now_s < DATED_TO_S:
-            self.routine.see(
-                now_s, 0.0 if state.wifi_metered else wifi_bps, CAUTIOUS_SHARE * margins.wifi_bps
-            )
+            self.routine.see(now_s, 0.0 if state.wifi_metered else wifi_bps, margins.wifi_bps)
         return self.cellular.believed(now_s, state.cellular_bps), wifi_bps
 
     def note(self, state: HandsetState, choice: HandsetChoice) -> None:

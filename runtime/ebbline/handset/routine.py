@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
 
+from ebbline.handset.guard import CAUTIOUS_SHARE
+
 DAY_S = 86_400.0
 
 DATED_FROM_S, DATED_TO_S = 1e9, 1e10
@@ -26,7 +28,7 @@ SAME_SPELL_S = 300.0
 GRACE_S = 60.0
 """Expected Wi-Fi that has dropped is counted on for this long."""
 
-LEAST_HABIT_S = 600.0
+LEAST_HABIT_S, LEAST_TWINS = 600.0, 3
 
 ALIKE = 0.7
 """Two spells are twins if their overlap is this share of their union. A habit is kept by this much Wi-Fi."""
@@ -77,7 +79,7 @@ class Routine:
     dry_until_s: float = -inf
     """If the last week had no Wi-Fi but its habits', none will come before this."""
 
-    def see(self, now_s: float, wifi_bps: float | None, unmeasured_bps: float) -> None:
+    def see(self, now_s: float, wifi_bps: float | None, usual_bps: float) -> None:
         """Take in the rate of free Wi-Fi. The last one is taken to have held until now."""
         if self.wifi_bps != 0.0:
             spell = self.spells[-1]
@@ -89,7 +91,7 @@ class Routine:
             self._arrive(now_s)
         self.wifi_bps = wifi_bps
         if now_s >= self.review_s:
-            self._review(now_s, unmeasured_bps)
+            self._review(now_s, CAUTIOUS_SHARE * usual_bps)
 
     def interrupt(self, now_s: float) -> None:
         """The device was silent, or its clock was set back to `now_s`. Time unseen has no Wi-Fi."""
@@ -132,6 +134,9 @@ class Routine:
 
     def _review(self, now_s: float, unmeasured_bps: float) -> None:
         self.since_s = min(self.since_s, now_s)
+        if len(self.spells) < LEAST_TWINS and not self.windows:
+            self.review_s = now_s + REVIEW_S
+            return
         self.spells = [spell for spell in self.spells if spell.end_s > now_s - (DAYS_KEPT + 1) * DAY_S]
         ended = self.spells if self.wifi_bps == 0.0 else self.spells[:-1]
         lasting = [spell for spell in ended if spell.end_s - spell.start_s >= LEAST_HABIT_S]
@@ -142,7 +147,9 @@ class Routine:
             if spell.start_s not in explained:
                 twins = _twins(lasting, spell)
                 explained.update(twin.start_s for twin in twins.values())
-                if len(twins) >= 3 and (promised := _promised(self.spells, twins, now_s, unmeasured_bps)):
+                if len(twins) >= LEAST_TWINS and (
+                    promised := _promised(self.spells, twins, now_s, unmeasured_bps)
+                ):
                     windows += promised
                     habitual.update(twin.start_s for twin in twins.values())
         week_s = max(

@@ -36,7 +36,7 @@ def due_s(now_s: float, state: HandsetState) -> float:
 def terms(state: HandsetState, digest: str) -> Terms:
     return (
         digest,
-        state.sizes_bytes.copy(),
+        state.sizes_bytes,
         state.cellular_budget_bytes,
         state.cell_room_bps,
         state.low_power,

@@ -44,15 +44,15 @@ class Link:
 
     def believed(self, now_s: float, reported_bps: float | None) -> float | None:
         """The rate to go by: 0 only if the link is down, and None if there is nothing recent to go by."""
-        was_down, self.reported_bps = self.reported_bps == 0.0, reported_bps
         if reported_bps == 0.0:
-            if not was_down:
-                self.down_s = now_s
+            if self.reported_bps != 0.0:
+                self.reported_bps, self.down_s = 0.0, now_s
             return 0.0
-        if was_down and now_s - self.down_s > FRESH_S:
+        if self.reported_bps == 0.0 and now_s - self.down_s > FRESH_S:
             self.forgive()
             self.measured_s = -inf
             self.moved_bps = self.tried_s = self.claimed_bytes = self.moved_bytes = 0.0
+        self.reported_bps = reported_bps
         if reported_bps is None:
             return self.rate_bps if now_s - self.measured_s <= FRESH_S else None
         self.rate_bps = reported_bps if self.share >= HONEST else reported_bps * self.share
