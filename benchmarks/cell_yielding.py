@@ -48,10 +48,14 @@ def main():
         outcomes = {name: simulate(yielding, policy) for name, policy in policies.items()}
         for name, outcome in (outcomes | {"paced": simulate(paced, load_policy())}).items():
             totals[name] += mb_a_day * np.array([outcome.cost_bytes.sum(), outcome.late_bytes.sum()])
-        unfitted = [Hindsight(episode, paced.slot_s).unfitted_bytes(paced.target_bps) for episode in paced.each]
+        unfitted = [
+            Hindsight(episode, paced.slot_s).unfitted_bytes(paced.target_bps) for episode in paced.each
+        ]
         totals["bound"][0] += mb_a_day * sum(unfitted)
     for name, (cost, late) in totals.items():
-        print(f"{name:14} {cost:9,.0f} MB a day, {late:7,.1f} late; {cost / totals['bound'][0]:.2f} of the bound")
+        print(
+            f"{name:14} {cost:9,.0f} MB a day, {late:7,.1f} late; {cost / totals['bound'][0]:.2f} of the bound"
+        )
 
 
 if __name__ == "__main__":

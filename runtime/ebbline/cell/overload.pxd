@@ -2,6 +2,7 @@ cimport cython
 from math cimport ceil, floor
 
 from ebbline.cell.allocator cimport fair_level, in_order, in_proportion, wished_bps, within_links
+from ebbline.cell.earliest cimport follow_earliest
 from ebbline.cell.history cimport History
 from ebbline.cell.schedule cimport Demand, bits_by, force, lay_out, pressing, short_bits
 from ebbline.cell.slot cimport Link, Row, Slot

@@ -4,6 +4,7 @@ from heapq import heappop, heappush
 from math import ceil, floor
 
 from ebbline.cell.allocator import fair_level, in_order, in_proportion, wished_bps, within_links
+from ebbline.cell.earliest import follow_earliest
 from ebbline.cell.schedule import Demand, bits_by, force, lay_out, pressing, short_bits
 from ebbline.cell.slot import Row, Slot
 
@@ -60,11 +61,13 @@ def rescue(slot: Slot) -> None:
     """Give up the rows that the cell cannot carry even at its best, and force what the rest cannot do without.
 
     The rest follow the strictest schedule that fits. At strictness 1 each row ends in its last whole slot, and at 0
-    on its deadline, which no plan can better.
+    on its deadline, which no plan can better. Short of 1, earliest deadline first is tried before them.
     """
     cell_bps = _best_bps(slot)
     fitting = 1.0
     if not _fits(slot, fitting, cell_bps):
+        if follow_earliest(slot, _lay_out(slot, fitting, cell_bps), cell_bps):
+            return
         _give_up(slot, _lay_out(slot, 0.0, cell_bps), cell_bps)
         fitting, failing = 0.0, 1.0
         for _ in range(_HALVINGS):

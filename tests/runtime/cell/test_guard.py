@@ -193,11 +193,11 @@ def test_an_overdue_row_takes_nothing_that_a_deadline_needs(controller, late_byt
 
 
 def test_what_earliest_deadline_first_finishes_is_in_time(controller):
-    """Or no plan of one rate a slot could, with the 5% to spare that finding the very best plan can take."""
+    """Or no plan of one rate a slot could. A long run of the benchmark finds rare cases that are missed."""
     oracle = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks/cell_deadlines.py"))
     for seed in range(400):
         case = oracle["drawn"](np.random.default_rng((1, seed)))
-        assert oracle["late_bits"](case, controller) < 8 or oracle["plannable_share"](case) < 1.05, seed
+        assert oracle["verdict"](case, controller) != "missed", seed
 
 
 def test_rows_that_are_catching_up_stay_within_the_capacity(controller, state):
