@@ -9,7 +9,7 @@ LAYERS = (("foreground", "#9aa5b1"), ("clips", "#e8871e"), ("backups", "#a9cce8"
 
 
 def draw(results, target_bps, path):
-    figure = Figure(figsize=(10, 0.7 + 1.2 * len(results)), layout="constrained")
+    figure = Figure(figsize=(10, 0.7 + 1.0 * len(results)), layout="constrained")
     panels = figure.subplots(len(results), 2, sharex=True, sharey="col", squeeze=False, width_ratios=(3, 2))
     for (load, delay), result in zip(panels, results, strict=True):
         series = result["series"]

@@ -67,6 +67,15 @@ def test_a_mistake_is_named(tmp_path, monkeypatch, config, options, said):
     assert result.exit_code in (1, 2) and said in result.output, result.output
 
 
+def test_the_guides_config_file_is_taken(tmp_path):
+    guide = (Path(__file__).parents[3] / "docs/shaping.md").read_text()
+    (tmp_path / "site.toml").write_text(
+        guide.split("```toml")[1].split("```")[0], encoding="utf-8-sig", newline="\r\n"
+    )
+    result = CliRunner().invoke(main, ["shape", "lo", "--dry-run", "--config", str(tmp_path / "site.toml")])
+    assert "match u32 0xa2d0700 0xffffff00 at 12" in result.output  # 10.45.7.0/24, as a source
+
+
 def test_open5gs_sessions_are_joined_with_5g_and_lte_devices():
     """The replies have the fields of Open5GS's infoAPI tutorial. An MME leaves the `imsi-` off."""
     sessions = [
