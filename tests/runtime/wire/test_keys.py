@@ -119,7 +119,7 @@ def test_a_devices_key_cannot_listen_to_the_stream(serve, peer, keys, curve, eve
 
 
 def test_a_refused_client_gets_in_once_it_is_listed(serve, keys, state, eventually, monkeypatch):
-    monkeypatch.setattr("ebbline.client.client._REDIAL_S", 0.1)
+    monkeypatch.setattr("ebbline.client.dialing.RENEW_S", (0.1, 0.5))
     (keys / "clients/bob.key").rename(keys / "bob.key")
     endpoint = serve(keys=keys, cell_policy="mdop").endpoint
     with Client(
