@@ -141,14 +141,19 @@ class Life:
     def can_be_simulated(self) -> bool:
         return len(self.slots.time_s) > 2 and self.slots.capacity_bps[-1] > 0 and len(self._present) > 0
 
-    def simulated(self, name: str, rule: Any, work: float) -> Course:
-        """The same uploads under a rule that needs no controller.
+    def factor(self, rule: Any, work: float) -> int:
+        """How many slots to take as one, so that a simulation's slots × rows stay under `work`."""
+        crowd = self._crowd(rule)
+        return math.ceil(
+            self.episodes.slots * (_SLOT_ROWS + crowd * (1 + min(crowd / _CACHED_ROWS, 9))) / work
+        )
 
-        Slots are taken together until slots × rows is under `work`. What the uploads then send is laid on the
-        background as it was in each slot, so that its peaks still count.
+    def simulated(self, name: str, rule: Any, factor: int) -> Course:
+        """The same uploads under a rule that needs no controller, with `factor` slots taken as one.
+
+        What the uploads send is laid on the background as it was in each slot, so that its peaks still count.
         """
-        whole, crowd, rows = self.episodes, self._crowd(rule), self._rows[1:]
-        factor = math.ceil(whole.slots * (_SLOT_ROWS + crowd * (1 + min(crowd / _CACHED_ROWS, 9))) / work)
+        whole, rows = self.episodes, self._rows[1:]
         outcome = simulate(coarsened(whole, factor), rule)
         background_bps, target_bps = whole.each[0].background_bps[1:], self.slots.target_bps[rows]
         most_bps = (
@@ -201,7 +206,15 @@ class Life:
         waits_s = 8 * load.size_bytes / load.link_bps[load.ue]
         if type(rule) is not NoControl:
             waits_s = np.maximum(waits_s, load.tolerance_s)
-        return float(np.minimum(waits_s, span_s).sum() / span_s + self._queueing)
+        crowd = np.minimum(waits_s, span_s).sum() / span_s + self._queueing
+        if isinstance(rule, LowClass):  # it never passes the target, so what does not fit there piles up
+            room_bps = np.maximum(trials.target_bps - trials.each[0].background_bps[1:], 0.0)
+            arrived_bytes = np.bincount(load.arrival, load.size_bytes, trials.slots)
+            surplus_bytes = np.append(0.0, (arrived_bytes - room_bps * trials.slot_s / 8).cumsum())
+            crowd += (
+                2 * (surplus_bytes - np.minimum.accumulate(surplus_bytes)).mean() / load.size_bytes.mean()
+            )
+        return float(crowd)
 
     @cached_property
     def _queueing(self) -> float:

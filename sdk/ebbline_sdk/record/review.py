@@ -4,7 +4,6 @@ import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -55,13 +54,16 @@ class Review:
 
     @cached_property
     def simulations(self) -> list[Course]:
-        """No control comes first. A rule is left out if its slots had to be too long to show how it keeps deadlines."""
+        """No control comes first. A rule is left out if its slots would be too long to show how it keeps deadlines."""
         if not (self.work and self.life.can_be_simulated()):
             return []
-        works = chain([self.work], repeat(self.work / 4))  # steady senders need no fine slots
-        first, *others = (self.life.simulated(name, rule, next(works)) for name, rule in self._rules.items())
-        longest_s = max(self.life.step_s, np.median(self.life.episodes.each[0].workload.tolerance_s) / 4)
-        return [first, *(course for course in others if course.step_s <= longest_s)]
+        life, courses = self.life, list[Course]()
+        longest_s = max(life.step_s, np.median(life.episodes.each[0].workload.tolerance_s) / 4)
+        for name, rule in self._rules.items():
+            factor = life.factor(rule, self.work / 4 if courses else self.work)  # steady senders need less
+            if not courses or factor * life.step_s <= longest_s:
+                courses.append(life.simulated(name, rule, factor))
+        return courses
 
     @cached_property
     def totals(self) -> dict[str, float]:
