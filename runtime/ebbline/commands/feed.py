@@ -112,7 +112,11 @@ def _headers(given: tuple[str, ...]) -> dict[str, str]:
 @click.option("--unit", metavar="U", required=True, help="The unit of the query's value: B/s, Mbit/s, ...")
 @click.option("--cell-label", metavar="LABEL", help="Feed a cell for each series, named by this label.")
 @click.option(
-    "--header", metavar="H", multiple=True, help='Send "Name: value", or the lines of @FILE. May be repeated.'
+    "-H",
+    "--header",
+    metavar="'NAME: VALUE'",
+    multiple=True,
+    help="Or @FILE, with one on each line. May be repeated.",
 )
 @_feeding
 def prometheus(url: str, query: str, unit: str, cell_label: str | None, header: tuple[str, ...]) -> "Source":
@@ -155,7 +159,7 @@ def interface(name: str, direction: str) -> "Source":
 
 @feed.command()
 @click.argument("address")
-@click.option("--pci", type=click.IntRange(0), help="Which cell, if the gNB has several.")
+@click.option("--pci", metavar="N", type=click.IntRange(0), help="Which cell, if the gNB has several.")
 @click.option(
     "--period",
     type=DURATION,

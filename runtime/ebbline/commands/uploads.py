@@ -18,7 +18,12 @@ if TYPE_CHECKING:
 
 _OPTIONS = (
     click.option(
-        "-H", "--header", "headers", metavar="'NAME: VALUE'", multiple=True, help="May be repeated."
+        "-H",
+        "--header",
+        "headers",
+        metavar="'NAME: VALUE'",
+        multiple=True,
+        help="Send this header to the store. May be repeated.",
     ),
     click.option(
         "--dscp",
@@ -34,7 +39,7 @@ _OPTIONS = (
     click.option(
         "--link", type=RATE, help="What this device could send.  [default: estimated from progress]"
     ),
-    connection_options(),
+    connection_options(help="Where `ebbline serve` or `ebbline shape` listens."),
 )
 
 

@@ -27,7 +27,7 @@ _PATIENCE_S = 5.0
     "sources",
     metavar="FILE|module:name",
     multiple=True,
-    help="A file, bundled, laxity, mdop, none, or your own object with decide(state). May be repeated.",
+    help="A file, bundled, seasonal, laxity, mdop, none, or an object with decide(state). May be repeated.",
 )
 @connection_options(default=None, help="Judge the server that listens here.")
 @click.option(

@@ -35,7 +35,12 @@ _OPTIONS = [
     click.option("--sheet", metavar="S", help="A workbook's sheet: its name, or its position from 1."),
     click.option("--member", metavar="NAME", help="A file in a zip archive, or a pattern such as '*.xml'."),
     click.option("--encoding", metavar="E", default="utf-8", help="Of text with no byte-order mark."),
-    click.option("--separator", type=click.Choice([",", ";", "|", "tab", "blanks"]), help="Between fields."),
+    click.option(
+        "--separator",
+        type=click.Choice([",", ";", "|", "tab", "blanks"]),
+        metavar="S",
+        help="Between fields: a comma, a semicolon, |, tab or blanks.",
+    ),
     click.option(
         "--header", metavar="LINE", type=int, help="The line that names the columns, or 0 for none."
     ),
