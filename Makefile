@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses=auto --maxprocesses=4 --dist=worksteal
 TORCH := torch==2.13.0
 
-.PHONY: demo test lint package bench ns3 site
+.PHONY: demo test lint reference package bench ns3 site
 
 demo: $(VENV)/.train  ## Train both policies, serve them, judge them and write the reports to out/
 	$(BIN)/ebbline demo
@@ -19,6 +19,9 @@ lint: $(VENV)/.dev  ## Check style, types and the direction of imports
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: $(VENV)/.dev  ## Write docs/commands.md from the commands' help
+	$(BIN)/python docs/commands.py > docs/commands.md
 
 package: $(VENV)/.dev  ## Build the wheel and the sdist into dist/, and try them: the sdist with no C compiler
 	rm -rf dist

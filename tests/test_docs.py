@@ -1,4 +1,4 @@
-"""The manual's Python examples run, page by page, and its links lead somewhere."""
+"""The manual's Python examples run, page by page, its links lead somewhere, and its reference is current."""
 
 import re
 import subprocess
@@ -30,3 +30,9 @@ def test_links_lead_somewhere():
         if not (page.parent / target).exists()
     ]
     assert not broken
+
+
+def test_the_command_reference_is_current():
+    fresh = subprocess.check_output([sys.executable, ROOT / "docs/commands.py"], text=True)
+    saved = (ROOT / "docs/commands.md").read_text()
+    assert fresh == saved, "docs/commands.md differs from the commands' help: run `make reference`"
