@@ -93,15 +93,21 @@ def decide(peer, seed):
             print(f"  {name:25}{took * 1e6:9,.0f} µs  {theirs / took:5.2f}×", flush=True)
 
 
-def decide_many(seed):
+def decide_many(peer, seed):
     cells = [slots(cell, 20, 24, seed + cell) for cell in range(500)]
-    rounds = [[CellState(**fields) for fields in slot] for slot in zip(*cells, strict=True)]
-    one, many = CellController(), CellController()
-    looped, batched = medians_s(
-        (lambda states: [one.decide(s) for s in states], rounds), (many.decide_many, rounds), block=3
+    rounds = list(zip(*cells, strict=True))
+    made = [[CellState(**fields) for fields in slot] for slot in rounds]
+    seen = np.random.default_rng(seed).uniform(-1, 1, (len(rounds), len(cells), 20, 12)).astype(np.float32)
+    whole, alone = CellController(), CellController()
+    theirs, *ours = medians_s(
+        (lambda each: [peer.predict(x, deterministic=True) for x in each], seen),
+        (alone.decide_many, made),
+        (lambda slot: whole.decide_many([CellState(**fields) for fields in slot]), rounds),
+        block=3,
     )
-    print(f"decide_many, 500 cells of 20 rows: {batched * 1e3:.1f} ms; in a loop {looped * 1e3:.1f} ms")
-    print(f"  {looped / batched:.1f}×; target 5×", flush=True)
+    print(f"decide_many, 500 cells of 20 rows: DQN.predict {theirs / 500 * 1e6:.0f} µs a cell; target 10×")
+    for name, took in zip(("given the states", "making them too"), ours, strict=True):
+        print(f"  {name:25}{took / 500 * 1e6:9.1f} µs  {theirs / took:5.2f}×", flush=True)
 
 
 def start(peer):
@@ -129,7 +135,7 @@ def main():
         "MlpPolicy", PaperShaped(), buffer_size=1, policy_kwargs={"net_arch": [400, 200, 100]}, device="cpu"
     )
     decide(peer, seed)
-    decide_many(seed)
+    decide_many(peer, seed)
     start(peer)
 
 
