@@ -18,16 +18,18 @@ def class_key(name: str) -> str:
 
 
 class Days:
-    """The slots that count. If `split`, they are cut into days or, where those are fewer than three, into sixths.
+    """The slots that count. They are cut into days or, where the period is shorter and the days are few, into sixths.
 
     Attributes:
+        split: False for under three periods. One day's hours are too unlike to be samples of it.
         each: For each day, its slots' numbers.
     """
 
-    def __init__(self, counted: Flags, slot_s: float, period_s: float, *, split: bool) -> None:
-        self.counted, self._slot_s, self._split = counted, slot_s, split
+    def __init__(self, counted: Flags, slot_s: float, period_s: float) -> None:
+        self.counted, self._slot_s = counted, slot_s
         self._slots = slots = np.flatnonzero(counted)
-        self._day = holdout.days(np.multiply(slots, slot_s)) * split
+        self.split = len(slots) * slot_s > 2.5 * period_s
+        self._day = holdout.days(np.multiply(slots, slot_s)) * self.split
         self.each: list[Ints] = np.split(slots, np.flatnonzero(np.diff(self._day)) + 1)
         self._period = min(round(period_s / slot_s), len(slots))
         self._scale = len(self.each) * period_s / (len(slots) * slot_s)  # from the mean day to the period
@@ -48,7 +50,7 @@ class Days:
         return slots
 
     def result(self, role: Any, figures: dict[str, Floats], **more: Any) -> Result:
-        days = {key: values.mean(0) for key, values in figures.items()} if self._split else None
+        days = {key: values.mean(0) for key, values in figures.items()} if self.split else None
         return Result(role, {key: values.mean(1) for key, values in figures.items()}, days=days, **more)
 
     def figures(self, outcome: Outcome) -> dict[str, Floats]:

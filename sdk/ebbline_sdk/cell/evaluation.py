@@ -60,7 +60,7 @@ def evaluate(scenario: CellScenario, policies: Mapping[str, Any], options: Optio
     judged = {name: _loaded(policy, options.guard) for name, policy in policies.items()}
     infos = {name: _info(policy) for name, policy in judged.items()}
     counted, left_out = judging(scenario, infos)
-    days = Days(counted, scenario.slot_s, period_s(scenario), split=has_data(scenario))
+    days = Days(counted, scenario.slot_s, period_s(scenario))
     usual = np.clip(USUAL_SLOTS // len(counted), *((1, 5) if has_data(scenario) else (5, 20)))
     trials = episodes(scenario, "evaluate", options.seeds or int(usual), options.seed)
     check_uploads(scenario, "evaluate", any(len(days.due(each.workload).ue) for each in trials.each))
@@ -229,10 +229,13 @@ def _notes(scenario: CellScenario, days: Days, draws: int, offered_bytes: float)
     ]
     if not has_data(scenario):
         return [*notes, f"Episodes: {draws:,}, from {_counted(draws, 'random draw')}."]
+    intervals = "That is too short for intervals to cover other days, so they cover only the draws."
+    if days.split:
+        intervals = f"Intervals are over {len(days.each):,} parts of that time, in the mean of the draws."
     whole, counted = (format_duration(n * scenario.slot_s) for n in (extent(scenario)[1], days.counted.sum()))
     notes.append(
         f"All {whole} of the data run unbroken, with {_counted(draws, 'draw')} of the uploads, and {counted} are "
-        f"judged. Intervals are over {len(days.each):,} parts of that time, in the mean of the draws."
+        f"judged. {intervals}"
     )
     if not holds_back(scenario):
         notes.append("The data is too short to hold a quarter back, so the rules were tuned on part of it.")
