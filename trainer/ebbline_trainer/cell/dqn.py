@@ -21,7 +21,7 @@ METRICS = ("send_loss", "hold_loss", "mean_q")
 
 @dataclass(frozen=True)
 class Config:
-    rounds: int = 24
+    rounds: int = 15
     """Each round runs some fresh episodes, and then learns from the replay."""
     epsilons: tuple[float, float] = (0.01, 0.01)
     """The share of rows held at random: at first, and from a quarter of the way on."""
