@@ -70,7 +70,7 @@ def test_nothing_beats_the_bound_in_any_episode(site, late_weight):
 
 def test_the_answer_starts_from_no_control_and_a_cut_trace_is_said(site):
     comparison = evaluate(
-        site().changed(capacity=Relative(5.5e6, "bit/s")), {"mine": "laxity"}, seeds=3, planning=False
+        site().changed(capacity=Relative(5.5e6, "bit/s")), {"mine": "laxity"}, seeds=10, planning=False
     )
     gain = 1 - comparison.mean("mine").mean / comparison.mean("no control").mean
     assert f": {gain:.1%} less than no control, " in comparison.answer
