@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ebbline.uploading.pacing import PacedReader
     from ebbline.wire.errors import NoReplyError, RefusedError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CellController",
