@@ -43,6 +43,9 @@ MAX_TRAILS = 1000
 UNLIKE = 1.5
 """Links are unlike a table's own if the mean rate of Wi-Fi, or of the faster, differs by this factor."""
 
+LESS_WIFI = 5.0
+"""Wi-Fi must seem this much scarcer: a device that asks only while it has transfers sees little, as Wi-Fi ends them."""
+
 Volumes = list[float]
 """For each manner in turn, the bytes on Wi-Fi and then on cellular."""
 
@@ -213,11 +216,13 @@ class Learner:
             case {"wifi_bps": float(wifi_bps), "rush_bps": float(rush_bps)}:
                 moves = [move for ends in self._moves[self._steps_s[0]].values() for move in ends.values()]
                 watched_s = self._steps_s[0] * sum(move.count for move in moves)
-                seen_bits = (
+                wifi_bits, rush_bits = (
                     8 * sum(sum(move.volumes[part]) for move in moves) for part in (_WAITING, _RUSHING)
                 )
-                pairs = zip(seen_bits, (wifi_bps * watched_s, rush_bps * watched_s), strict=True)
-                return all(assumed / UNLIKE <= seen <= assumed * UNLIKE for seen, assumed in pairs)
+                like_wifi = wifi_bps / LESS_WIFI * watched_s <= wifi_bits <= wifi_bps * UNLIKE * watched_s
+                return (
+                    like_wifi and rush_bps / UNLIKE * watched_s <= rush_bits <= rush_bps * UNLIKE * watched_s
+                )
         return False
 
     def _targets(
