@@ -49,7 +49,9 @@ def test_a_cell_fares_as_it_does_alone_and_unusable_ones_are_skipped(site, ran):
     (site / "south.toml").write_text(text)
     alone = evaluate("south.toml", {"rule": "laxity"}, seeds=2)
     costs = {name: result["cost_bytes"] for name, result in ranking.cells["south"]["results"].items()}
-    assert costs == {name: alone.mean(name).mean for name in alone.results}
+    assert costs == {
+        name: alone.mean(name).mean for name, result in alone.results.items() if not result.aside
+    }
     assert list(ranking.cells) == ["north", "../<b>x", "south"]
     assert "'5x'" in ranking.skipped["garbled"]
     assert "4% of its time" in ranking.skipped["sparse"]
