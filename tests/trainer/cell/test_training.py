@@ -2,6 +2,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -50,7 +51,7 @@ def test_a_seed_decides_the_policy_and_the_days_that_follow_do_not(tmp_path):
     )
     assert one.read_bytes() == other.read_bytes()
     assert info["verdict"] in printed.stdout
-    assert info["scores"]["policy"] <= min(info["scores"].values()) / 0.98
+    assert info["scores"]["policy"] <= min(info["scores"][name] for name in ("trained", "bundled")) / 0.98
     assert (run / "curves.csv").read_text().splitlines()[0] == "round,cost_share,send_loss,hold_loss,mean_q"
 
     ebbline_trainer.export(run, other)
@@ -79,6 +80,19 @@ def test_a_network_is_validated_on_slots_that_it_has_not_yet_met(tmp_path):
     assert max(episode.background_bps.max() for episode in fitted.each) <= 5e6
     judged = validation.validation_episodes(scenario, 0).each[0].background_bps[1:]
     assert judged.tolist() == load_bps[169:225].tolist()
+
+
+@pytest.mark.parametrize(("earlier", "best"), [(90, "tuned rule"), (110, "bundled")])
+def test_the_rule_is_chosen_only_if_it_also_wins_on_the_days_before(tmp_path, monkeypatch, earlier, best):
+    def costs(trials, name):
+        rule = 80 if trials.each[0].start_s else earlier
+        return SimpleNamespace(
+            cost_bytes=np.array([{"trained": 120, "bundled": 100, "tuned rule": rule}[name]])
+        )
+
+    monkeypatch.setattr(validation, "simulate", costs)
+    names = {name: name for name in ("trained", "bundled", "tuned rule")}
+    assert validation.validate(load_scenario(site(tmp_path / "site", 5.0)), names, 0).best == best
 
 
 def test_an_exported_rule_plans_as_the_rule_does(tmp_path):

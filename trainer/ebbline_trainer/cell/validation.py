@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ebbline.cell.core import CellPolicy
-from ebbline_sdk.cell.baselines import Tuned
+from ebbline_sdk.cell.baselines import Tuned, tuning_episodes
 from ebbline_sdk.cell.episodes import Episodes, closed, over
 from ebbline_sdk.cell.harness import paced, simulate
 from ebbline_sdk.cell.parts import has_data, span
@@ -37,9 +37,24 @@ def validation_episodes(scenario: CellScenario, seed: int) -> Episodes:
 def validate(scenario: CellScenario, policies: Mapping[str, CellPolicy], seed: int) -> Verdict:
     trials, lead = validation_episodes(scenario, seed), LEAD * has_data(scenario)
     scores = {name: float(simulate(trials, policy).cost_bytes.mean()) for name, policy in policies.items()}
-    best = min(scores, key=lambda name: scores[name] * (1 - lead * (name == "trained")))
+    marks = scores | {"trained": scores["trained"] * (1 - lead)}
+    lucky = min(marks, key=marks.__getitem__) == Tuned.name and _loses_earlier(scenario, policies)
+    if lucky:
+        del marks[Tuned.name]
+    best = min(marks, key=marks.__getitem__)
     costs = ", ".join(f"{_NAMES[name]} {cost / 1e6:,.1f} MB" for name, cost in scores.items())
     text = f"Mean cost on validation data: {costs}. The file holds {_NAMES[best]}"
-    if scores[best] > min(scores.values()):
+    if lucky:
+        text += ", since the rule loses to the bundled policy on the longer time before that"
+    elif scores[best] > min(scores.values()):
         text += f", which is within {LEAD:.0%} of the best, and has since learned from that data too"
     return Verdict(best, scores, text + ".")
+
+
+def _loses_earlier(scenario: CellScenario, policies: Mapping[str, CellPolicy]) -> bool:
+    """A few days can favour the rule by chance. The bundled policy never saw the days before, so they test it too."""
+    if not has_data(scenario) or "bundled" not in policies:
+        return False
+    trials = tuning_episodes(scenario, "fit")
+    rule, bundled = (simulate(trials, policies[name]).cost_bytes.sum() for name in (Tuned.name, "bundled"))
+    return bool(rule > bundled)
