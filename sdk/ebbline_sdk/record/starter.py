@@ -19,7 +19,7 @@ _SCENARIO = """\
 kind = "cell"
 
 slot = "{slot_s:.12g} s"  # the site's own is {step_s:.4g} s; a longer one runs sooner, and smooths the load
-duration = "{duration_s:.12g} s"  # the record is cut into blocks this long
+duration = "{duration_s:.12g} s"  # one episode of training
 capacity = {capacity}
 target = {target}
 
