@@ -38,7 +38,7 @@ PRIOR_PATHS = 20.0
 
 @dataclass(frozen=True)
 class Recipe:
-    """The learner's settings. docs/results-handset.md shows what each is worth.
+    """The learner's settings.
 
     Attributes:
         paths: How many paths are walked.
