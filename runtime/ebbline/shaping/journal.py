@@ -68,12 +68,15 @@ class Journal:
             Upload(
                 name,
                 ip_address(address),
-                *terms,
+                size_bytes,
+                start_s,
+                due_s,
+                link_bps,
                 banked_bytes=sent_bytes,
                 moved_s=moved_s,
                 assumed_for=None if protocol is None else Source(ip_address(address), protocol, port),
             )
-            for name, address, *terms, sent_bytes, moved_s, protocol, port in rows
+            for name, address, size_bytes, start_s, due_s, link_bps, sent_bytes, moved_s, protocol, port in rows
         ]
 
     def add(self, upload: Upload) -> None:

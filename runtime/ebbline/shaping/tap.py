@@ -59,7 +59,7 @@ class Tap:
 
     def read(self) -> list[Sighting]:
         """What has shown up, in order."""
-        packets = []
+        packets: list[bytes] = []
         with suppress(BlockingIOError):
             while len(packets) < _AT_ONCE:
                 packets.append(os.read(self.fileno(), 64))
