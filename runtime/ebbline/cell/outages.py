@@ -1,27 +1,30 @@
-"""The outages that a cell has seen on its UEs' links: slots in which a link was reported as zero."""
+"""The outages that a cell has seen on its UEs' links."""
 
+from math import exp
 from typing import NamedTuple
 
-from ebbline.cell.slot import Slot
+from ebbline.cell.slot import Row, Slot
 
-REMEMBERED_S = 2 * 86400.0
-"""A link that has stayed up this long is trusted again."""
+DOWN_BPS = 64e3
+DOWN_SHARE = 0.05
+"""A link is down while it reports nothing, or less than both this rate and this share of the pace that a row needed."""
+
+FADE_S = 8 * 3600.0
+"""An outage counts for 1/e as much after this long."""
 
 MAX_LINKS = 10_000
 """The links with outages that one cell remembers. Past that, the one that has been up longest is forgotten."""
 
-MAX_DOWN_SHARE = 0.9
-
 
 class Outage(NamedTuple):
-    """One link's latest outage, and what the earlier ones showed."""
+    """One link's latest outage, and what all of them had shown by its end."""
 
+    first_s: float
+    """When the first began."""
     start_s: float
     end_s: float
-    """When the last slot that reported it ends."""
     longest_s: float
-    down_share: float
-    """The share of the time from one outage's start to the next that the link was down, as a moving mean."""
+    down_s: float
 
 
 Outages = dict[float, Outage]
@@ -36,21 +39,36 @@ def observe_outages(past: Outages, slot: Slot) -> Outages:
             continue
         link = row.link
         link.outage_s = link.down_share = 0.0
-        if link.bps == 0:
+        if _is_down(row):
             now = past.copy() if now is past else now
             now[link.ue] = _extended(now.pop(link.ue, None), slot)
-        if now and (outage := now.get(link.ue)) and slot.time_s - outage.end_s < REMEMBERED_S:
-            link.outage_s, link.down_share = outage.longest_s, outage.down_share
+        if now and (outage := now.get(link.ue)):
+            fade = _fade(slot.time_s - outage.end_s)
+            watched_s = FADE_S * (1.0 - _fade(slot.time_s - outage.first_s))
+            link.outage_s = fade * outage.longest_s
+            link.down_share = min(fade * outage.down_s / (watched_s + link.outage_s + slot.slot_s), 0.9)
     if len(now) > MAX_LINKS:
         return dict(list(now.items())[-MAX_LINKS:])
     return now
 
 
+def _is_down(row: Row) -> bool:
+    bps = row.link.bps
+    return bps == 0 or (
+        bps < DOWN_BPS and row.tolerance_s > 0 and bps * row.tolerance_s < DOWN_SHARE * row.first_bits
+    )
+
+
+def _fade(age_s: float) -> float:
+    return exp(-max(age_s, 0.0) / FADE_S)
+
+
 def _extended(last: Outage | None, slot: Slot) -> Outage:
-    start_s, end_s = slot.time_s, slot.time_s + slot.slot_s
-    if last is None or start_s - last.end_s >= REMEMBERED_S:
-        return Outage(start_s, end_s, slot.slot_s, 0.0)
-    if start_s < last.end_s + slot.slot_s / 2:
-        return last._replace(end_s=end_s, longest_s=max(last.longest_s, end_s - last.start_s))
-    share = min((last.end_s - last.start_s) / max(start_s - last.start_s, slot.slot_s), MAX_DOWN_SHARE)
-    return Outage(start_s, end_s, last.longest_s, (share + (last.down_share or share)) / 2)
+    """With one more slot down."""
+    now_s, end_s = slot.time_s, slot.time_s + slot.slot_s
+    if last is None:
+        return Outage(now_s, now_s, end_s, slot.slot_s, slot.slot_s)
+    start_s = last.start_s if now_s < last.end_s + slot.slot_s / 2 else now_s
+    fade = _fade(end_s - last.end_s)
+    longest_s = max(fade * last.longest_s, end_s - start_s)
+    return Outage(last.first_s, start_s, end_s, longest_s, fade * last.down_s + slot.slot_s)
