@@ -23,6 +23,6 @@ cpdef void recognise(Past past, Slot slot)
 @cython.locals(row=Row, kept="const double[:, ::1]", old=Py_ssize_t, new=Py_ssize_t, gone=Py_ssize_t)
 @cython.locals(sent_bits=double, lost_bits=double, granted_bits=double, set_ue=double, set_due_s=double)
 @cython.locals(ue=double, due_s=double, from_past=bint)
-cpdef double sent_since(Past past, Slot slot)
+cpdef double sent_since(Past past, Slot slot, bint roomless)
 
 cdef double _counted(double lost_bits, double granted_bits, Py_ssize_t gone) noexcept

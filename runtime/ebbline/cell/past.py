@@ -62,8 +62,10 @@ def recognise(past: Past, slot: Slot) -> None:
             old += 1
 
 
-def sent_since(past: Past, slot: Slot) -> float:
+def sent_since(past: Past, slot: Slot, roomless: bool) -> float:
     """What the rows have lost since `past`. Where a row has gone, no more than the grants count.
+
+    Nothing of it counts if the slot was `roomless`, for rates are then only ceilings.
 
     Rows carry no name. One is taken for an earlier one of its UE whose deadline was within half a slot of its own.
     Both slots' rows are in order of UE and deadline, so one merge finds each set that are taken for one another.
@@ -88,7 +90,7 @@ def sent_since(past: Past, slot: Slot) -> float:
         set_ue, set_due_s = ue, due_s
         if from_past:
             lost_bits += float(kept[old, BITS])
-            granted_bits += floor(float(kept[old, RATE]) * elapsed_s + 0.5)
+            granted_bits += 0.0 if roomless else floor(float(kept[old, RATE]) * elapsed_s + 0.5)
             old, gone = old + 1, gone + 1
         else:
             lost_bits -= row.bits

@@ -6,6 +6,9 @@ from ebbline.cell.past import Past, recognise, sent_since
 from ebbline.cell.slot import Slot
 from ebbline.cell.state import CellState
 
+OVER_TARGET = 1.02
+"""A load above this share of the target shows that an enforcer which yields had no room to give."""
+
 
 def follow(state: CellState, slot: Slot, past: Past | None) -> ledger.Ledger:
     """Give `slot` its history, by splitting the state's load into background and managed. Returns the cell's ledger."""
@@ -16,8 +19,11 @@ def follow(state: CellState, slot: Slot, past: Past | None) -> ledger.Ledger:
     if past is not None and slot.time_s > past.time_s:
         granted_bps, elapsed_s = past.granted_bps, slot.time_s - past.time_s
         window_s, age_s = state.load_window_s or state.slot_s, state.load_age_s or 0.0
+        roomless = slot.yields and state.load_bps > OVER_TARGET * slot.target_bps
         delayed = age_s > 0 or window_s != state.slot_s
-        sent_bps = sent_since(past, slot) / elapsed_s if managed_bps is None or delayed else managed_bps
+        sent_bps = (
+            sent_since(past, slot, roomless) / elapsed_s if managed_bps is None or delayed else managed_bps
+        )
         sent_bps = min(sent_bps, slot.capacity_bps)
         if entries or delayed:
             entries = entries or ((past.time_s, 0.0),)

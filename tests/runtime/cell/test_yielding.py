@@ -37,6 +37,13 @@ def test_room_that_the_background_took_is_not_held_against_devices(state):
     assert (plan.floor_bps[0], plan.rate_bps[0]) == (0, 4e6)
 
 
+def test_cancelled_rows_are_not_taken_to_have_sent_their_ceilings(state):
+    controller = CellController()
+    controller.decide(state(ROWS[1:], load_bps=35e6, yields=True))
+    controller.decide(state(ROWS[:0], time_s=1, load_bps=35e6, yields=True))
+    assert controller.background_bps("a") == 35e6
+
+
 def test_the_wire_carries_yields_and_floors(server, state):
     asked = state(ROWS, load_bps=16e6, yields=True)
     with Client(server.endpoint, timeout_s=20, fallback=False) as client:
