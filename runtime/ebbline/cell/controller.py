@@ -1,7 +1,7 @@
 """The cell controller: states in, plans out, with each cell's history kept in between."""
 
 from collections.abc import Callable, Iterable
-from threading import Lock
+from threading import RLock
 from typing import TYPE_CHECKING
 
 from ebbline.cell.core import CellPolicy, plan
@@ -46,7 +46,7 @@ class CellController:
         self.policy_for: Callable[[str | int], CellPolicy | None] | None = None
         self._throttle = Throttle(logger, quiet_s=60.0)
         self._memory = Memory()
-        self._lock = Lock()
+        self._lock = RLock()  # a user's policy may ask the controller about its cell
         warn_if_uncompiled(logger)
 
     @property

@@ -49,6 +49,11 @@ def test_the_rule_answers_for_just_the_cell_that_it_fails_on(state, caplog, wron
     assert "Answering" in caplog.text
 
 
+def test_it_may_ask_the_controller_about_its_cell(state):
+    controller = CellController(Answering(lambda s: [controller.background_bps(s.cell) or 0] * 3))
+    assert controller.decide(state(ROWS)).source == "policy"
+
+
 def test_a_class_is_told_from_an_object():
     with pytest.raises(PolicyError, match=r"as in Answering\(\)"):
         CellController(Answering)
