@@ -2,13 +2,14 @@ cimport cython
 from math cimport ceil, floor
 
 from ebbline.cell.allocator cimport within_links
+from ebbline.cell.fairness cimport protect
 from ebbline.cell.history cimport History
 from ebbline.cell.overload cimport lose_on_links, rescue, serve_lost, serve_overdue
-from ebbline.cell.rush cimport find_rushes
+from ebbline.cell.rush cimport find_rushes, flag_overrun
 from ebbline.cell.schedule cimport force, lay_out, pressing, short_bits
 from ebbline.cell.slot cimport Link, Row, Slot, sort
 
-cdef double CELL_SHARE, LEAST_CELL_SHARE, IN_HAND, OUTAGE_MARGIN, LEAD_SLOTS, _INSTANT_S
+cdef double CELL_SHARE, LEAST_CELL_SHARE, IN_HAND, OUTAGE_MARGIN, MOST_IN_HAND, LEAD_SLOTS, _INSTANT_S
 cdef double ARRIVALS_SHARE, OVER_SHARE
 cdef int HOLD
 

@@ -8,8 +8,9 @@ hand. What falls in this slot, or would not fit the cell later, is forced. If th
 from math import ceil, floor
 
 from ebbline.cell.allocator import HOLD, within_links
+from ebbline.cell.fairness import protect
 from ebbline.cell.overload import lose_on_links, rescue, serve_lost, serve_overdue
-from ebbline.cell.rush import find_rushes
+from ebbline.cell.rush import find_rushes, flag_overrun
 from ebbline.cell.schedule import force, lay_out, pressing, short_bits
 from ebbline.cell.slot import Row, Slot, sort
 
@@ -27,7 +28,8 @@ OVER_SHARE = 0.25
 tolerance early. That holds in full once the second share of its cell's bytes do not fit the room seen of late."""
 
 OUTAGE_MARGIN = 1.5
-"""A row also ends this many times its link's longest outage before its deadline."""
+MOST_IN_HAND = 0.75
+"""A row also ends this many times its link's longest outage early, up to this share of its tolerance."""
 
 LEAD_SLOTS = 12.0
 """Deadlines come forward by this many slots times the share of their grants that devices leave unused.
@@ -52,7 +54,7 @@ def guard(slot: Slot, guarded: bool) -> None:
     slot.by_deadline = rows.copy()
     sort(slot.by_deadline)
     find_paces(slot, slot.slot_s)
-    find_rushes(slot)
+    rushes = find_rushes(slot)
     lose_on_links(slot)
     if guarded:
         _force_floors(slot)
@@ -67,16 +69,19 @@ def guard(slot: Slot, guarded: bool) -> None:
         if row.ending and row.rate_bps < row.finish_bps * (1 - 1e-9):
             row.at_risk = True
     within_links(rows)
+    if rushes:
+        flag_overrun(slot)
 
 
 def _force_floors(slot: Slot) -> None:
     """Claims on the links and the cell are met in this order."""
+    protect(slot)
     cell_bps = _counted_bps(slot)
     urgent = pressing(_lay_out(slot, cell_bps), cell_bps)
     missing_bits = short_bits(urgent, cell_bps)
     lost = [row for row in slot.rows if row.at_risk]
     overdue = [row for row in lost if row.deadline_s <= 0]
-    if overdue or missing_bits > slot.free_bps * slot.slot_s:
+    if overdue or slot.forced_bps or missing_bits > slot.free_bps * slot.slot_s:
         rescue(slot)
         serve_overdue(slot, overdue)
         lost = [row for row in slot.rows if row.at_risk]
@@ -136,7 +141,7 @@ def _lay_out(slot: Slot, cell_bps: float) -> list[Row]:
         row.usable_bps = max(floor(min(link.bps * link_share, cell_bps) * (1.0 - link.down_share)), 1.0)
         over_share = 1.0 - history.room / (row.pace_bps + 1.0)
         in_hand_s = IN_HAND * row.tolerance_s * min(max(over_share / OVER_SHARE, 0.0), 1.0)
-        in_hand_s += OUTAGE_MARGIN * link.outage_s + row.rush_s
+        in_hand_s += min(OUTAGE_MARGIN * link.outage_s, MOST_IN_HAND * row.tolerance_s) + row.rush_s
         row.load_bits = row.bits + row.held_bits
         row.end_s = min(row.deadline_s - in_hand_s, row.edge_s) - lead_s
     lay_out(timely)

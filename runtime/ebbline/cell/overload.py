@@ -3,8 +3,9 @@
 from heapq import heappop, heappush
 from math import ceil, floor
 
-from ebbline.cell.allocator import fair_level, in_order, in_proportion, wished_bps, within_links
+from ebbline.cell.allocator import in_order, in_proportion, wished_bps, within_links
 from ebbline.cell.earliest import follow_earliest
+from ebbline.cell.fairness import fair_bps, find_claims
 from ebbline.cell.schedule import Demand, bits_by, force, lay_out, pressing, short_bits
 from ebbline.cell.slot import Row, Slot
 
@@ -15,9 +16,10 @@ _REPRIEVES = 16
 """Of the rows that are given up at one moment, this many of the last are taken back if they turn out to fit."""
 
 _HALVINGS = 7
+_FEW_ROWS = 1000
+"""`rescue` looks for its strictness in this many steps. Among more rows than that, it takes the least."""
+
 _STEEPNESS = 4.0
-"""`rescue` looks for its strictness in this many steps. The steeper, the more strictly rows give up their last,
-partial slots in the order of how little of them they could use."""
 
 _ROUNDING = 1e-9
 
@@ -66,25 +68,26 @@ def rescue(slot: Slot) -> None:
     cell_bps = _best_bps(slot)
     fitting = 1.0
     if not _fits(slot, fitting, cell_bps):
-        if follow_earliest(slot, _lay_out(slot, fitting, cell_bps), cell_bps):
+        if not slot.forced_bps and follow_earliest(slot, _tightest(slot, fitting, cell_bps), cell_bps):
             return
-        _give_up(slot, _lay_out(slot, 0.0, cell_bps), cell_bps)
         fitting, failing = 0.0, 1.0
-        for _ in range(_HALVINGS):
+        rows = _tightest(slot, fitting, cell_bps)
+        _give_up(slot, rows, cell_bps, fair_bps(find_claims(slot), cell_bps))
+        for _ in range(_HALVINGS if len(rows) <= _FEW_ROWS else 0):
             strictness = 0.5 * (fitting + failing)
             if _fits(slot, strictness, cell_bps):
                 fitting = strictness
             else:
                 failing = strictness
-    rows = _lay_out(slot, fitting, cell_bps)
+    rows = _tightest(slot, fitting, cell_bps)
     force(slot, rows, short_bits(rows, cell_bps))
 
 
 def _fits(slot: Slot, strictness: float, cell_bps: float) -> bool:
-    return short_bits(_lay_out(slot, strictness, cell_bps), cell_bps) <= slot.free_bps * slot.slot_s
+    return short_bits(_tightest(slot, strictness, cell_bps), cell_bps) <= slot.free_bps * slot.slot_s
 
 
-def _lay_out(slot: Slot, strictness: float, cell_bps: float) -> list[Row]:
+def _tightest(slot: Slot, strictness: float, cell_bps: float) -> list[Row]:
     """The pressing rows of a schedule that leaves nothing to spare."""
     timely = [row for row in slot.rows if not row.at_risk]
     for row in timely:
@@ -92,22 +95,25 @@ def _lay_out(slot: Slot, strictness: float, cell_bps: float) -> list[Row]:
         row.load_bits, due_s = row.bits, row.deadline_s
         if strictness > 0 or row.ending:
             part_s = max(row.deadline_s - row.edge_s, 0.0)
-            kept = 1.0 - strictness - _STEEPNESS * (strictness - part_s / slot.slot_s)
-            row.load_bits, due_s = row.bits + row.held_bits, row.edge_s + min(max(kept, 0.0), 1.0) * part_s
+            kept = _kept_share(part_s / slot.slot_s, strictness)
+            row.load_bits, due_s = row.bits + row.held_bits, row.edge_s + kept * part_s
         row.end_s = max(due_s - slot.slot_s, 0.0)
     lay_out(timely)
     return pressing(timely, cell_bps)
 
 
-def _give_up(slot: Slot, rows: list[Row], cell_bps: float) -> None:
+def _kept_share(part: float, strictness: float) -> float:
+    """How much a row may use of its last slot, of which it has `part`. The smallest parts are given up first."""
+    return min(max(1.0 - strictness - _STEEPNESS * (strictness - part), 0.0), 1.0)
+
+
+def _give_up(slot: Slot, rows: list[Row], cell_bps: float, share_bps: float) -> None:
     """Wherever the schedule asks more than the cell has, drop rows from it until it fits.
 
-    Devices that claim more than a fair share lose rows first, the last due and the largest before others. A claim
-    is the pace that a device's uploads needed when they came, so none is held to blame for having been kept waiting.
+    Devices that claim more than `share_bps` lose rows first, the last due and the largest before others.
     """
-    fair_bps = _fair_bps(slot)
     demand, noted = Demand(rows), 0
-    turns: list[tuple[float, float, float, int]] = []
+    turns: list[tuple[float, float, float, int, Row]] = []
     while demand.advance():
         most_bits = (slot.free_bps * slot.slot_s + cell_bps * demand.time_s) * (1 + _ROUNDING) + len(rows)
         over_bits = demand.bits - most_bits
@@ -115,40 +121,20 @@ def _give_up(slot: Slot, rows: list[Row], cell_bps: float) -> None:
             continue
         for place in range(noted, demand.started):
             row = demand.starting[place]
-            heappush(turns, (-min(row.link.claim_bps, fair_bps), -row.deadline_s, -row.bits, -place))
+            heappush(turns, (-min(row.link.claim_bps, share_bps), -row.deadline_s, -row.bits, -place, row))
         noted = demand.started
         chosen = []
         while over_bits > 0 and turns:
             chosen.append(turn := heappop(turns))
-            over_bits -= bits_by(demand.starting[-turn[3]], demand.time_s)
+            over_bits -= bits_by(turn[-1], demand.time_s)
         for place, turn in enumerate(reversed(chosen)):
-            row = demand.starting[-turn[3]]
+            row = turn[-1]
             if place < _REPRIEVES and over_bits + bits_by(row, demand.time_s) <= 0:
                 over_bits += bits_by(row, demand.time_s)
                 heappush(turns, turn)
             else:
                 row.at_risk = True
                 demand.drop(row)
-
-
-def _fair_bps(slot: Slot) -> float:
-    """Find each device's claim, and return the max-min fair share of the cell among them."""
-    link, devices = None, []
-    claimed_bits = age_s = 0.0
-    for row in slot.rows:
-        if row.link is not link:
-            link, claimed_bits, age_s = row.link, 0.0, 0.0
-            row.link.claim_bps = 0.0
-            devices.append(row)
-        if not row.at_risk:
-            claimed_bits += row.first_bits
-            age_s = max(age_s, row.tolerance_s - row.deadline_s)
-            together_bps = claimed_bits / max(row.deadline_s + age_s, _ROUNDING)
-            alone_bps = row.first_bits / max(row.tolerance_s, _ROUNDING)
-            row.link.claim_bps = max(row.link.claim_bps, together_bps, alone_bps)
-    for row in devices:
-        row.rank = row.link.claim_bps
-    return fair_level(devices, _best_bps(slot))
 
 
 def serve_overdue(slot: Slot, overdue: list[Row]) -> None:

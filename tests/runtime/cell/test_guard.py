@@ -167,6 +167,35 @@ def test_a_rush_that_comes_every_day_is_allowed_for(controller, site, ues, size_
     assert not site(controller, rows, 300, background_bps, starts_s=2 * 86400).any()
 
 
+def test_a_link_that_all_but_dies_has_an_outage_too(controller, state):
+    for now in range(0, 1260, 60):
+        plan = controller.decide(
+            state(
+                [(0, 100 * MB, 2400 - now, 4e6 if now == 1200 else 1e3)], time_s=now, slot_s=60, target_bps=0
+            )
+        )
+    assert plan.qos.tolist() == [0]
+
+
+def test_yesterdays_long_outage_hurries_little_today(state):
+    controller = CellController("laxity")
+    for now in range(0, 32 * 3600, 900):
+        rows = [(0, 100 * MB, 38 * 3600 - now, 4e6 * (now >= 8 * 3600))]
+        plan = controller.decide(state(rows, time_s=now, slot_s=900, target_bps=0))
+    assert plan.qos.tolist() == [4]
+
+
+def test_uploads_that_the_daily_rush_leaves_no_time_for_are_at_risk_at_once(controller, state):
+    """By their deadline the cell usually has 19 Mbit/s free for 4 h, and 1 for 3 h: 35.5 GB."""
+    for now in range(0, 2 * 86400, 600):
+        controller.decide(
+            state(time_s=now, slot_s=600, load_bps=39e6 if 4 * 3600 < now % 86400 <= 7 * 3600 else 21e6)
+        )
+    rows = [(ue, 5e9, 7 * 3600, 8e6) for ue in range(9)]
+    plan = controller.decide(state(rows, time_s=2 * 86400, slot_s=600, load_bps=21e6))
+    assert plan.at_risk.sum() == 2
+
+
 def test_one_links_outages_hurry_no_other(state):
     controller = CellController("laxity")
     for now in range(0, 1260, 60):
@@ -186,6 +215,23 @@ def test_a_device_within_an_equal_share_is_not_made_late(
     late = site(controller, modest + greedy, 1, lambda _: 17e6, starts_s=starts_s)
     assert not late[:8].any()
     assert np.mean(late[8:] == 0) > 0.4
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_modest_devices_are_in_time_beside_random_greedy_ones(site, seed):
+    rng = np.random.default_rng(seed)
+    modest, greedy = rng.integers(2, 9), rng.integers(1, 4)
+    share_bytes, rows, starts_s = 23e6 / 8 / (modest + greedy), [], []
+    for ue in range(modest):
+        within_s = rng.uniform(100, 300)
+        rows.append((ue, rng.uniform(0.4, 0.85) * share_bytes * within_s, within_s, rng.choice([8e6, 4e7])))
+        starts_s.append(0)
+    for ue in range(modest, modest + greedy):
+        every_s, claim = 5 * rng.integers(1, 9), rng.uniform(1.5, 8)
+        for start_s in range(0, 300, every_s):
+            rows.append((ue, claim * share_bytes * every_s, start_s + 1.2 * every_s, 4e7))
+            starts_s.append(start_s)
+    assert not site(CellController("laxity"), rows, 5, lambda _: 17e6, starts_s=starts_s)[:modest].any()
 
 
 def test_an_overdue_row_takes_nothing_that_a_deadline_needs(controller, late_bytes):
