@@ -214,7 +214,7 @@ def test_a_device_within_an_equal_share_is_not_made_late(
     greedy = [(9, size_bytes, start_s + within_s, 4e7) for start_s in starts_s[8:]]
     late = site(controller, modest + greedy, 1, lambda _: 17e6, starts_s=starts_s)
     assert not late[:8].any()
-    assert np.mean(late[8:] == 0) > 0.4
+    assert late[8:].sum() < 0.5 * size_bytes * len(greedy)  # the 12 Mbit/s that they leave are not wasted
 
 
 @pytest.mark.parametrize("seed", range(25))
