@@ -34,7 +34,11 @@ class Amended:
 
 
 def amend(
-    rest: CellState, planned_bps: Mapping[Upload, float], asking: Upload, slot_s: float
+    rest: CellState,
+    planned_bps: Mapping[Upload, float],
+    floors_bps: Mapping[Upload, float],
+    asking: Upload,
+    slot_s: float,
 ) -> dict[Upload, Amended]:
     """Share out `rest`, an idle cell with the capacity that the background leaves, when `asking` reports."""
     now_s = asking.at_s
@@ -66,7 +70,13 @@ def amend(
     # Claims are met in this order. Floors may crowd out the deaf only if none of them is forced.
     for upload in deaf if any(upload.grant.qos == FORCED for upload in deaf) else ():
         give(upload, upload.grant.rate_bps)
-    for upload in sorted(timely, key=lambda upload: upload not in protected):
+    for upload in timely:
+        if upload in protected:
+            give(upload, parts[upload].floor_bps)
+    for upload in timely:
+        if upload in protected:  # the plan's guard remembers how long they have been kept waiting
+            give(upload, floors_bps[upload])
+    for upload in timely:
         give(upload, parts[upload].floor_bps)
     for upload in deaf:
         give(upload, upload.grant.rate_bps, forced=False)

@@ -110,9 +110,9 @@ class Budget:
             load_bps=0,
         )
         shares = {upload: self._shares.setdefault(upload, Share()) for upload in uploads}
-        self._amended = amend(
-            rest, {upload: share.rate_bps for upload, share in shares.items()}, asking, self._slot_s
-        )
+        rates_bps = {upload: share.rate_bps for upload, share in shares.items()}
+        floors_bps = {upload: share.floor_bps for upload, share in shares.items()}
+        self._amended = amend(rest, rates_bps, floors_bps, asking, self._slot_s)
         for upload, share in shares.items():
             share.at_risk = self._amended[upload].at_risk
 

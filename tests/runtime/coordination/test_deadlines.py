@@ -252,6 +252,15 @@ def test_a_device_within_an_equal_share_is_not_made_late_by_anothers_claims(slot
     assert late_bytes(run(cell))[:8] == [0] * 8
 
 
+def test_joiners_do_not_take_the_even_pace_that_the_plan_gave_a_modest_device():
+    terms = [(470, 480, 2144), (1288, 360, 3147), (689, 600, 2305), (1128, 0, 2821)]
+    modest = [Clip(device, size * MB, start_s, due_s) for device, (size, start_s, due_s) in enumerate(terms)]
+    greedy = [Clip(4, 270 * MB, 240 * turn, 240 * turn + 367) for turn in range(14)]
+    greedy += [Clip(5, 116 * MB, 120 * turn, 120 * turn + 178) for turn in range(28)]
+    cell = Cell(60, [link * MBPS for link in (9, 35, 4.6, 35, 40, 40)], modest + greedy, 13.5 * MBPS)
+    assert late_bytes(run(cell))[:4] == [0] * 4
+
+
 @pytest.mark.parametrize(
     ("links_bps", "devices"), [([4 * MBPS], [0, 0, 0]), ([10 * MBPS] * 3, [0, 1, 2])], ids=["link", "cell"]
 )
