@@ -252,7 +252,7 @@ def test_a_device_within_an_equal_share_is_not_made_late_by_anothers_claims(slot
     assert late_bytes(run(cell))[:8] == [0] * 8
 
 
-def test_joiners_do_not_take_the_even_pace_that_the_plan_gave_a_modest_device():
+def test_modest_devices_are_in_time_beside_two_streams_of_joiners():
     terms = [(470, 480, 2144), (1288, 360, 3147), (689, 600, 2305), (1128, 0, 2821)]
     modest = [Clip(device, size * MB, start_s, due_s) for device, (size, start_s, due_s) in enumerate(terms)]
     greedy = [Clip(4, 270 * MB, 240 * turn, 240 * turn + 367) for turn in range(14)]
