@@ -35,7 +35,8 @@ def main():
                     server.wait()
                 elif slot == 55:
                     server, _ = start_server(endpoint)
-                    time.sleep(0.5)  # these slots take no real time, and connecting takes a little
+                if slot >= 55 and client.away:
+                    time.sleep(0.1)  # these slots take no real time, and the client waits between its tries
                 time_s = slot * SLOT_S
                 plan = client.decide(read_state(radio, time_s))
                 radio.run_slot(time_s, plan.rate_bps)
