@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 
 from ebbline import Client, EbblineError
 from ebbline_sdk.comparison import Comparison
@@ -54,7 +54,10 @@ def serving(files: Mapping[str, Path]) -> Iterator[str]:
     environment = {name: value for name, value in os.environ.items() if not name.startswith("EBBLINE_")}
     with (
         TemporaryFile("w+") as log,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, env=environment, text=True) as server,
+        TemporaryDirectory() as state,
+        subprocess.Popen(
+            [*command, "--state", state], stdout=subprocess.PIPE, stderr=log, env=environment, text=True
+        ) as server,
     ):
         try:
             assert server.stdout is not None
