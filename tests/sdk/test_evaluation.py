@@ -172,7 +172,10 @@ def test_by_default_no_planning_is_done_for_the_baselines_alone():
 def test_the_command_prints_json_alone_and_writes_the_report(folder):
     result = run("site.toml", "--seeds", "2", "--json", "--report", "new/report.html")
     found = json.loads(result.stdout)
-    assert list(found["results"]) == ["bundled", "no control", "MDOP", "laxity", "tuned rule", "bound"]
+    assert list(found["results"]) == [
+        *("bundled", "no control", "even pace", "fixed cap", "MDOP", "laxity", "tuned rule", "seasonal rule"),
+        *("low class", "shaper", "bound"),
+    ]
     assert (
         found["results"]["bundled"]["figures"]["cost_bytes"]["mean"]
         == evaluate("site.toml", seeds=2).mean("bundled").mean

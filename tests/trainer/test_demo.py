@@ -25,8 +25,9 @@ def test_the_demo_trains_serves_and_reports(tmp_path, monkeypatch):
     files = {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*.*")}
     assert files == {"out/paper-basic.onnx", "out/demo-handset.msgpack", "out/report.html"}
     page = (tmp_path / "out/report.html").read_text()
-    answers = [line for line in result.stdout.splitlines() if line.startswith("On ")]
-    assert len(answers) == 2 and all(answer in page for answer in answers)
+    answers = [line for line in result.stdout.splitlines() if re.search(r"On \S+, \w+ costs", line)]
+    assert len(answers) == 2 and all(answer[answer.rindex("On ") :] in page for answer in answers)
+    assert "\nshaper " in result.stdout
     assert page.count("trained answered over ZeroMQ") == 2
     endpoint = re.search(r"tcp://\S+", result.stderr)[0]
     with Client(endpoint, timeout_s=0.1) as client, pytest.raises(EbblineError, match="no reply"):
