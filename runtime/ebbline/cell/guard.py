@@ -98,7 +98,7 @@ def _open(row: Row, slot_s: float) -> None:
     row.finish_bps = row.exact_bits / span_s
     row.want_bps = min(ceil(row.finish_bps), row.link.bps)
     row.link.left_bps, row.link.wanted = row.link.bps, False
-    row.rate_bps = row.wait_s = row.rush_s = 0.0
+    row.rate_bps = row.wish_bps = row.wait_s = row.rush_s = 0.0
     row.rank = row.deadline_s
     row.qos = HOLD
 

@@ -34,7 +34,7 @@ class Link:
     """The even pace that its rows needed when they came."""
 
     def update(self, bps: float) -> None:
-        self.bps = floor(bps)
+        self.bps = self.left_bps = floor(bps)
 
 
 class Row:
