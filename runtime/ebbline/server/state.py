@@ -13,6 +13,7 @@ from threading import Lock
 
 import msgpack
 
+from ebbline.database import open_database
 from ebbline.files import StrPath
 from ebbline.limits import MAX_PROFILES
 from ebbline.log import Logger
@@ -20,6 +21,7 @@ from ebbline.server.deciders import Deciders
 from ebbline.throttle import Throttle
 
 FORMAT = 1
+_SCHEMA = "CREATE TABLE IF NOT EXISTS profiles (cell PRIMARY KEY, saved_s, snapshot)"
 
 SAVE_S = 5.0
 """How often `save` is to be called. It writes a cell only when a bin of its profile has closed."""
@@ -63,13 +65,7 @@ class SavedProfiles:
 
     @contextmanager
     def _opened(self) -> Iterator[sqlite3.Connection]:
-        with closing(sqlite3.connect(self._path)) as database, database:
-            (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT:
-                raise ValueError(f"it has format {version}, newer than this version's {FORMAT}")
-            if not version:
-                database.execute("CREATE TABLE IF NOT EXISTS profiles (cell PRIMARY KEY, saved_s, snapshot)")
-                database.execute(f"PRAGMA user_version = {FORMAT}")
+        with closing(open_database(self._path, _SCHEMA, FORMAT)) as database, database:
             yield database
 
     @contextmanager

@@ -9,6 +9,7 @@ from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import quote
 
+from ebbline.database import open_database
 from ebbline.server.state import usual_folder
 from ebbline.shaping.device import Upload
 from ebbline.shaping.netlink import ShapingError
@@ -16,17 +17,12 @@ from ebbline.shaping.tap import Source
 
 VERSION = 1
 
-_APPLICATION = int.from_bytes(b"EbbS")
 _SO_NETNS_COOKIE = 71
-_SCHEMA = f"""
-    BEGIN;
+_SCHEMA = """
     CREATE TABLE uploads (
         id TEXT PRIMARY KEY, address TEXT, size_bytes REAL, start_s REAL, due_s REAL, link_bps REAL,
         sent_bytes REAL, moved_s REAL, protocol INTEGER, port INTEGER
-    );
-    PRAGMA application_id = {_APPLICATION};
-    PRAGMA user_version = {VERSION};
-    COMMIT;
+    )
 """
 
 
@@ -42,17 +38,9 @@ class Journal:
         with self._named():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch(0o600)
-            self._db = db = sqlite3.connect(path, timeout=1.0)
-            try:
-                db.execute("PRAGMA locking_mode = EXCLUSIVE")
-                found = db.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
-                if path.stat().st_size and found != (_APPLICATION, VERSION):
-                    raise sqlite3.Error("it is no shaper's state, or is from a newer Ebbline")
-                db.execute("PRAGMA synchronous = OFF")
-                db.executescript("BEGIN EXCLUSIVE; COMMIT;" if found[0] else _SCHEMA)
-            except sqlite3.Error:
-                db.close()
-                raise
+            # The empty transaction takes the lock, which is then kept, so that no two shapers share a file.
+            alone = "PRAGMA busy_timeout = 1000; PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT"
+            self._db = open_database(path, _SCHEMA, VERSION, pragmas=f"PRAGMA synchronous = OFF; {alone}")
 
     def close(self) -> None:
         """Leaves no file if there is nothing to remember."""

@@ -7,9 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ebbline.database import open_database
 from ebbline_sdk.fleet.cells import FleetError
 
 FORMAT = 1
+_SCHEMA = "CREATE TABLE IF NOT EXISTS cells (name TEXT PRIMARY KEY, made_from, result)"
 
 
 class Journal:
@@ -19,13 +21,7 @@ class Journal:
         self.path = path
         with self._explained():
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._store = sqlite3.connect(path, isolation_level=None)
-            (version,) = self._store.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT:
-                self._store.close()
-                raise FleetError(f"{path} has format {version}; this version reads {FORMAT}")
-            self._store.execute("CREATE TABLE IF NOT EXISTS cells (name TEXT PRIMARY KEY, made_from, result)")
-            self._store.execute(f"PRAGMA user_version = {FORMAT}")
+            self._store = open_database(path, _SCHEMA, FORMAT)
 
     def get(self, name: str) -> tuple[str, dict[str, Any]] | None:
         """The cell's fingerprint and result."""
@@ -36,7 +32,7 @@ class Journal:
         return (row[0], json.loads(row[1])) if row else None
 
     def put(self, name: str, made_from: str, result: dict[str, Any]) -> None:
-        with self._explained():
+        with self._explained(), self._store:
             self._store.execute("REPLACE INTO cells VALUES (?, ?, ?)", (name, made_from, json.dumps(result)))
 
     def close(self) -> None:

@@ -4,6 +4,8 @@ import json
 import pickle
 import shutil
 import sqlite3
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -157,6 +159,12 @@ def test_a_mistake_is_refused_before_any_cell_runs(site, ran, scenario, each, po
     with pytest.raises(EbblineError, match=message):
         evaluation.evaluate_fleet(scenario, [each], {"mine": policy})
     assert not ran
+
+
+def test_the_first_journal_keeps_opening(tmp_path):
+    fixture = Path(__file__).parents[2] / "fixtures/fleet-1.sqlite"
+    with closing(Journal(Path(shutil.copy(fixture, tmp_path)))) as journal:
+        assert journal.get("yard") == ("abc", {"late_bytes": 0})
 
 
 def test_a_newer_journal_is_refused(tmp_path):

@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ebbline.database import open_database
 from ebbline.errors import EbblineError
 from ebbline.files import StrPath
 
@@ -21,17 +22,14 @@ SETTLING, WAITING, STORED, REFUSED = "settling", "waiting", "stored", "refused"
 RETURN_S = 10.0
 """How often a journal that its disk had no room for tries to go back there."""
 
-_SCHEMA = f"""
-BEGIN;
+_SCHEMA = """
 CREATE TABLE files (
     name BLOB PRIMARY KEY, state TEXT, size_bytes INTEGER, mtime_ns INTEGER, ctime_ns INTEGER, due_s REAL,
     priority INTEGER, next_s REAL, batch INTEGER, failures INTEGER, sent_bytes INTEGER, note TEXT, reason TEXT
 ) WITHOUT ROWID;
 CREATE INDEX turns ON files (state, batch, next_s);
 CREATE TABLE abandoned (note TEXT PRIMARY KEY);
-CREATE TABLE facts (key TEXT PRIMARY KEY, value);
-PRAGMA user_version = {VERSION};
-COMMIT;
+CREATE TABLE facts (key TEXT PRIMARY KEY, value)
 """
 
 
@@ -79,10 +77,9 @@ def spooled_files(folder: StrPath) -> list[SpooledFile]:
     """The files of a spool, the soonest due first. It only reads, so a spooler may be running."""
     path = Path(folder, STATE_FOLDER, FILE).absolute()
     try:
-        path.stat()
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as database:
-            if not _version(database, path):
-                return []
+        if not path.stat().st_size:
+            return []
+        with closing(open_database(path, _SCHEMA, VERSION, read_only=True)) as database:
             rows = database.execute(
                 f"SELECT {', '.join(SpooledFile._fields)} FROM files ORDER BY due_s, name"
             )
@@ -104,21 +101,22 @@ class Journal:
         self._return_s: float | None = None  # set while it is in memory
         self.unsynced = False
         try:
-            self._database = self._open()
-        except (OSError, sqlite3.OperationalError) as error:
-            if (room := os.statvfs(folder)).f_bavail * room.f_frsize > 2**20 and (
-                room.f_favail or not room.f_files
-            ):
-                raise EbblineError(f"cannot keep {self._path}: {getattr(error, 'strerror', error)}") from None
-            self._database = sqlite3.connect(self._path if self._path.exists() else ":memory:")
-            self._database.execute("PRAGMA locking_mode = EXCLUSIVE")  # which reads without making a file
-            self._leave_disk(error)
-            if not _version(self._database, self._path):
-                self._database.executescript(_SCHEMA)
-        except sqlite3.DatabaseError as error:
-            raise EbblineError(
-                f"{self._path} is damaged: {error}. Move it away, and all of the folder's files will be sent"
-            ) from None
+            try:
+                self._database = self._open()
+            except (OSError, sqlite3.OperationalError) as error:
+                if not _is_full(folder):
+                    raise
+                saved = self._path if self._path.exists() and self._path.stat().st_size else None
+                # With the lock to itself, SQLite reads without making a file.
+                self._database = open_database(
+                    saved, _SCHEMA, VERSION, pragmas="PRAGMA locking_mode = EXCLUSIVE"
+                )
+                self._leave_disk(error)
+        except (OSError, sqlite3.Error) as error:
+            if type(error) is sqlite3.DatabaseError:
+                advice = "Move it away, and all of the folder's files will be sent"
+                raise EbblineError(f"{self._path} is damaged: {error}. {advice}") from None
+            raise EbblineError(f"cannot keep {self._path}: {getattr(error, 'strerror', error)}") from None
 
     def begin(self, service: str, place: str, longest_s: float) -> None:
         """Start a run, in which every file that is not stored has another try.
@@ -210,12 +208,12 @@ class Journal:
 
     def _open(self) -> sqlite3.Connection:
         self._path.parent.mkdir(mode=0o700, exist_ok=True)  # a note may hold a token
-        database = sqlite3.connect(self._path)
+        database = open_database(self._path, _SCHEMA, VERSION)
         try:
-            version = _version(database, self._path)
             database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
-            if not version:
-                database.executescript(_SCHEMA)
+            database.execute(
+                "SELECT 1 FROM facts"
+            ).fetchall()  # which makes the log's files, if there is room
         except BaseException:
             database.close()
             raise
@@ -229,8 +227,6 @@ class Journal:
         self._database, self._return_s = memory, time.monotonic() + RETURN_S
 
 
-def _version(database: sqlite3.Connection, path: Path) -> int:
-    version: int = database.execute("PRAGMA user_version").fetchone()[0]
-    if version > VERSION:
-        raise EbblineError(f"{path} is of version {version}, from a newer Ebbline; this one reads {VERSION}")
-    return version
+def _is_full(folder: Path) -> bool:
+    room = os.statvfs(folder)
+    return room.f_bavail * room.f_frsize <= 2**20 or (room.f_files > 0 and room.f_favail == 0)
