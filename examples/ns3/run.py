@@ -17,7 +17,7 @@ import numpy as np
 from ebbline import EbblineError, Server
 from ebbline.cell.policy import CellPolicy, load_policy
 from ebbline.cell.rules import RULES
-from ebbline.commands.quantities import DURATION
+from ebbline.commands.options import DURATION
 from ebbline_sdk.cell.episodes import Episodes, episodes
 from ebbline_sdk.cell.exchange import read_outcome, write_workload
 from ebbline_sdk.cell.figures import Outcome
@@ -28,7 +28,7 @@ from ebbline_sdk.tables import Table
 
 PROGRAM = Path(__file__).resolve().parents[2] / "build/ns3/cell"
 ANY_PORT = "tcp://127.0.0.1:*"
-BUNDLED = "default"
+BUNDLED = "bundled"
 
 Figures = dict[str, float]
 Runs = dict[tuple[str, str], list[Figures]]
@@ -45,7 +45,7 @@ Runs = dict[tuple[str, str], list[Figures]]
     show_default=True,
     help=f"An .onnx file, {BUNDLED}, or a rule ({', '.join(RULES)}), which runs unguarded. May be repeated.",
 )
-@click.option("--seed", type=click.IntRange(0), default=0, help="Decides the draws.")
+@click.option("--seed", type=click.IntRange(0), default=0, help="Chooses the draws.")
 @click.option("--seeds", type=click.IntRange(1), default=1, help="How many draws to run.")
 @click.option("--duration", type=DURATION, help="Shorten each episode to this, such as 4min.")
 @click.option("--json", "as_json", is_flag=True, help="Print every figure, as one line for each run.")
@@ -78,6 +78,7 @@ def main(
         if not loaded.slot_s <= duration <= loaded.duration_s:
             raise EbblineError("--duration must be from one slot to the scenario's own")
         loaded = loaded.changed(duration_s=duration)
+    names = tuple(BUNDLED if name == "default" else name for name in names)  # its name in version 0.1.0
     policies = {name: policy_named(name) for name in names}
     drawn = episodes(loaded, "evaluate", seeds, seed)
     runs: Runs = {}
@@ -101,7 +102,7 @@ def main(
 
 
 def policy_named(name: str) -> CellPolicy:
-    policy = load_policy(None if name == BUNDLED else name)
+    policy = load_policy(name)
     return unguarded(policy) if name in RULES else policy
 
 
@@ -121,7 +122,7 @@ def in_ns3(one: Episodes, name: str, policy: CellPolicy, folder: Path) -> Outcom
 def serve_command(name: str) -> Iterator[str]:
     """`ebbline serve` in a process of its own. None of the caller's settings for it apply."""
     command = [sys.executable, "-m", "ebbline", "serve", "--bind", ANY_PORT, "--log-level", "warning"]
-    command += [] if name == BUNDLED else ["--cell-policy", name]
+    command += ["--policy", name]
     env = {key: value for key, value in os.environ.items() if not key.startswith("EBBLINE_")}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as server:
         try:

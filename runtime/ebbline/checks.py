@@ -1,12 +1,13 @@
 """Checks on the single values of a state, shared by the cell and the handset."""
 
 import math
+import re
 import reprlib
 from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
 
-from ebbline.errors import StateError
+from ebbline.errors import EbblineError, StateError
 from ebbline.limits import MAX_NAME_CHARS
 
 
@@ -56,3 +57,13 @@ def name(field: str, value: object) -> str | int:
     if isinstance(value, Integral) and not isinstance(value, bool) and -(2**63) <= int(value) < 2**64:
         return int(value)
     raise StateError(f"{field} is {shown(value)}; it must be text or a 64-bit integer")
+
+
+def headers(lines: Iterable[str]) -> dict[str, str]:
+    """HTTP headers, from lines of `Name: value`. One may hold a token, so no message repeats it."""
+    named = {}
+    for line in lines:
+        if not (match := re.fullmatch(r"([\w!#$%&'*+.^`|~-]+):([ -~]*)", line, re.ASCII)):
+            raise EbblineError("a header must be 'Name: value', on one line of ASCII")
+        named[match[1].title()] = match[2].strip()
+    return named

@@ -56,10 +56,12 @@ class _Program(click.Group):
 def main() -> None:
     """Move delay-tolerant traffic to where there is room: a cell's quiet moments, or Wi-Fi.
 
+    A RATE, SIZE or TIME has a unit, as in 40Mbps, 30GB or 30min.
+
     \b
     Examples:
-      ebbline demo
-      ebbline evaluate paper-basic
-      ebbline train site.toml -o cell.onnx
-      ebbline serve --cell-policy cell.onnx
+      ebbline shape ogstun --config site.toml      # at a site
+      ebbline spool clips/ s3://clips --within 1h  # on a device
+      ebbline serve                                # for your own daemon
+      ebbline evaluate demo-cell                   # in simulation
     """

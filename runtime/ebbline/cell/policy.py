@@ -69,7 +69,7 @@ def load_policy(source: PolicySource = None) -> CellPolicy:
         return source
     if isinstance(source, str) and source in RULES:
         return RULES[source]()
-    if source is None:
+    if source in (None, "bundled"):
         return parse_policy(read_policy(BUNDLED / "cell.onnx"), "bundled")
     if isinstance(source, type):
         raise PolicyError(

@@ -1,6 +1,5 @@
 """`ebbline feed`: a cell's load, from where it is measured to the server."""
 
-import re
 from collections.abc import Callable
 from contextlib import closing
 from functools import wraps
@@ -9,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ebbline.commands.connection import connection_options
+from ebbline import checks
 from ebbline.commands.logs import json_logger
-from ebbline.commands.quantities import DURATION, RATE
+from ebbline.commands.options import DURATION, RATE, connection_options, header_option
 from ebbline.terminal import plain
 from ebbline.units import bps_in, format_duration, format_rate
 
@@ -28,17 +27,16 @@ CHECK_SLOTS = 3
 def feed() -> None:
     """Tell the server a cell's load once a slot.
 
-    On each load, the server plans the uploads that devices report. While the source stalls, has reset its
-    counter or gives nothing, no load is sent, and uploads pace themselves to their deadlines.
+    On each load, the server plans the uploads that devices report. While the source gives no sound reading,
+    nothing is sent, and uploads pace themselves to their deadlines.
 
     \b
-    Examples:
+    Example:
       ebbline feed interface ogstun --cell yard --capacity 40Mbps --target 32Mbps
-      ebbline feed srsran ws://127.0.0.1:8001 --cell yard --capacity 40Mbps --target 32Mbps
     """
 
 
-def _feeding(open_source: Callable[..., "Source"]) -> Callable[..., None]:
+def _feeding(open_source: Callable[..., "Source"]) -> Any:
     """Turn a function that opens a source into the body of a command that feeds from it."""
 
     @click.option("--cell", metavar="NAME", help="The cell's name, as its devices give it.")
@@ -46,7 +44,7 @@ def _feeding(open_source: Callable[..., "Source"]) -> Callable[..., None]:
     @click.option("--target", type=RATE, required=True, help="The load to stay under.")
     @click.option("--slot", type=DURATION, default="1 s", show_default=True, help="The time between loads.")
     @click.option("--check", is_flag=True, help="Print one reading and stop, sending nothing.")
-    @connection_options()
+    @connection_options
     @wraps(open_source)
     def command(
         cell: str | None,
@@ -60,7 +58,7 @@ def _feeding(open_source: Callable[..., "Source"]) -> Callable[..., None]:
         **options: Any,
     ) -> None:
         logger = json_logger()
-        from ebbline import Client, checks
+        from ebbline import Client
         from ebbline.feeds import loop
 
         if not MIN_SLOT_S <= slot <= 86400:
@@ -91,35 +89,14 @@ def _told(figure: "Reading | NoReading") -> str:
     return f"{format_rate(figure.load_bps)} over {window}, {age} ago"
 
 
-def _headers(given: tuple[str, ...]) -> dict[str, str]:
-    """The headers that `--header` gives. One may hold a token, so no message repeats it."""
-    headers = {}
-    for text in given:
-        try:
-            lines = Path(text[1:]).read_text("utf-8-sig").splitlines() if text.startswith("@") else [text]
-        except (OSError, ValueError) as error:
-            raise click.BadParameter(f"cannot read {text[1:]}: {error}", param_hint="--header") from None
-        for line in filter(str.strip, lines):
-            if not (header := re.fullmatch(r"([\w-]+):([ -~]*)", line.strip(), re.ASCII)):
-                raise click.BadParameter('expected "Name: value", in ASCII', param_hint="--header")
-            headers[header[1]] = header[2].strip()
-    return headers
-
-
 @feed.command()
 @click.argument("url")
 @click.argument("query")
-@click.option("--unit", metavar="U", required=True, help="The unit of the query's value: B/s, Mbit/s, ...")
+@click.option("--unit", metavar="UNIT", required=True, help="The unit of the query's value: B/s, Mbit/s, ...")
 @click.option("--cell-label", metavar="LABEL", help="Feed a cell for each series, named by this label.")
-@click.option(
-    "-H",
-    "--header",
-    metavar="'NAME: VALUE'",
-    multiple=True,
-    help="Or @FILE, with one on each line. May be repeated.",
-)
+@header_option
 @_feeding
-def prometheus(url: str, query: str, unit: str, cell_label: str | None, header: tuple[str, ...]) -> "Source":
+def prometheus(url: str, query: str, unit: str, cell_label: str | None, headers: list[str]) -> "Source":
     """From a query to Prometheus, or to a store with its API, such as VictoriaMetrics.
 
     \b
@@ -132,17 +109,17 @@ def prometheus(url: str, query: str, unit: str, cell_label: str | None, header: 
 
     if (unit_bps := bps_in(unit)) is None:
         raise click.BadParameter(f"expected a rate's unit, such as B/s, not {unit!r}", param_hint="--unit")
-    return Prometheus(url, query, unit_bps, cell_label=cell_label, headers=_headers(header))
+    return Prometheus(url, query, unit_bps, cell_label=cell_label, headers=checks.headers(headers))
 
 
 @feed.command()
-@click.argument("name")
+@click.argument("name", metavar="INTERFACE")
 @click.option(
     "--direction",
     type=click.Choice(["rx", "tx"]),
     default="rx",
     show_default=True,
-    help="Which is the uplink.",
+    help="Which direction is the uplink.",
 )
 @_feeding
 def interface(name: str, direction: str) -> "Source":
@@ -165,14 +142,14 @@ def interface(name: str, direction: str) -> "Source":
     type=DURATION,
     default="1 s",
     show_default=True,
-    help="The gNB's report period, if it is longer.",
+    help="How often the gNB reports.",
 )
 @_feeding
 def srsran(address: str, pci: int | None, period: float) -> "Source":
     """From an srsRAN Project or OCUDU gNB's JSON metrics. Not yet tried on a live radio.
 
     \b
-    Examples, for 24.10 or 25.04 and for 25.10:
+    Examples, the first for srsRAN 24.10 or 25.04, and the second for 25.10:
       ebbline feed srsran udp://127.0.0.1:55555 --cell yard --capacity 40Mbps --target 32Mbps
       ebbline feed srsran ws://127.0.0.1:8001 --pci 1 --cell yard --capacity 40Mbps --target 32Mbps
     """

@@ -1,13 +1,17 @@
 """`ebbline inspect`."""
 
+import json
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import click
 
+from ebbline.commands.options import json_option
 from ebbline.errors import PolicyError
 from ebbline.files import BUNDLED, policy_kind, read_policy
+from ebbline.terminal import printable
 
 _BUNDLED = {"cell": "cell.onnx", "handset": "handset.msgpack"}
 _FIRST = ("kind", "method", "scenario", "seed", "verdict", "scores")
@@ -15,20 +19,18 @@ _FIRST = ("kind", "method", "scenario", "seed", "verdict", "scores")
 
 @click.command()
 @click.argument("file")
-@click.option("--json", "as_json", is_flag=True, help="Print everything as JSON, learning curves included.")
+@json_option
 def inspect(file: str, as_json: bool) -> None:
     """Show a policy's kind, its training and its scores.
 
     FILE is checked as a server would check it. `cell` and `handset` name the bundled policies. Scores are
-    costs on validation data, so lower is better.
+    costs on validation data, so lower is better. The JSON adds the learning curves.
 
     \b
     Examples:
       ebbline inspect cell.onnx
       ebbline inspect handset --json
     """
-    import json
-
     data = read_policy(BUNDLED / _BUNDLED[file] if file in _BUNDLED and not Path(file).is_file() else file)
     info = _info(data, file)
     if as_json:
@@ -38,13 +40,10 @@ def inspect(file: str, as_json: bool) -> None:
     lines = list(_lines(shown, ""))
     width = max(len(label) for label, _ in lines)
     for label, text in lines:
-        line = f"{label:<{width}}  {text}".rstrip()
-        click.echo("".join(char if char.isprintable() else ascii(char)[1:-1] for char in line))
+        click.echo(printable(f"{label:<{width}}  {text}".rstrip()))
 
 
 def _info(data: bytes, name: str) -> dict[str, Any]:
-    from importlib import import_module
-
     if (kind := policy_kind(data)) is None:
         raise PolicyError(f"{name} is not a policy; `ebbline train` makes an .onnx or a .msgpack file")
     policy = import_module(f"ebbline.{kind}.policy").parse_policy(data, name)

@@ -4,20 +4,22 @@ from pathlib import Path
 
 import click
 
+from ebbline.commands.options import FOLDER
+
 
 @click.command()
-@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
-@click.argument("clients", nargs=-1, metavar="[CLIENT]...")
+@click.argument("folder", metavar="DIR", type=FOLDER)
+@click.argument("clients", nargs=-1, metavar="[NAME]...")
 @click.option(
     "--role",
     type=click.Choice(["device", "operator"]),
     help="What these clients may do. It also changes the role of one that has a key.  [default: device]",
 )
 def keys(folder: Path, clients: tuple[str, ...], role: str | None) -> None:
-    """Make CURVE keys for a server and its clients.
+    """Make the keys that let other machines reach a server.
 
-    Give each client its CLIENT.key_secret and a copy of server.key. Run this again to add clients, and delete
-    DIR/clients/CLIENT.key to shut one out. A running server follows both within a second.
+    Each NAME is a client: give it its NAME.key_secret and a copy of server.key. Run this again to add clients,
+    and delete DIR/clients/NAME.key to shut one out. A running server follows both within a second.
 
     A device may report its own uploads, and nothing else. A feed, a daemon and `ebbline status` need an
     operator's key.

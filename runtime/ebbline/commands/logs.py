@@ -1,4 +1,4 @@
-"""The log of `serve`, `feed` and `send`: one JSON object a line, on standard error."""
+"""A command's log: one JSON object a line, on standard error."""
 
 import sys
 from importlib import import_module

@@ -5,23 +5,26 @@ from pathlib import Path
 
 import click
 
+from ebbline.commands.options import json_option
+from ebbline.terminal import plain
+
 
 @click.command()
 @click.argument("record", type=click.Path(path_type=Path))
 @click.option(
     "--policy",
     "policies",
-    metavar="FILE",
+    metavar="POLICY",
     multiple=True,
     type=click.Path(path_type=Path),
-    help="A file, folder or module:name that was served. Rules and the bundled policies need none.",
+    help="A file, folder or module:name that was served. May be repeated.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print the counts as JSON.")
+@json_option
 def replay(record: Path, policies: tuple[Path, ...], as_json: bool) -> None:
     """Check that a record's decisions come out the same again.
 
-    Each state is decided by the policy that decided it before. The exit status is 1 if a decision differs,
-    if a missing policy or damage hides one, or if there is nothing to check.
+    Each state is decided by the policy that decided it before, so name any of your own. The exit status is 1
+    if a decision differs, if a missing policy or damage hides one, or if there is nothing to check.
 
     \b
     Examples:
@@ -33,7 +36,6 @@ def replay(record: Path, policies: tuple[Path, ...], as_json: bool) -> None:
 
     from ebbline.record import replay as replaying
     from ebbline.record.files import record_bytes
-    from ebbline.terminal import plain
 
     with click.progressbar(
         length=record_bytes(record), file=sys.stderr, hidden=not sys.stderr.isatty(), update_min_steps=2**18

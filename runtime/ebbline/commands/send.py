@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from ebbline.commands.logs import json_logger
-from ebbline.commands.quantities import DURATION
+from ebbline.commands.options import DURATION
 from ebbline.commands.uploads import reporting, upload_options
 from ebbline.units import format_duration, format_size
 
@@ -28,7 +28,7 @@ def send(
     url: str,
     within: float | None,
     by: str | None,
-    headers: tuple[str, ...],
+    headers: list[str],
     dscp: int,
     **cell: Any,
 ) -> None:

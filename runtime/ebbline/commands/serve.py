@@ -1,68 +1,50 @@
 """`ebbline serve`, and what any command that embeds a server shares with it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ebbline.commands.connection import Command
 from ebbline.commands.logs import json_logger
-from ebbline.commands.quantities import SIZE
+from ebbline.commands.options import SIZE, setting, together
 from ebbline.wire import DEFAULT_ENDPOINT
 
 if TYPE_CHECKING:
     from ebbline.server.server import Server
 
-
-def _setting(flag: str, metavar: str | None, text: str, **more: Any) -> Callable[[Any], Any]:
-    variable = f"EBBLINE_{flag.upper().replace('-', '_')}"
-    return click.option(f"--{flag}", metavar=metavar, envvar=variable, show_default=True, help=text, **more)
-
-
-def server_options() -> Callable[[Command], Command]:
-    """Give a command the settings that `serving` takes."""
-    levels = click.Choice(["info", "warning", "error"])
-    options = [
-        _setting(
-            "bind",
-            "E",
-            "tcp://HOST:PORT or ipc://PATH. A port of * takes a free one.",
-            default=DEFAULT_ENDPOINT,
-        ),
-        _setting(
-            "cell-policy",
-            "FILE",
-            "An .onnx file, a folder with one for each cell, module:name, or seasonal, laxity, mdop or none.",
-        ),
-        _setting(
-            "keys", "DIR", "A folder from `ebbline keys`. Any address but this machine's own needs one."
-        ),
-        _setting(
-            "shadow",
-            "FILE",
-            "A candidate file, rule or module:name. Its differences from the live one are counted.",
-        ),
-        _setting("record", "FILE", "Keep what happens, for `ebbline report`, `replay` and training."),
-        _setting(
-            "record-limit", None, "The most that the record's files take together.", type=SIZE, default="1 GB"
-        ),
-        _setting(
-            "state",
-            "DIR",
-            "Where each cell's usual day and week are kept. By default, ~/.local/state/ebbline.",
-        ),
-        _setting("metrics-port", "PORT", "Serve Prometheus metrics on 127.0.0.1:PORT.", type=int),
-        _setting("log-level", None, "The least to log.", type=levels, default="info"),
-    ]
-
-    def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
+server_options = together(
+    setting(
+        "--bind",
+        metavar="ENDPOINT",
+        default=DEFAULT_ENDPOINT,
+        help="Where clients connect: tcp://HOST:PORT or ipc://PATH. A port of * takes a free one.",
+    ),
+    setting("--keys", metavar="DIR", help="A folder from `ebbline keys`, which other machines need."),
+    setting(
+        "--cell-policy",
+        "--policy",
+        metavar="POLICY",
+        help="An .onnx file, a folder with one for each cell, module:name, bundled, or a rule: seasonal, "
+        "laxity, mdop or none.",
+    ),
+    setting("--shadow", metavar="POLICY", help="A candidate that is only compared with the policy in use."),
+    setting(
+        "--record", metavar="FILE", help="Keep what happens, for `ebbline report`, `replay` and `train`."
+    ),
+    setting("--record-limit", type=SIZE, default="1 GB", help="The most that the record's files take."),
+    setting("--state", metavar="DIR", help="What must outlast a restart.  [default: ~/.local/state/ebbline]"),
+    setting("--metrics-port", metavar="PORT", type=int, help="Serve Prometheus metrics on 127.0.0.1:PORT."),
+    setting(
+        "--log-level",
+        metavar="LEVEL",
+        type=click.Choice(["info", "warning", "error"]),
+        default="info",
+        help="The least to log: info, warning or error.",
+    ),
+)
+"""The settings that `serving` takes."""
 
 
 @contextmanager
@@ -95,18 +77,25 @@ def _read_config(ctx: click.Context, _: click.Parameter, path: str | None) -> No
 
 
 @click.command()
-@server_options()
-@_setting("handset-policy", "FILE", "A .msgpack file, or module:name.")
-@_setting("subscribe", "E", "Also take a stream of states, on a SUB socket bound here.")
-@_setting("publish", "E", "Give the stream's decisions to all, on a PUB socket bound here.")
-@_setting("config", "FILE", "Settings in TOML.", is_eager=True, expose_value=False, callback=_read_config)
+@server_options
+@setting("--handset-policy", metavar="POLICY", help="A .msgpack file, module:name or bundled.")
+@setting("--subscribe", metavar="ENDPOINT", help="Also take a stream of states, on a SUB socket bound here.")
+@setting(
+    "--publish", metavar="ENDPOINT", help="Give the stream's decisions to all, on a PUB socket bound here."
+)
+@setting(
+    "--config",
+    metavar="FILE",
+    is_eager=True,
+    expose_value=False,
+    callback=_read_config,
+    help='These options in TOML, as in cell_policy = "cell.onnx".',
+)
 def serve(**settings: Any) -> None:
-    """Answer cells, devices and handsets on ZeroMQ.
+    """Plan for cells, senders and handsets that ask over ZeroMQ.
 
     The bundled policies answer unless others are named, and a policy file is reloaded when it is replaced.
-    The endpoint is printed once it listens, and logs go to standard error as JSON. Each option may also come
-    from the environment, as in EBBLINE_CELL_POLICY, or from the --config file, as in cell_policy =
-    "cell.onnx". Options win over both, and the environment over the file.
+    Each option may also come from the environment, as in EBBLINE_CELL_POLICY.
 
     \b
     Examples:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from ebbline.commands.quantities import DURATION, RATE
+from ebbline.commands.options import DURATION, RATE
 from ebbline.commands.serve import server_options, serving
 from ebbline.errors import EbblineError
 
@@ -31,8 +31,8 @@ def _read_config(ctx: click.Context, _: click.Parameter, path: str | None) -> "C
 @click.command()
 @click.argument("interface")
 @click.argument("more_stores", metavar="", nargs=-1)
-@click.option("--cell", metavar="NAME", help="The cell of every address that --config does not place.")
-@click.option("--capacity", type=RATE, help="The most that the cell's uplink carries.")
+@click.option("--cell", metavar="NAME", help="A name for the cell. For several, use --config.")
+@click.option("--capacity", type=RATE, help="The most that the cell's uplink can carry.")
 @click.option("--target", type=RATE, help="The load to stay under.")
 @click.option(
     "--store",
@@ -41,17 +41,21 @@ def _read_config(ctx: click.Context, _: click.Parameter, path: str | None) -> "C
     multiple=True,
     help="Where uploads go. May be repeated.",
 )
-@click.option("--listen", metavar="HOST:PORT", help="Take declarations over HTTP here.")
+@click.option("--listen", metavar="HOST:PORT", help="Where devices declare their uploads, over HTTP.")
 @click.option(
     "--token-file", metavar="FILE", help="Holds the token that lets an operator declare for any address."
 )
 @click.option(
-    "--slot", type=DURATION, default="1s", show_default=True, help="How often to plan: 0.1 to 10 s."
+    "--slot", type=DURATION, default="1 s", show_default=True, help="The time between plans: 0.1 to 10 s."
 )
 @click.option("--dry-run", is_flag=True, help="Print the rules as tc commands, and set nothing.")
-@server_options()
+@server_options
 @click.option(
-    "--config", metavar="FILE", is_eager=True, callback=_read_config, help="Cells, devices and settings."
+    "--config",
+    metavar="FILE",
+    is_eager=True,
+    callback=_read_config,
+    help="Cells, devices and these options, in TOML.",
 )
 def shape(
     interface: str,

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ebbline.commands.logs import json_logger
-from ebbline.commands.quantities import DURATION, SIZE
+from ebbline.commands.options import DURATION, SIZE
 from ebbline.commands.uploads import reporting, upload_options
 from ebbline.errors import EbblineError
 from ebbline.terminal import plain
@@ -52,6 +52,7 @@ MAX_NAMED = 10
 )
 @click.option(
     "--handset-policy",
+    "--policy",
     type=click.Path(dir_okay=False, path_type=Path),
     help="A trained table that chooses the link.",
 )
@@ -68,7 +69,7 @@ def spool(
     budget: float | None,
     renews: int,
     handset_policy: Path | None,
-    headers: tuple[str, ...],
+    headers: list[str],
     dscp: int,
     **cell: Any,
 ) -> None:

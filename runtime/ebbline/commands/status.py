@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ebbline.commands.connection import connection_options
+from ebbline.commands.options import connection_options, json_option
 from ebbline.errors import EbblineError
 from ebbline.terminal import plain, table
 from ebbline.units import format_duration, format_rate, format_size
@@ -32,14 +32,12 @@ _LEVELS = {0: "forced", 4: "held"}
 
 @click.command()
 @click.argument("spool", metavar="[DIR]", required=False, type=click.Path(path_type=Path))
-@connection_options(help="Where `ebbline serve` or `ebbline shape` listens.")
+@connection_options
 @click.option(
     "--all", "show_all", is_flag=True, help=f"List every cell and upload, not only the first {SHOWN}."
 )
-@click.option("--watch", is_flag=True, help="Show it again each second, until interrupted.")
-@click.option(
-    "--json", "as_json", is_flag=True, help="Print all of it as JSON; with --watch, a line each time."
-)
+@click.option("--watch", is_flag=True, help="Show it again each second; as JSON, a line each time.")
+@json_option
 def status(
     spool: Path | None,
     endpoint: str,

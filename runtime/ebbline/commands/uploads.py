@@ -9,22 +9,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ebbline.commands.connection import Command, connection_options
-from ebbline.commands.quantities import RATE
+from ebbline.commands.options import RATE, connection_options, header_option, together
 
 if TYPE_CHECKING:
     from ebbline.log import Logger
     from ebbline.uploading.reports import Reporter
 
-_OPTIONS = (
-    click.option(
-        "-H",
-        "--header",
-        "headers",
-        metavar="'NAME: VALUE'",
-        multiple=True,
-        help="Send this header to the store. May be repeated.",
-    ),
+upload_options = together(
+    header_option,
     click.option(
         "--dscp",
         type=click.IntRange(0, 63),
@@ -32,22 +24,14 @@ _OPTIONS = (
         default=0,
         help="Mark the packets with this class: 1 is lower effort, and 8 is CS1.",
     ),
-    click.option(
-        "--cell", metavar="NAME", help="This device's cell, as its feed names it: follow its grants."
-    ),
-    click.option("--ue", metavar="NAME", help="This device's name.  [default: the host's]"),
+    click.option("--cell", metavar="NAME", help="Follow the server's grants for this cell."),
+    click.option("--device", "--ue", "ue", metavar="NAME", help="This device's name.  [default: the host's]"),
     click.option(
         "--link", type=RATE, help="What this device could send.  [default: estimated from progress]"
     ),
-    connection_options(help="Where `ebbline serve` or `ebbline shape` listens."),
+    connection_options,
 )
-
-
-def upload_options(command: Command) -> Command:
-    """Give a command `headers` and `dscp`, and the options that `reporting` takes."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+"""`headers` and `dscp`, and the options that `reporting` takes."""
 
 
 @contextmanager

@@ -94,7 +94,7 @@ def load_policy(source: PolicySource = None) -> HandsetPolicy:
         return replace(
             load_policy(), about={}, name=type(source).__name__, sha256="", adviser=Adviser(source)
         )
-    if source is None:
+    if source in (None, "bundled"):
         return parse_policy(read_policy(BUNDLED / "handset.msgpack"), "bundled")
     return parse_policy(read_policy(source), str(source))
 

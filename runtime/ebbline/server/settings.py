@@ -48,6 +48,8 @@ def read_settings(path: Path, model: type[Settings] = Settings) -> dict[str, Any
         raise SetupError(f"{path} is not TOML in UTF-8: {error}") from None
     given = settings.model_dump(exclude_none=True)
     for key in _PATHS:
-        if key in given and not (key in _POLICIES and (given[key] in RULES or is_importable(given[key]))):
+        if key in given and not (
+            key in _POLICIES and (given[key] in (*RULES, "bundled") or is_importable(given[key]))
+        ):
             given[key] = str(path.absolute().parent / given[key])
     return given

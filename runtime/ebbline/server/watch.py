@@ -68,7 +68,7 @@ def opened(source: Any, load: Callable[[Any], P], logger: Logger) -> tuple[P, Wa
     """
     if is_importable(source):
         return imported_policy(source, load), None
-    if not isinstance(source, str | os.PathLike) or source in RULES:
+    if not isinstance(source, str | os.PathLike) or source in (*RULES, "bundled"):
         return load(source), None
     file = WatchedPolicy(source, load, logger)
     return file.policy, file

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ebbline.commands.connection import connection_options
-from ebbline_sdk.commands.output import PAGE, check_page, export_options, write
+from ebbline.commands.options import json_option, key_options
+from ebbline_sdk.commands.fleet import check_fleet, fleet_options
+from ebbline_sdk.commands.output import output_options, write
 
 if TYPE_CHECKING:
     from ebbline_sdk.comparison import Comparison
@@ -25,16 +26,18 @@ _PATIENCE_S = 5.0
 @click.option(
     "--policy",
     "sources",
-    metavar="FILE|module:name",
+    metavar="POLICY",
     multiple=True,
-    help="A file, bundled, seasonal, laxity, mdop, none, or an object with decide(state). May be repeated.",
+    help="A policy file, your own module:name, bundled, or a cell's rule: seasonal, laxity, mdop or none. "
+    "May be repeated.  [default: bundled]",
 )
-@connection_options(default=None, help="Judge the server that listens here.")
+@click.option("--endpoint", metavar="ENDPOINT", help="Judge the server that listens here.")
+@key_options
 @click.option(
     "--seeds",
     type=click.IntRange(1),
     metavar="N",
-    help="How many random draws to run. More narrow the intervals.",
+    help="How many random draws to run. More give narrower intervals.",
 )
 @click.option(
     "--seed", type=click.IntRange(0), metavar="N", default=0, show_default=True, help="Chooses the draws."
@@ -45,16 +48,9 @@ _PATIENCE_S = 5.0
     default=None,
     help="Search for the lowest target that a cell could keep.  [default: where it is quick]",
 )
-@click.option(
-    "--each",
-    metavar="COLUMN",
-    multiple=True,
-    help="Run for each cell that COLUMN names; may be repeated. `--each column` takes columns as cells.",
-)
-@click.option("--ray", "ray_address", metavar="HOST:PORT", help="With --each, use this Ray cluster.")
-@click.option("--report", type=PAGE, callback=check_page, metavar="FILE.html", help="Also write a report.")
-@export_options
-@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of tables.")
+@fleet_options
+@output_options("--report")
+@json_option
 def evaluate(
     scenario: str,
     sources: tuple[str, ...],
@@ -67,26 +63,21 @@ def evaluate(
     planning: bool | None,
     each: tuple[str, ...],
     ray_address: str | None,
-    report: Path | None,
     as_json: bool,
-    **exports: Any,
+    **outputs: Any,
 ) -> None:
-    """Judge policies beside the baselines and the bound.
+    """Simulate policies beside simple rules, and show which does best.
 
-    SCENARIO is a TOML file, or the name of a bundled one. With no --policy and no --endpoint, the bundled
-    policy is judged.
+    SCENARIO is a TOML file, or the name of a bundled one, such as demo-cell or demo-handset.
 
     \b
     Examples:
-      ebbline evaluate demo-cell --report report.html
+      ebbline evaluate demo-cell -o report.html
       ebbline evaluate site.toml --policy cell.onnx --policy bundled --seeds 50
       ebbline evaluate site.toml --policy my_module:MyRule --json
-      ebbline evaluate site.toml --endpoint tcp://127.0.0.1:5560
-      ebbline evaluate site.toml --figures out --figure-format pdf --tables out
-      ebbline evaluate fleet.toml --each cell --report fleet.html
+      ebbline evaluate fleet.toml --each cell -o fleet.html
     """
-    if ray_address and not each:
-        raise click.UsageError("--ray spreads a fleet's cells over a cluster, so it needs --each")
+    check_fleet(each, ray_address)
     if each and (endpoint is not None or planning):
         raise click.UsageError("--each does not go with --endpoint or --planning")
     named = sources or (() if endpoint is not None else ("bundled",))
@@ -114,8 +105,7 @@ def evaluate(
 
             found = evaluation.evaluate(scenario, policies, planning=planning, **options)
         click.echo(json.dumps(found.to_json(), indent=2) if as_json else str(found), results)
-        if report or exports["figures"] or exports["tables"]:
-            write([_section(found)], report, **exports)  # a handset's charts ask the client again
+        write(lambda: [_section(found)], **outputs)  # a handset's charts ask the client again
 
 
 def _section(found: "Comparison | Ranking") -> "Section":

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from ebbline.commands.options import FILE
 from ebbline_sdk.commands.trace import described, option_fault, reading_options, trace_source
 
 
@@ -15,14 +16,18 @@ from ebbline_sdk.commands.trace import described, option_fault, reading_options,
     "--capacity", metavar="RATE", help="What the cell can carry.  [default: from the unit, or twice the peak]"
 )
 @click.option(
-    "--target", metavar="RATE", help='The load to stay under: a rate, or "1.2 x mean".  [default: p80]'
+    "--target",
+    metavar="RATE",
+    help='The load to stay under: a rate, "1.2 x mean", or a percentile.  [default: p80]',
 )
-@click.option("--cellular", metavar="C", help="For a device's scenario, the column of its cellular rate.")
-@click.option("--wifi", metavar="C", help="For a device's scenario, the column of its Wi-Fi rate.")
+@click.option(
+    "--cellular", metavar="COLUMN", help="For a device's scenario, the column of its cellular rate."
+)
+@click.option("--wifi", metavar="COLUMN", help="For a device's scenario, the column of its Wi-Fi rate.")
 @click.option(
     "-o",
     "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     default="scenario.toml",
     show_default=True,
     help="The scenario to write. It must not exist yet.",
@@ -39,7 +44,7 @@ def init(
     force: bool,
     **keys: Any,
 ) -> None:
-    """Write a commented starter scenario around a trace of your cell's load, or a device's links.
+    """Write a scenario to simulate, from your cell's load or a device's links.
 
     FILE and its options are those of `ebbline trace`. The log of `ebbline spool` needs no options.
 
@@ -63,7 +68,7 @@ def init(
     if output.exists():
         raise click.ClickException(f"{output} exists already; choose another name with -o")
     source = trace_source(**keys)
-    evaluate = ["ebbline", "evaluate", str(output), "--report", "report.html"]
+    evaluate = ["ebbline", "evaluate", str(output), "-o", "report.html"]
     if device := handset.starter(source, cellular, wifi, output.parent):
         write_atomically(output, device.encode(errors="replace"))
         click.echo(f"Wrote {output}. Check its prices, and see a first report with\n  {shlex.join(evaluate)}")

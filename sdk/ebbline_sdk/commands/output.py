@@ -1,57 +1,65 @@
 """The files that `evaluate` and `report` can write."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from ebbline.commands.connection import Command
+from ebbline.commands.options import FILE, FOLDER, Options, together
 
 if TYPE_CHECKING:
     from ebbline_sdk.report import Section
 
-PAGE = click.Path(dir_okay=False, path_type=Path)
-_FOLDER = click.Path(file_okay=False, path_type=Path)
 
-
-def check_page(_: click.Context, __: click.Parameter, path: Path | None) -> Path | None:
+def _check_page(_: click.Context, __: click.Parameter, path: Path | None) -> Path | None:
     if path and path.suffix.lower() not in (".html", ".htm"):  # so that a slip cannot replace a scenario
         raise click.BadParameter(f"expected a name that ends in .html, not {path}")
     return path
 
 
-def export_options(command: Command) -> Command:
-    """Give a command `figures`, `figure_format` and `tables`."""
-    for option in (
-        click.option("--tables", type=_FOLDER, metavar="DIR", help="Also write each table there, as CSV."),
+def output_options(*aliases: str) -> Options:
+    """The options that `write` takes. `aliases` are more names for `--output`."""
+    return together(
+        click.option(
+            "-o",
+            "--output",
+            *aliases,
+            type=FILE,
+            callback=_check_page,
+            metavar="FILE.html",
+            help="Also write a report with charts.",
+        ),
+        click.option("--figures", type=FOLDER, metavar="DIR", help="Also write each chart there."),
         click.option(
             "--figure-format",
             type=click.Choice(["svg", "pdf"]),
             default="svg",
             show_default=True,
-            help="For --figures.",
+            help="The format of --figures.",
         ),
-        click.option("--figures", type=_FOLDER, metavar="DIR", help="Also write each figure there."),
-    ):
-        command = option(command)
-    return command
+        click.option("--tables", type=FOLDER, metavar="DIR", help="Also write each table there, as CSV."),
+    )
 
 
 def write(
-    sections: Sequence["Section"],
-    page: Path | None,
+    make_sections: Callable[[], Sequence["Section"]],
+    output: Path | None,
     figures: Path | None,
     figure_format: str,
     tables: Path | None,
 ) -> None:
+    """Write the files that were asked for. Charts are slow, so with no file to write none is made."""
+    if not (output or figures or tables):
+        return
     from ebbline_sdk.report import write_figures, write_report, write_tables
 
-    if page:
-        write_report(page, "Ebbline report", sections)
+    sections = make_sections()
+    if output:
+        write_report(output, "Ebbline report", sections)
     if figures:
         write_figures(figures, sections, figure_format)
     if tables:
         write_tables(tables, sections)
-    for path in filter(None, (page, figures, tables)):
+    for path in filter(None, (output, figures, tables)):
         click.echo(f"Wrote {path}", err=True)

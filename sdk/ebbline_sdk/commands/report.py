@@ -2,24 +2,26 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from ebbline_sdk.commands.output import PAGE, check_page, export_options, write
+from ebbline.commands.options import json_option
+from ebbline_sdk.commands.output import output_options, write
+
+if TYPE_CHECKING:
+    from ebbline_sdk.record.site import SiteReport
+    from ebbline_sdk.report import Section
 
 
 @click.command()
 @click.argument("record", type=click.Path(path_type=Path))
 @click.option(
-    "-o", "--output", type=PAGE, callback=check_page, metavar="FILE.html", help="Also write a page."
-)
-@click.option(
     "--cell", "cells", metavar="NAME", multiple=True, help="Report on this cell only. May be repeated."
 )
-@export_options
-@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of tables.")
-def report(record: Path, output: Path | None, cells: tuple[str, ...], as_json: bool, **exports: Any) -> None:
+@output_options()
+@json_option
+def report(record: Path, cells: tuple[str, ...], as_json: bool, **outputs: Any) -> None:
     """Show what really happened at a site, and whether Ebbline helped.
 
     RECORD is the file of `ebbline serve --record` or `ebbline shape --record`, which may still be running.
@@ -34,7 +36,10 @@ def report(record: Path, output: Path | None, cells: tuple[str, ...], as_json: b
 
     found = SiteReport(record, cells)
     click.echo(json.dumps(found.to_json(), indent=2) if as_json else str(found))
-    if output or exports["figures"] or exports["tables"]:
-        from ebbline_sdk.record.charts import record_sections
+    write(lambda: _sections(found), **outputs)
 
-        write(record_sections(found), output, **exports)
+
+def _sections(found: "SiteReport") -> list["Section"]:
+    from ebbline_sdk.record.charts import record_sections
+
+    return record_sections(found)

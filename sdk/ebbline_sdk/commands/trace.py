@@ -1,60 +1,46 @@
 """`ebbline trace`, and the options that say how to read one."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+import json
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
 
 import click
+
+from ebbline.commands.options import json_option, together
+from ebbline.units import format_duration, format_rate
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
     from ebbline_sdk.traces import Trace, TraceSource
 
-_Command = TypeVar("_Command", bound=Callable[..., None])
-
-_OPTIONS = [
+reading_options = together(
     click.argument("file"),
-    click.option(
-        "--column", metavar="C", help="The column of rates or volumes: its name, or its position from 1."
-    ),
-    click.option(
-        "--time-column", metavar="C", help="The column of times, if its name or dates do not show it."
-    ),
-    click.option("--step", metavar="TIME", help="The time between rows, such as 1s, in place of a column."),
-    click.option("--unit", metavar="U", help='What 1 in the column stands for: kbit/s, MB, "50 Mbit/s".'),
-    click.option(
-        "--where", metavar="K=V", multiple=True, help="Keep the rows whose column K is V. May be repeated."
-    ),
+    click.option("--column", metavar="COLUMN", help="The rates or volumes: a name, or a position from 1."),
+    click.option("--unit", metavar="UNIT", help='What 1 in the column stands for: kbit/s, MB, "50 Mbit/s".'),
+    click.option("--where", metavar="COLUMN=VALUE", multiple=True, help="Keep these rows. May be repeated."),
+    click.option("--merge", is_flag=True, help="Take the rows as one series, whatever other columns say."),
+    click.option("--time-column", metavar="COLUMN", help="The times, if no name or dates show them."),
+    click.option("--time-unit", metavar="UNIT", help="The unit of times that are numbers: s, ms, min, d."),
+    click.option("--step", metavar="TIME", help="The time between rows, in place of a column of times."),
     click.option("--counter/--no-counter", default=None, help="Whether volumes are a running total."),
     click.option("--scrape", metavar="TIME", help="How often a running total is brought up to date."),
-    click.option(
-        "--events/--no-events", default=None, help="Whether rows are events, to add up in each --step (1s)."
-    ),
+    click.option("--events/--no-events", default=None, help="Whether rows are events, to add up by --step."),
     click.option("--percent/--no-percent", default=None, help="Whether values are percentages of the unit."),
-    click.option("--merge", is_flag=True, help="Take the rows as one series, whatever other columns say."),
-    click.option("--sheet", metavar="S", help="A workbook's sheet: its name, or its position from 1."),
+    click.option("--sheet", metavar="SHEET", help="A workbook's sheet: a name, or a position from 1."),
     click.option("--member", metavar="NAME", help="A file in a zip archive, or a pattern such as '*.xml'."),
-    click.option("--encoding", metavar="E", default="utf-8", help="Of text with no byte-order mark."),
+    click.option("--encoding", metavar="NAME", default="utf-8", help="The text's encoding, if not UTF-8."),
     click.option(
         "--separator",
         type=click.Choice([",", ";", "|", "tab", "blanks"]),
-        metavar="S",
-        help="Between fields: a comma, a semicolon, |, tab or blanks.",
+        metavar="MARK",
+        help="What parts the fields: a comma, a semicolon, |, tab or blanks.",
     ),
-    click.option(
-        "--header", metavar="LINE", type=int, help="The line that names the columns, or 0 for none."
-    ),
+    click.option("--header-line", metavar="N", type=int, help="The line that names the columns; 0 if none."),
     click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 01/02/03."),
-    click.option("--time-unit", metavar="U", help="The unit of times that are plain numbers: s, ms, min, d."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, to read 1,234."),
-]
-
-
-def reading_options(command: _Command) -> _Command:
-    """Give a command the FILE argument and the options that `trace_source` takes."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+)
+"""What `trace_source` takes."""
 
 
 def trace_source(file: str, where: tuple[str, ...], **keys: Any) -> "TraceSource":
@@ -82,7 +68,7 @@ def option_fault(error: "ValidationError") -> click.UsageError:
 
 @click.command()
 @reading_options
-@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of text.")
+@json_option
 def trace(as_json: bool, **keys: Any) -> None:
     """Show how a file of measured rates is read.
 
@@ -96,8 +82,6 @@ def trace(as_json: bool, **keys: Any) -> None:
       ebbline trace cells.csv --column load --unit "100 Mbit/s" --where cell=A7
       ebbline trace kpis.xlsx --sheet Data --column "UL volume" --unit MB --json
     """
-    import json
-
     read = trace_source(**keys).read()
     if as_json:
         figures = {
@@ -109,11 +93,8 @@ def trace(as_json: bool, **keys: Any) -> None:
 
 
 def described(read: "Trace") -> str:
-    from datetime import UTC, datetime
-
     import numpy as np
 
-    from ebbline.units import format_duration, format_rate
     from ebbline_sdk.traces.trace import EARLIEST_EPOCH_S
 
     start_s = float(read.time_s[0])

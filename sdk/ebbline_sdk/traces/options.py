@@ -37,7 +37,7 @@ class TableOptions(Section):
     member: str | None = None
     encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
     separator: Literal[",", ";", "|", "tab", "blanks"] | None = None
-    header: Annotated[StrictInt, Field(ge=0, le=300)] | None = None
+    header_line: Annotated[StrictInt, Field(ge=0, le=300)] | None = None
     time_column: Column | None = None
     time_unit: Annotated[str, unit_of("time", examples="'s', 'ms' or 'd'")] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None

@@ -158,7 +158,7 @@ class Table:
             line = rows[LINE].filter(rows[SURPLUS])[0]
             raise TraceError(
                 f"line {line} has more than {len(self.names)} fields; "
-                "a value that holds the separator needs quotes, or see --separator and --header"
+                "a value that holds the separator needs quotes, or see --separator and --header-line"
             )
         return rows.drop(SURPLUS)
 

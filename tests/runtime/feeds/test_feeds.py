@@ -304,7 +304,7 @@ def test_the_command_checks_a_source(free_port):
             ["prometheus", "http://127.0.0.1:1", "up", "--unit", "B/s", "--cell-label", "c"],
             "either --cell or",
         ),
-        (["prometheus", "http://127.0.0.1:1", "up", "--unit", "B/s", "--header", "token"], '"Name: value"'),
+        (["prometheus", "http://127.0.0.1:1", "up", "--unit", "B/s", "--header", "token"], "'Name: value'"),
         (["prometheus", "http://127.0.0.1:1", "up", "--unit", "B/s", "--header", "@/no/such"], "cannot read"),
     ],
 )

@@ -37,6 +37,15 @@ def settings(*args):
     return serve.make_context("serve", list(map(str, args))).params
 
 
+def test_policies_are_named_as_evaluate_names_them(tmp_path, serve, peer):
+    assert settings("--policy", "laxity")["cell_policy"] == "laxity"
+    names = dict.fromkeys(("cell_policy", "handset_policy", "shadow"), "bundled")
+    (tmp_path / "site.toml").write_text("".join(f'{key} = "bundled"\n' for key in names))
+    assert settings("--config", tmp_path / "site.toml").items() >= names.items()
+    named, usual = (peer(server.endpoint).ping() for server in (serve(**names), serve()))
+    assert named["policies"] == usual["policies"]
+
+
 @linux_only
 def test_a_serving_process_from_start_to_sigterm(spawn, peer, message, tmp_path):
     (home := tmp_path / "home").mkdir()

@@ -42,10 +42,11 @@ def silent(reads):
 def test_sends_the_file_and_leaves_it_alone(send, file, store):
     before = file.stat()
     url = store.url.replace("//", "//me:p%40ss@") + "/a clip/é?sig=a%2Fb"
-    code, said = send(url, "-H", "x-kind: video")
+    (headers := file.with_name("headers")).write_text("X-Token: sesame\n\n")
+    code, said = send(url, "-H", "x-kind: video", "-H", f"@{headers}")
     (request,) = store.requests
     assert (code, request.body, request.path) == (0, DATA, "/a%20clip/%C3%A9?sig=a%2Fb")
-    assert request.headers["X-Kind"] == "video"
+    assert (request.headers["X-Kind"], request.headers["X-Token"]) == ("video", "sesame")
     assert request.headers["Authorization"] == f"Basic {base64.b64encode(b'me:p@ss').decode()}"
     assert "Content-Type" not in request.headers  # a signature may cover that
     assert "sent 300 kB to 127.0.0.1" in said

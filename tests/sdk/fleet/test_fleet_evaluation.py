@@ -92,7 +92,7 @@ def test_the_report_ranks_cells_and_keeps_their_names_as_text(site, ran):
 
 def test_a_starter_made_on_a_small_cell_suits_a_large_one(site, ran):
     result = CliRunner().invoke(main, ["init", "cells.csv", "--where", "cell=south", "-o", "new.toml"])
-    assert "ebbline evaluate new.toml --report report.html --each cell" in result.stdout
+    assert "ebbline evaluate new.toml -o report.html --each cell" in result.stdout
     cells = split("new.toml", ["cell"]).cells
     assert cells["south"].capacity_bps == pytest.approx(2 * 2.5 * 4e6, rel=0.01)
     assert cells["../<b>x"].capacity_bps == pytest.approx(2 * 2.5 * 20e6, rel=0.01)

@@ -105,9 +105,7 @@ def test_an_implausible_trace_is_no_scenario_unasked(saved, tmp_path, times, opt
 
 def test_init_writes_the_answers_into_the_scenario(saved, tmp_path):
     file = saved("Süd\n1;2\n".encode("cp1252") + b"".join(b"%d;20\n" % time for time in range(30)))
-    options = (
-        "--encoding latin1 --separator ; --header 2 --time-column 1 --column 2 --percent --merge --no-events"
-    )
+    options = "--encoding latin1 --separator ; --header-line 2 --time-column 1 --column 2 --percent --merge --no-events"
     run(
         "init", file, *options.split(), "--scrape", "15s", "--unit", "50 Mbit/s", "-o", tmp_path / "site.toml"
     )

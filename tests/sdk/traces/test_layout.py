@@ -176,5 +176,5 @@ def test_the_advice_for_a_long_table_can_be_pasted(read):
 def test_what_cannot_be_told_can_be_given(read):
     text = "时间,流量\n0,1\n1,3\n".encode("gbk")
     assert read(text, column="流量", time_column="时间", unit="bit/s", encoding="gbk").mean_bps == 2
-    assert read("5,5\n1,10\n2,30\n", column=2, time_column=1, unit="bit/s", header=1).mean_bps == 20
+    assert read("5,5\n1,10\n2,30\n", column=2, time_column=1, unit="bit/s", header_line=1).mean_bps == 20
     assert read("1,5\n2,5\n", column=1, step="1s", unit="bit/s", separator=";", decimal=",").mean_bps == 2

@@ -6,17 +6,11 @@ from pathlib import Path
 
 import click
 
+from ebbline_trainer.commands.options import folder_option
+
 
 @click.command()
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(file_okay=False, path_type=Path),
-    default="out",
-    show_default=True,
-    metavar="DIR",
-    help="Where the two policies and the report go.",
-)
+@folder_option
 def demo(output: Path) -> None:
     """Train both policies, serve them, and judge the server.
 

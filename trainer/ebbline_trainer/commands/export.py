@@ -6,14 +6,14 @@ import click
 
 
 @click.command()
-@click.argument("run", type=Path)
+@click.argument("run", metavar="DIR", type=Path)
 @click.option(
     "-o", "--output", required=True, type=Path, metavar="FILE", help="The policy file: .onnx or .msgpack."
 )
 def export(run: Path, output: Path) -> None:
-    """Export the policy in a run's checkpoint.
+    """Write a policy file from a training's last checkpoint.
 
-    RUN is a folder that `ebbline train --run-dir` made.
+    DIR is a folder that `ebbline train --run-dir` made.
 
     \b
     Example:

@@ -5,31 +5,17 @@ from pathlib import Path
 
 import click
 
+from ebbline_trainer.commands.options import folder_option, seed_option
+
 
 @click.command()
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(file_okay=False, path_type=Path),
-    default="out",
-    show_default=True,
-    metavar="DIR",
-    help="Where the report and the trained policies go.",
-)
+@folder_option
 @click.option("--quick", is_flag=True, help="Train far less than the papers did, to finish in a few minutes.")
-@click.option(
-    "--seed",
-    type=click.IntRange(0, 2**31),
-    metavar="N",
-    default=0,
-    show_default=True,
-    help="Seeds the training.",
-)
+@seed_option
 def reproduce(output: Path, quick: bool, seed: int) -> None:
-    """Run both papers' experiments, and show printed beside obtained values.
+    """Repeat both source papers' experiments, and show our figures beside theirs.
 
-    The scenarios are bundled, so no data is needed. Tables and caveats go to standard output, and the report
-    adds the charts.
+    The scenarios are bundled, so no data is needed.
 
     \b
     Examples:

@@ -2,8 +2,12 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
+
+from ebbline_sdk.commands.fleet import check_fleet, fleet_options
+from ebbline_trainer.commands.options import seed_option
 
 
 @click.command()
@@ -16,21 +20,14 @@ import click
     metavar="FILE",
     help="The policy file, or with --each a folder of them.",
 )
-@click.option(
-    "--seed",
-    default=0,
-    show_default=True,
-    type=click.IntRange(0, 2**31),
-    metavar="N",
-    help="Seeds the training.",
-)
+@seed_option
 @click.option(
     "--preset",
     default="default",
     type=click.Choice(["default", "paper"]),
-    help="paper: the source paper's method.",
+    help="With paper, use the source paper's method.",
 )
-@click.option("--run-dir", type=Path, metavar="RUN", help="A new folder for checkpoints and learning curves.")
+@click.option("--run-dir", type=Path, metavar="DIR", help="A new folder for checkpoints and learning curves.")
 @click.option(
     "--effort",
     default=1.0,
@@ -38,13 +35,7 @@ import click
     show_default=True,
     help="How long to train, as a multiple of the usual.",
 )
-@click.option(
-    "--each",
-    multiple=True,
-    metavar="COLUMN",
-    help="Train for each cell that COLUMN names; may be repeated. `--each column` takes columns as cells.",
-)
-@click.option("--ray", "ray_address", metavar="HOST:PORT", help="With --each, use this Ray cluster.")
+@fleet_options
 def train(
     scenario: str,
     output: Path,
@@ -69,26 +60,14 @@ def train(
     """
     if each and run_dir:
         raise click.UsageError("--run-dir keeps one run, so it cannot go with --each")
-    if ray_address and not each:
-        raise click.UsageError("--ray needs --each")
+    check_fleet(each, ray_address)
+    options: dict[str, Any] = {"seed": seed, "preset": preset, "effort": effort}
     if each:
         from ebbline_trainer.fleet import train_each
 
-        trained = train_each(
-            scenario, output, each=each, ray_address=ray_address, seed=seed, preset=preset, effort=effort
-        )
-        click.echo(str(trained))
-        return
+        click.echo(train_each(scenario, output, each=each, ray_address=ray_address, **options))
+    else:
+        from ebbline_trainer import runs
 
-    from ebbline_trainer import runs
-
-    info = runs.train(
-        scenario,
-        output,
-        seed=seed,
-        preset=preset,
-        run_dir=run_dir,
-        effort=effort,
-        progress=sys.stderr.isatty(),
-    )
-    click.echo(f"{info['verdict']}\nWrote {output}: {info['method']}.")
+        info = runs.train(scenario, output, run_dir=run_dir, progress=sys.stderr.isatty(), **options)
+        click.echo(f"{info['verdict']}\nWrote {output}: {info['method']}.")

@@ -1,8 +1,8 @@
 """The kinds of store: `put`, `tus` and `s3`. `store` has what they share."""
 
-import re
 from collections.abc import Iterable
 
+from ebbline import checks
 from ebbline.uploading.failures import SendError
 from ebbline.uploading.stores.put import PutStore
 from ebbline.uploading.stores.store import Store
@@ -11,11 +11,7 @@ from ebbline.uploading.stores.tus import TusStore
 
 def open_store(url: str, headers: Iterable[str] = (), *, folder: bool = False, dscp: int = 0) -> Store:
     """The store at `url`. As a `folder`, it takes files under their own names."""
-    named = {}
-    for header in headers:
-        if not (match := re.fullmatch(r"([\w!#$%&'*+.^`|~-]+):([ -~]*)", header, re.ASCII)):
-            raise SendError("a header must be 'Name: value', on one line of ASCII")
-        named[match[1].title()] = match[2].strip()
+    named = checks.headers(headers)
     named.pop("Content-Length", None)
     scheme = url.partition("://")[0].lower()
     if scheme in ("http", "https"):

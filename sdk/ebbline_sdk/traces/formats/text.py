@@ -34,7 +34,7 @@ def read(file: File) -> Table:
     layout = find_layout(
         [line.rstrip("\r") for line in whole],
         _SEPARATORS.get(given := file.options.separator, given),
-        file.options.header,
+        file.options.header_line,
     )
     source = (
         file.path
