@@ -22,7 +22,7 @@ from ebbline_sdk.cell.episodes import Episodes, check_uploads, cut_slots, episod
 from ebbline_sdk.cell.figures import Outcome
 from ebbline_sdk.cell.growth import Growth
 from ebbline_sdk.cell.harness import simulate, unguarded
-from ebbline_sdk.cell.headline import DAY_S, UNAIDED, Headline, Side
+from ebbline_sdk.cell.headline import DAY_S, UNAIDED, Headline, Side, side_name
 from ebbline_sdk.cell.parts import extent, has_data, holds_back, judging, period_s, span
 from ebbline_sdk.cell.planning import Lowest, Planner, planning_table
 from ebbline_sdk.cell.scenario import CellScenario
@@ -152,7 +152,7 @@ def _headline(
         for name, figures in daily.items()
     )
     return Headline(
-        ours=first._replace(name=f"Ebbline ({ours})"),
+        ours=first._replace(name=side_name(ours)),
         others=others,
         background_over_s=daily[ours]["background_over_target_s"],
         uploads=daily[ours]["uploads"],

@@ -18,7 +18,7 @@ FIGURES = ("over_target_s", "excess_bytes", "late_uploads", "late_bytes", "cost_
 """What a `Side` takes of an episode's figures."""
 
 WORTHWHILE, NOTICEABLE = 0.1, 0.001
-"""Ebbline is worth installing if it saves these shares of the cost without it, and of what the target carries."""
+"""A policy is worth installing if it saves these shares of the cost without it, and of what the target carries."""
 
 
 class Side(NamedTuple):
@@ -90,7 +90,8 @@ class Headline:
         ours, without, warnings = self.ours, self.without, [self.lateness] if self.lateness else []
         if not self.worthwhile:
             how = "better" if without.cost_bytes < ours.cost_bytes else "about as well"
-            warnings.append(f"Ebbline is not worth installing here: {without.name} does {how}.")
+            judged = ours.name[:1].upper() + ours.name[1:]
+            warnings.append(f"{judged} is not worth installing here: {without.name} does {how}.")
         best_without = f"The best that can be done without Ebbline is {without.name}"
         return " ".join(
             [*warnings, f"With {ours.name}, {self._fares(ours)}.", f"{best_without}: {self._fares(without)}."]
@@ -160,6 +161,11 @@ class Headline:
             return "-"
         more = side.devices - self.devices
         return Amount(f"{more:,}{' or more' * (side.devices == MOST_TIMES * self.devices)}", more)
+
+
+def side_name(policy: str) -> str:
+    """What to call a judged policy. Only the bundled one speaks for Ebbline: any other is the user's choice."""
+    return "Ebbline (bundled)" if policy == "bundled" else f"the policy {policy}"
 
 
 def _devices(count: int) -> str:

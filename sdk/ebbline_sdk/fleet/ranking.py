@@ -10,7 +10,7 @@ import numpy as np
 from ebbline.cell.state import Floats
 from ebbline.terminal import printable
 from ebbline.units import format_size
-from ebbline_sdk.cell.headline import DAY_S, UNAIDED, Headline, Side
+from ebbline_sdk.cell.headline import DAY_S, UNAIDED, Headline, Side, side_name
 from ebbline_sdk.tables import Table, amount
 
 JSON_FORMAT = 1
@@ -78,7 +78,7 @@ class Ranking:
         }
         ours = means[self.policy]
         return Headline(
-            ours=Side.of(f"Ebbline ({self.policy})", ours, None),
+            ours=Side.of(side_name(self.policy), ours, None),
             others=[Side.of(name, means[name], None) for name in unaided],
             subject="the average cell",
             background_over_s=ours["background_over_target_s"],

@@ -111,3 +111,13 @@ def test_bad_news_comes_first(change, start):
 def test_saving_all_of_next_to_nothing_is_not_worth_it():
     idle = replace(GOOD, ours=Side("Ebbline", 0, 0, 0, 0, 0), others=[Side("no control", 9, 5e6, 0, 0, 5e6)])
     assert idle.text.startswith("Ebbline is not worth installing here")
+
+
+def test_a_poor_rule_of_the_users_is_not_blamed_on_ebbline():
+    class AtOnce:
+        def decide(self, state):
+            return state.link_bps
+
+    answer = evaluate(cameras(10), {"mine": AtOnce()}, seeds=1, bound=False).answer
+    assert "The policy mine is not worth installing here" in answer
+    assert "With the policy mine," in answer and "Ebbline is not" not in answer
