@@ -27,7 +27,9 @@ def test_the_demo_trains_serves_and_reports(tmp_path, monkeypatch):
     page = (tmp_path / "out/report.html").read_text()
     answers = [line for line in result.stdout.splitlines() if re.search(r"On \S+, \w+ costs", line)]
     assert len(answers) == 2 and all(answer[answer.rindex("On ") :] in page for answer in answers)
-    assert "\nshaper " in result.stdout
+    (yielding,) = (line for line in result.stdout.splitlines() if line.startswith("What yielding gives"))
+    # Of the 40 MB, a low class leaves as much late as MDOP does, and the shaper none.
+    assert re.findall(r"leaves (.*?) late", yielding)[1:] == ["10 MB", "0 B"] and yielding in page
     assert page.count("trained answered over ZeroMQ") == 2
     endpoint = re.search(r"tcp://\S+", result.stderr)[0]
     with Client(endpoint, timeout_s=0.1) as client, pytest.raises(EbblineError, match="no reply"):

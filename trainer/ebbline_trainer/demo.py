@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
 from ebbline import Client, EbblineError
+from ebbline.units import format_size
 from ebbline_sdk.comparison import Comparison
 from ebbline_sdk.evaluation import evaluate
 from ebbline_sdk.report import write_report
@@ -45,6 +46,20 @@ def run_demo(folder: Path, say: Callable[[str], object], *, progress: bool = Fal
     return comparisons
 
 
+def what_yielding_gives(cell: Comparison) -> str:
+    """The simulated shaper, beside the policy that was trained and beside a plain low class."""
+
+    def fares(name: str) -> str:
+        excess, late = (format_size(cell.mean(name, key).mean) for key in ("excess_bytes", "late_bytes"))
+        return f"puts {excess} over the target, and leaves {late} late"
+
+    return (
+        f"What yielding gives, {cell.episode}: the trained policy sets rates a slot ahead, so it has to guess the "
+        f"other traffic. It {fares('trained')}. A low class yields to that traffic as it comes, but knows no "
+        f"deadlines. It {fares('low class')}. `ebbline shape` yields and keeps deadlines. It {fares('shaper')}."
+    )
+
+
 @contextmanager
 def serving(files: Mapping[str, Path]) -> Iterator[str]:
     """`ebbline serve` in a second process, on a free port of this machine. Gives its endpoint."""
@@ -74,4 +89,5 @@ def _with_info(comparison: Comparison, name: str, info: Mapping[str, object]) ->
     """A server does not tell how its policy learned, but here the file is at hand."""
     results = {**comparison.results, name: replace(comparison.results[name], info=info)}
     note = f"{name} answered over ZeroMQ from a second process. Its method: {info['method']}."
-    return replace(comparison, results=results, notes=[*comparison.notes, note])
+    yielding = [what_yielding_gives(comparison)] if comparison.kind == "cell" else []
+    return replace(comparison, results=results, notes=[*yielding, *comparison.notes, note])
