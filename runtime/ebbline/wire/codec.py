@@ -29,7 +29,7 @@ MAX_VALUE_BYTES = 16 * 2**10
 
 ECHOED = ("id", "cell", "device", "time_s")
 CELL_REQUIRED = ("cell", "time_s", "slot_s", "capacity_bps", "target_bps", "load_bps")
-CELL_OPTIONAL = ("managed_bps", "load_window_s", "load_age_s")
+CELL_OPTIONAL = ("managed_bps", "load_window_s", "load_age_s", "yields")
 HANDSET_REQUIRED = ("remaining_bytes", "deadline_s", "cellular_bps", "wifi_bps")
 HANDSET_OPTIONAL = (
     "device",

@@ -157,10 +157,8 @@ def request_for(state: State) -> Message:
         "link_bps": _binary_floats(state.link_bps),
     }
     for key in CELL_OPTIONAL:
-        if (value := getattr(state, key)) is not None:
+        if (value := getattr(state, key)) is not None and value is not False:
             request[key] = value
-    if state.yields:
-        request["yields"] = True
     return request
 
 

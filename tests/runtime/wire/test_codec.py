@@ -1,3 +1,4 @@
+import inspect
 import tracemalloc
 
 import msgpack
@@ -5,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ebbline import CellState, Client, HandsetState
 from ebbline.wire import codec
 from ebbline.wire.errors import RefusedError
 
@@ -42,6 +44,12 @@ def test_a_frame_that_is_not_one_whole_map_is_refused(frame):
 )
 def test_an_unknown_key_is_ignored_whatever_it_holds(packed):
     assert codec.decode(with_value("vendor", packed)) == PING
+
+
+@pytest.mark.parametrize("maker", [CellState, HandsetState, Client.upload])
+def test_a_long_frame_keeps_every_field_of_a_request(maker):
+    fields = dict.fromkeys(inspect.signature(maker).parameters.keys() - {"self"}, 1)
+    assert codec.decode(msgpack.packb(fields | {"pad": bytes(MIB)})) == fields
 
 
 BOMBS = {
