@@ -31,8 +31,8 @@ while True:
 """
 
 UNBATCHED = """
-import ebbline.cli, ebbline.server.server
-ebbline.server.server.MAX_BATCH = 1
+import ebbline.cli, ebbline.server.router
+ebbline.server.router.MAX_BATCH = 1
 ebbline.cli.main()
 """
 

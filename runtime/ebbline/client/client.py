@@ -9,6 +9,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TYPE_CHECKING, Self, TypeVar, overload
 
 import zmq
@@ -178,15 +179,13 @@ class Client:
             self._open()
 
     def _decide(self, states: Sequence[State], left_s: float) -> list[Decision]:
-        from ebbline.wire import messages
+        from ebbline.wire.messages import decision_in, request_for
 
-        local = self._local
-        connect_s = 0.0 if local and self.away else None
-        replies = self._exchange([messages.request_for(state) for state in states], left_s, connect_s)
-        decisions = []
-        for state, reply in zip(states, replies, strict=True):
+        local, decisions = self._local, []
+        replies = self._exchange(list(map(request_for, states)), left_s, 0.0 if local and self.away else None)
+        for place, state in enumerate(states):
             try:
-                decisions.append(messages.decision_in(self._accepted(reply), state))
+                decisions.append(decision_in(self._accepted(replies[place]), state))
             except (NoReplyError, RefusedError) as error:
                 if not local or (isinstance(error, RefusedError) and error.code != "internal"):
                     raise
@@ -219,18 +218,25 @@ class Client:
         """The replies. A connection is waited for within `left_s`, or else beforehand, for `connect_s`."""
         if not requests:
             return []
-        dealer = self._borrow()
+        self._ensure_open()
+        try:
+            dealer = self._idle.pop()
+        except IndexError:
+            dealer = self._dial()
         try:
             if self.away and dealer.failed(
                 max(self._dialing.renew_s, 2 * HANDSHAKE_TIMEOUTS * self.timeout_s)
             ):
                 self._dialing.failed()
                 dealer = self._renewed(dealer)
-            if connect_s is not None and not dealer.connected(connect_s):
-                self._set_away(True)
-                return [None] * len(requests)
-            replies = dealer.exchange(requests, left_s, self.timeout_s)
-            self._set_away(None in replies)
+            if connect_s is None or dealer.connected(connect_s):
+                replies = dealer.exchange(requests, left_s, self.timeout_s)
+            else:
+                replies = [None] * len(requests)
+            if not (away := None in replies):
+                self._dialing.answered()
+            if away != self.away:
+                self._set_away(away)
             if dealer.unanswered:  # the connection may be dead, and what is queued on it is stale
                 dealer = self._renewed(dealer)
             return replies
@@ -249,29 +255,17 @@ class Client:
         self._close_idle()
         return self._dial()
 
-    def _borrow(self) -> Dealer:
-        self._ensure_open()
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return self._dial()
-
     def _close_idle(self) -> None:
-        try:
+        with suppress(IndexError):
             while True:
                 self._idle.pop().close()
-        except IndexError:
-            pass
 
     def _set_away(self, away: bool) -> None:
-        if not away:
-            self._dialing.answered()
-        if away != self.away:
-            self.away = away
-            if away and self._local:
-                self._logger.warning("server_away", endpoint=self.endpoint)
-            elif self._local:
-                self._logger.info("server_back", endpoint=self.endpoint)
+        self.away = away
+        if self._local and away:
+            self._logger.warning("server_away", endpoint=self.endpoint)
+        elif self._local:
+            self._logger.info("server_back", endpoint=self.endpoint)
 
     async def _in_thread(self, call: Callable[[float], T]) -> T:
         """Run `call(seconds left)` on a thread. Time spent waiting for the thread counts."""

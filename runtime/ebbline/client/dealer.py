@@ -59,22 +59,30 @@ class Dealer:
 
         It waits `first_s` for the first reply, and `next_s` from each one for the next.
         """
-        first_id = self._next_id
-        self._next_id += len(requests)
-        frames = [self._frame(request, number) for number, request in enumerate(requests, first_id)]
-        replies: list[Message | None] = [None] * len(frames)
+        first_id, count = self._next_id, len(requests)
+        frames = list(map(self._frame, requests))
+        replies: list[Message | None] = [None] * count
         deadline_s = time.monotonic() + first_s
         sent = answered = flying_bytes = 0
         try:
-            while answered < len(frames):
-                self._wait_until(deadline_s)
-                if sent < len(frames) and sent - answered < WINDOW and flying_bytes < WINDOW_BYTES:
+            while answered < count:
+                timeout_ms = math.ceil((deadline_s - time.monotonic()) * 1e3)
+                if timeout_ms <= 0:
+                    raise zmq.Again
+                if timeout_ms != self._timeout_ms:  # on a quick exchange it never changes
+                    self._timeout_ms = timeout_ms
+                    self._socket.set(zmq.RCVTIMEO, timeout_ms)
+                    self._socket.set(zmq.SNDTIMEO, timeout_ms)
+                if sent < count and sent - answered < WINDOW and flying_bytes < WINDOW_BYTES:
                     _send(self._socket, frames[sent])
                     flying_bytes += len(frames[sent])
                     sent += 1
                     continue
-                reply = _reply(self._socket.recv())
-                number = reply.get("id")
+                try:
+                    reply = msgpack.unpackb(self._socket.recv())
+                    number = reply["id"]
+                except (KeyError, ValueError, TypeError, msgpack.UnpackException):
+                    continue  # it is no reply to anything
                 if type(number) is int and 0 <= (index := number - first_id) < sent and not replies[index]:
                     replies[index] = reply
                     flying_bytes -= len(frames[index])
@@ -87,8 +95,9 @@ class Dealer:
     def close(self) -> None:
         self._socket.close()
 
-    def _frame(self, request: Message, number: int) -> bytes:
-        request["id"] = number
+    def _frame(self, request: Message) -> bytes:
+        request["id"] = self._next_id
+        self._next_id += 1
         try:
             frame = self._encode(request)
         except (TypeError, ValueError, OverflowError) as error:
@@ -96,21 +105,3 @@ class Dealer:
         if len(frame) > MAX_MESSAGE_BYTES:
             raise LimitError(f"the message has {len(frame):,} bytes; the limit is 8 MiB")
         return frame
-
-    def _wait_until(self, deadline_s: float) -> None:
-        timeout_ms = math.ceil((deadline_s - time.monotonic()) * 1e3)
-        if timeout_ms <= 0:
-            raise zmq.Again
-        if timeout_ms != self._timeout_ms:  # on a quick exchange it never changes
-            self._timeout_ms = timeout_ms
-            self._socket.set(zmq.RCVTIMEO, timeout_ms)
-            self._socket.set(zmq.SNDTIMEO, timeout_ms)
-
-
-def _reply(frame: bytes) -> Message:
-    """The map in a frame. Anything else is no reply to anything, and comes back empty."""
-    try:
-        reply = msgpack.unpackb(frame)
-    except (ValueError, TypeError, msgpack.UnpackException):
-        return {}
-    return reply if type(reply) is dict else {}

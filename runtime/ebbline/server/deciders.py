@@ -11,13 +11,13 @@ from ebbline.cell import policy as cell_policies
 from ebbline.cell.controller import CellController
 from ebbline.cell.policy import CellPolicy
 from ebbline.cell.rules import RULES
-from ebbline.cell.state import CellState
+from ebbline.cell.state import CellPlan, CellState
 from ebbline.events import UNASKED, Decided, Subject
 from ebbline.files import BUNDLED, read_policy
 from ebbline.handset import policy as handset_policies
 from ebbline.handset.agent import HandsetAgent
 from ebbline.handset.policy import HandsetPolicy
-from ebbline.handset.state import HandsetState
+from ebbline.handset.state import HandsetChoice, HandsetState
 from ebbline.log import Logger
 from ebbline.server.folder import PolicyFolder
 from ebbline.server.watch import WatchedPolicy, opened
@@ -60,30 +60,34 @@ class Deciders:
     def agent(self) -> HandsetAgent:
         return HandsetAgent()
 
-    def plan(self, states: Sequence[CellState], bare: bool) -> list[Decided]:
+    def plan(self, states: Sequence[CellState], decided: list[Decided], bare: bool) -> list[CellPlan]:
+        """The plans, which are also added to `decided`."""
         controller, own = self.controller, self._own
         if self._cell_file and controller.policy is not self._cell_file.policy:
             controller.reload(self._cell_file.policy)
         elif self._folder is not None:
             own.clear()
             own.update((state.cell, self._folder.policy_for(state.cell)) for state in states)
-        decided, usual = [], controller.policy
+        plans, usual = [], controller.policy
         for run in _runs(states) if self.askers else (states,):
             before = []
             for state in run:
                 digest = (own.get(state.cell) or usual).sha256
-                before.append((state, digest, self._memory(controller, ("cell", state.cell), digest)))
+                before.append((state, digest, self._memory(controller, "cell", state.cell, digest)))
             for place, plan in enumerate(controller.decide_many(run)):
                 state, digest, memory = before[place]
                 decided.append(Decided(state, plan, digest, memory, bare))
-        return decided
+                plans.append(plan)
+        return plans
 
-    def choose(self, state: HandsetState) -> Decided:
+    def choose(self, state: HandsetState, decided: list[Decided]) -> HandsetChoice:
         agent = self.agent
         if self._handset_file and agent.policy is not self._handset_file.policy:
             agent.reload(self._handset_file.policy)
-        memory = self._memory(agent, ("handset", state.device), agent.policy.sha256)
-        return Decided(state, agent.decide(state), agent.policy.sha256, memory)
+        digest = agent.policy.sha256
+        memory = self._memory(agent, "handset", state.device, digest)
+        decided.append(Decided(state, choice := agent.decide(state), digest, memory))
+        return choice
 
     def digests(self) -> dict[str, str]:
         """The SHA-256 of each policy in use. Asking does not load one."""
@@ -104,10 +108,10 @@ class Deciders:
             if source is not None:
                 source.refresh()
 
-    def _memory(self, decider: Any, subject: Subject, digest: str) -> Any:
+    def _memory(self, decider: Any, kind: str, name: str | int | None, digest: str) -> Any:
         for asks in self.askers:
-            if asks(subject, digest):
-                return decider.snapshot(subject[1])
+            if asks((kind, name), digest):
+                return decider.snapshot(name)
         return UNASKED
 
 

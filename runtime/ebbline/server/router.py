@@ -89,55 +89,63 @@ class Peer:
 
 
 class Router:
-    """`heard` gains the descriptor of each connection on which a message ends."""
+    """`heard` gains the descriptor of each connection on which a message ends.
+
+    Attributes:
+        peers: Who sent each request of the last batch.
+    """
 
     def __init__(self, socket: Socket, gate: Gate | None, heard: set[int], logger: Logger) -> None:
         self.socket, self._gate, self._heard, self._throttle = socket, gate, heard, Throttle(logger)
         self._timeout_ms = -1
         self._readable = [(socket, int(zmq.POLLIN))]
         self._unread: dict[bytes, Unread] = {}
+        self.peers: list[Peer] = []
 
-    def receive(self, timeout_ms: int, most: int) -> tuple[list[Peer], list[bytes]]:
-        """Wait for one request, then take those behind it.
+    def receive(self, timeout_ms: int) -> list[bytes]:
+        """The requests that are queued or, if none is, the first to come. One of several frames comes empty.
 
-        Returns each request's sender and frame. A request of several frames comes as an empty one.
+        So a lone request is answered with no look for more: any behind it make the next batch.
         """
-        recv, gate = self.socket.recv, self._gate
-        if timeout_ms != self._timeout_ms:
-            self.socket.rcvtimeo = self._timeout_ms = timeout_ms
-        peers: list[Peer] = []
+        socket, gate = self.socket, self._gate
+        most, flags, size = MAX_BATCH, _DONTWAIT, 0
         frames: list[bytes] = []
-        flags = size = 0
-        for taken in range(most):
-            if taken == 1 and not zmq.zmq_poll(self._readable, 0):
-                break  # most requests come alone, and asking takes half as long as `Again` does
+        self.peers = peers = []
+        if not zmq.zmq_poll(self._readable, 0):
+            if not timeout_ms:
+                return frames
+            if timeout_ms != self._timeout_ms:
+                socket.rcvtimeo = self._timeout_ms = timeout_ms
+            most, flags = 1, 0
+        for _ in range(most):
             try:
-                envelope = [recv(flags)]
+                envelope = [socket.recv(flags)]
             except zmq.Again:
                 break
-            flags, whole = _DONTWAIT, True
-            last = recv(0, False)
+            last, whole, owner = socket.recv(0, False), True, None
             if last.more:
                 last, whole = self._unwrap(envelope, last)
             self._heard.add(last.get(_SRCFD))
-            owner = None
             if gate:
                 if not (client := gate.client(last)):
                     continue
                 owner = None if client.is_operator else client.name
             peers.append(Peer(envelope, last, owner))
-            frames.append(last.bytes if whole else b"")
-            if (size := size + len(last)) >= MAX_BATCH_BYTES:
+            frames.append(frame := last.bytes if whole else b"")
+            if (size := size + len(frame)) >= MAX_BATCH_BYTES:
                 break
-        return peers, frames
+        return frames
 
-    def send(self, envelope: list[bytes], reply: bytes) -> None:
-        """Queue a reply. ZeroMQ drops it if the peer has gone or its queue is full."""
-        socket, frame = self.socket, reply if len(reply) < LARGE_BYTES else self._counted(envelope[0], reply)
-        if frame is not None:
-            for part in envelope:
-                _send(socket, part, _MORE)
-            _send(socket, frame, _DONTWAIT)
+    def send(self, replies: list[bytes]) -> None:
+        """Queue a reply to each of `peers`. ZeroMQ drops one whose peer has gone, or has a full queue."""
+        socket = self.socket
+        for index, reply in enumerate(replies):
+            envelope = self.peers[index].envelope
+            frame = reply if len(reply) < LARGE_BYTES else self._counted(envelope[0], reply)
+            if frame is not None:
+                for part in envelope:
+                    _send(socket, part, _MORE)
+                _send(socket, frame, _DONTWAIT)
 
     def _unwrap(self, envelope: list[bytes], frame: zmq.Frame) -> tuple[zmq.Frame, bool]:
         """Extend `envelope` to its empty delimiter. Returns the last frame, and whether it stood alone."""

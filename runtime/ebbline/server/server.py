@@ -4,7 +4,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, Self
@@ -22,7 +22,7 @@ from ebbline.server.router import MAX_BATCH, Router, listener
 from ebbline.server.rows import RowFollower
 from ebbline.server.service import Service
 from ebbline.server.shadow import Shadow
-from ebbline.server.site import Site
+from ebbline.server.site import Sender, Site
 from ebbline.server.state import SAVE_S, SavedProfiles
 from ebbline.server.stream import Stream
 from ebbline.throttle import Throttle
@@ -123,7 +123,7 @@ class Server:
             if record is not None:
                 recorder = Recorder(record, record_limit_bytes, logger)
                 cleanup.callback(recorder.close)
-                site.recorders.append(recorder.observe)
+                site.recorder = recorder.observe
                 deciders.askers.append(recorder.needs_memory)
             if metrics_port is not None:
                 from ebbline.server.metrics import Metrics  # it needs the `site` extra
@@ -157,11 +157,18 @@ class Server:
         if self._closed:
             raise SetupError("the server is closed")
         self._catch_up()
+        router, stream = self._router, self._stream
         timeout_ms = math.ceil(min(timeout_s, 1e6) * 1e3) if timeout_s > 0 else 0
-        if not self._stream:
-            return self._answer_requests(timeout_ms)
-        self._poller.poll(timeout_ms)
-        return self._answer_requests(0) + self._answer_stream(self._stream)
+        if stream:
+            self._poller.poll(timeout_ms)
+        if requests := router.receive(0 if stream else timeout_ms):
+            self._answer(requests, router.peers, router.send)
+        if not stream:
+            return len(requests)
+        states = stream.receive()
+        for first in range(0, len(states) or 1, MAX_BATCH):  # in parts, or a listener's queue would overflow
+            self._answer(states[first : first + MAX_BATCH], (), stream.send)
+        return len(requests) + len(states)
 
     def fileno(self) -> int:
         """Becomes readable when a request may have come. It does so once: `step` until that returns 0."""
@@ -187,29 +194,12 @@ class Server:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _answer_requests(self, timeout_ms: int) -> int:
-        router = self._router
-        peers, frames = router.receive(timeout_ms, MAX_BATCH)
-        if frames:
-            started_s = time.perf_counter()
-            replies = self._service.answer(frames, peers)
-            activity = self.site.commit()
-            for peer, reply in zip(peers, replies, strict=True):
-                router.send(peer.envelope, reply)
-            activity.took_s = time.perf_counter() - started_s
-            self.site.settle(activity)
-        return len(frames)
-
-    def _answer_stream(self, stream: Stream) -> int:
-        frames = stream.receive()
-        for first in range(0, len(frames) or 1, MAX_BATCH):  # in parts, or a listener's queue would overflow
-            started_s = time.perf_counter()
-            replies = self._service.answer(frames[first : first + MAX_BATCH])
-            activity = self.site.commit()
-            stream.send(replies)
-            activity.took_s = time.perf_counter() - started_s
-            self.site.settle(activity)
-        return len(frames)
+    def _answer(self, frames: list[bytes], senders: Sequence[Sender], send: Callable[..., None]) -> None:
+        started_s = time.perf_counter()
+        replies = self._service.answer(frames, senders)
+        self.site.record()
+        send(replies)
+        self.site.settle(time.perf_counter() - started_s)
 
     def _catch_up(self) -> None:
         """Tell observers of what no request brought: a host's own states, and uploads that have ended."""
@@ -217,10 +207,11 @@ class Server:
         if (now_s := time.monotonic()) >= self._expire_at_s:
             self._expire_at_s = now_s + _EXPIRE_S
             site.coordinator.expire()
-        if site.recorders and now_s >= self._list_at_s:
+        if site.recorder and now_s >= self._list_at_s:
             self._list_at_s = now_s + max(_LIST_S, site.list_waiting() / _LISTED_PER_S)
         while site.activity.decided or site.activity.ended or site.activity.waiting is not None:
-            site.settle(site.commit())
+            site.record()
+            site.settle(0.0)
 
 
 def _check_endpoints(bind: str, subscribe: str | None, publish: str | None, keys: StrPath | None) -> None:

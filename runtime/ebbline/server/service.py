@@ -51,7 +51,9 @@ class Service:
             request, sender = None, senders[index] if senders else Caller()
             try:
                 request = codec.decode(frame)
-                kind = _kind(request)
+                version, kind = request.get("v"), request.get("type")
+                if version != VERSION or version is True or kind not in REQUESTS:
+                    raise _unspoken(version, kind)
                 if sender.owner is not None:
                     self._check_device(sender.owner, kind, frame)
                 if kind == "cell":
@@ -90,8 +92,9 @@ class Service:
         self, waiting: list[tuple[int, Message]], states: list[CellState], replies: list[bytes]
     ) -> None:
         try:
-            for (index, request), plan in zip(waiting, self.site.decide_many(states, bare=True), strict=True):
-                replies[index] = self._encode(messages.plan_reply(request, plan))
+            plans = self.site.deciders.plan(states, self.site.activity.decided, bare=True)
+            for place, (index, request) in enumerate(waiting):
+                replies[index] = self._encode(messages.plan_reply(request, plans[place]))
         except Exception as error:
             for index, request in waiting:
                 replies[index] = replies[index] or self._refuse(request, error)
@@ -101,7 +104,8 @@ class Service:
         if kind == "upload":
             return messages.grant_reply(request, site.report(messages.upload_report(request), sender))
         if kind == "handset":
-            return messages.action_reply(request, site.choose(self._handset_state(request, sender.owner)))
+            state = self._handset_state(request, sender.owner)
+            return messages.action_reply(request, site.deciders.choose(state, site.activity.decided))
         if kind == "load":
             if site.keeper:
                 raise RefusedError("bad_type", "a shaper measures the load itself, and needs no feed")
@@ -134,12 +138,9 @@ class Service:
             return self._pack({key: value for key, value in reply.items() if key not in codec.ECHOED})
 
 
-def _kind(request: Message) -> str:
-    version, kind = request.get("v"), request.get("type")
+def _unspoken(version: object, kind: object) -> RefusedError:
     if version != VERSION or version is True:
         found = "missing" if version is None else shown(version)
-        raise RefusedError("bad_version", f"v is {found}; this server speaks version {VERSION}")
-    if kind not in REQUESTS:
-        found = "missing" if kind is None else shown(kind)
-        raise RefusedError("bad_type", f"type is {found}; it must be one of {', '.join(REQUESTS)}")
-    return str(kind)
+        return RefusedError("bad_version", f"v is {found}; this server speaks version {VERSION}")
+    found = "missing" if kind is None else shown(kind)
+    return RefusedError("bad_type", f"type is {found}; it must be one of {', '.join(REQUESTS)}")

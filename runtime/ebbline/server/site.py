@@ -10,7 +10,6 @@ from ebbline.cell.state import CellPlan, CellState
 from ebbline.coordination.coordinator import Coordinator
 from ebbline.coordination.grants import Grant
 from ebbline.events import Activity
-from ebbline.handset.state import HandsetChoice, HandsetState
 from ebbline.limits import MAX_NAME_CHARS, MAX_OWNED_DEVICES
 from ebbline.log import Logger
 from ebbline.progress import EndedUpload, WaitingUpload
@@ -48,7 +47,7 @@ class Site:
 
     Attributes:
         keeper: If set, it takes devices' reports, and the coordinator does not.
-        recorders: Observers that hear before the replies leave, so that a kill loses nothing that was answered.
+        recorder: An observer that hears before the replies leave, so that a kill loses nothing that was answered.
         observers: Those that hear afterwards, so that they delay no reply.
     """
 
@@ -56,7 +55,7 @@ class Site:
         self.deciders, self.board, self.activity = deciders, Board(), Activity()
         self.coordinator = Coordinator(self, logger=logger, on_ended=self.ended)
         self.keeper: Keeper | None = None
-        self.recorders: list[Observer] = []
+        self.recorder: Observer | None = None
         self.observers: list[Observer] = [self.board.observe]
         self._devices: dict[str, OrderedDict[str, None]] = {}  # each owner's, the longest silent first
         self._throttle = Throttle(logger)
@@ -64,15 +63,8 @@ class Site:
     def decide(self, state: CellState) -> CellPlan:
         return self.decide_many([state])[0]
 
-    def decide_many(self, states: Sequence[CellState], *, bare: bool = False) -> list[CellPlan]:
-        """The plans. `bare` says that the caller will not tell of the uploads that end."""
-        decided = self.deciders.plan(states, bare)
-        self.activity.decided += decided
-        return [each.decision for each in decided]  # type: ignore[misc]
-
-    def choose(self, state: HandsetState) -> HandsetChoice:
-        self.activity.decided.append(decided := self.deciders.choose(state))
-        return decided.decision  # type: ignore[return-value]
+    def decide_many(self, states: Sequence[CellState]) -> list[CellPlan]:
+        return self.deciders.plan(states, self.activity.decided, bare=False)
 
     def ended(self, upload: EndedUpload) -> None:
         self.activity.ended.append(upload)
@@ -109,18 +101,19 @@ class Site:
             self.deciders.agent.restore(devices.popitem(last=False)[0], None)
         return name
 
-    def commit(self) -> Activity:
-        """End the activity and record it. `settle` takes it from there."""
+    def record(self) -> None:
+        if self.recorder:
+            self._tell(self.recorder, self.activity)
+
+    def settle(self, took_s: float) -> None:
+        """End the activity, which has been recorded, and tell the observers of it."""
         activity, self.activity = self.activity, Activity()
-        self._tell(self.recorders, activity)
-        return activity
+        activity.took_s = took_s
+        for observe in self.observers:
+            self._tell(observe, activity)
 
-    def settle(self, activity: Activity) -> None:
-        self._tell(self.observers, activity)
-
-    def _tell(self, observers: list[Observer], activity: Activity) -> None:
-        for observe in observers:
-            try:
-                observe(activity)
-            except Exception as error:  # watching must never cost a site its plans
-                self._throttle.error("observer_failed", exc_info=error)
+    def _tell(self, observe: Observer, activity: Activity) -> None:
+        try:
+            observe(activity)
+        except Exception as error:  # watching must never cost a site its plans
+            self._throttle.error("observer_failed", exc_info=error)

@@ -1,6 +1,7 @@
 """States and decisions as the maps of the wire, in both directions and both column forms."""
 
 import struct
+import sys
 from operator import itemgetter
 from typing import Any
 
@@ -30,6 +31,7 @@ Decision = CellPlan | HandsetChoice
 _CHOICE = itemgetter("action", "transfer", "at_risk", "reason", "recheck_s")
 _FLOAT, _INT, _BYTE, _FLAG = map(np.dtype, ("<f8", "<i8", "u1", "?"))
 _UNREADABLE = (KeyError, TypeError, ValueError)
+_binary = np.ndarray.tobytes if sys.byteorder == "little" else lambda column: column.byteswap().tobytes()
 
 
 # The server's side
@@ -59,33 +61,15 @@ def cell_state(message: Message) -> CellState:
 
 
 def handset_state(message: Message) -> HandsetState:
-    get = message.get
-    try:
-        return HandsetState(
-            remaining_bytes=_transfers("remaining_bytes", message["remaining_bytes"]),
-            deadline_s=_transfers("deadline_s", message["deadline_s"]),
-            cellular_bps=message["cellular_bps"],
-            wifi_bps=message["wifi_bps"],
-            device=get("device"),
-            time_s=get("time_s"),
-            cellular_budget_bytes=get("cellular_budget_bytes"),
-            wifi_metered=get("wifi_metered", False),
-            low_power=get("low_power", False),
-            budget_renews_s=get("budget_renews_s"),
-            priority=_transfers("priority", get("priority"), _INT),
-            cellular_metered=get("cellular_metered", True),
-            cell_room_bps=get("cell_room_bps"),
-        )
-    except KeyError:
-        raise _missing(message, HANDSET_REQUIRED) from None
+    fields = _fields(message, HANDSET_REQUIRED, HANDSET_OPTIONAL)
+    for key, dtype in (("remaining_bytes", _FLOAT), ("deadline_s", _FLOAT), ("priority", _INT)):
+        if type(fields.get(key)) is bytes:
+            fields[key] = _column(key, fields[key], dtype).tolist()
+    return HandsetState(**fields)
 
 
 def upload_report(message: Message) -> dict[str, Any]:
-    try:
-        report = {key: message[key] for key in UPLOAD_REQUIRED}
-    except KeyError:
-        raise _missing(message, UPLOAD_REQUIRED) from None
-    return report | {key: value for key in UPLOAD_OPTIONAL if (value := message.get(key)) is not None}
+    return _fields(message, UPLOAD_REQUIRED, UPLOAD_OPTIONAL)
 
 
 def reply_to(request: Message, kind: str) -> Message:
@@ -102,8 +86,8 @@ def plan_reply(request: Message, plan: CellPlan) -> Message:
     if type(request.get("remaining_bytes")) is bytes:
         reply["ue"] = _binary_ues(plan.ue)
         reply["qos"] = plan.qos.tobytes()
-        reply["rate_bps"] = _binary_floats(plan.rate_bps)
-        reply["floor_bps"] = _binary_floats(plan.floor_bps)
+        reply["rate_bps"] = _binary(plan.rate_bps)
+        reply["floor_bps"] = _binary(plan.floor_bps)
         reply["at_risk"] = plan.at_risk.tobytes()
     else:
         reply["ue"] = plan.ue.tolist() if isinstance(plan.ue, np.ndarray) else plan.ue
@@ -152,9 +136,9 @@ def request_for(state: State) -> Message:
         "target_bps": state.target_bps,
         "load_bps": state.load_bps,
         "ue": _binary_ues(state.ue),
-        "remaining_bytes": _binary_floats(state.remaining_bytes),
-        "deadline_s": _binary_floats(state.deadline_s),
-        "link_bps": _binary_floats(state.link_bps),
+        "remaining_bytes": _binary(state.remaining_bytes),
+        "deadline_s": _binary(state.deadline_s),
+        "link_bps": _binary(state.link_bps),
     }
     for key in CELL_OPTIONAL:
         if (value := getattr(state, key)) is not None and value is not False:
@@ -199,8 +183,17 @@ def _no_answer(wanted: str) -> RefusedError:
     return RefusedError("internal", f"the reply holds no {wanted}; is that an Ebbline server?")
 
 
-def _transfers(key: str, value: Any, dtype: np.dtype[Any] = _FLOAT) -> Any:
-    return _column(key, value, dtype).tolist() if type(value) is bytes else value
+def _fields(message: Message, required: tuple[str, ...], optional: tuple[str, ...]) -> dict[str, Any]:
+    fields = {}
+    try:
+        for key in required:
+            fields[key] = message[key]
+    except KeyError:
+        raise _missing(message, required) from None
+    for key in optional:
+        if message.get(key) is not None:
+            fields[key] = message[key]
+    return fields
 
 
 def _column(key: str, value: Any, dtype: np.dtype[Any]) -> Any:
@@ -211,14 +204,10 @@ def _column(key: str, value: Any, dtype: np.dtype[Any]) -> Any:
     return np.frombuffer(value, dtype)
 
 
-def _binary_floats(column: Any) -> bytes:
-    return np.asarray(column, _FLOAT).tobytes()
-
-
 def _binary_ues(ue: Any) -> Any:
     """Binary if every name fits an int64. Text has no binary form, and stays an array."""
     if isinstance(ue, np.ndarray):
-        return np.asarray(ue, _INT).tobytes()
+        return _binary(ue)
     try:
         return struct.pack(f"<{len(ue)}q", *ue)
     except struct.error:
