@@ -17,6 +17,21 @@ class Url(NamedTuple):
     query: str
     login: dict[str, str]
 
+    @property
+    def origin(self) -> str:
+        """The scheme and the host, without a port that goes without saying."""
+        return f"{self.scheme}://{self.host}".removesuffix(":443" if self.scheme == "https" else ":80")
+
+    @property
+    def address(self) -> tuple[str, int]:
+        parts = urlsplit(self.origin)
+        return parts.hostname or "", parts.port or (443 if self.scheme == "https" else 80)
+
+    @property
+    def text(self) -> str:
+        """All of it but the login."""
+        return self.origin + self.path + self.query
+
 
 def split_url(url: str) -> Url:
     try:

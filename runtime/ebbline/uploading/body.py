@@ -1,14 +1,11 @@
 """A range of a file as a request's body, written at its gate's rate."""
 
-import asyncio
 import time
 from enum import Enum, auto
-from typing import Any
+from typing import Self
 
-from aiohttp import Payload
-
-from ebbline.uploading import tcp
-from ebbline.uploading.failures import PausedError, SendError
+from ebbline.uploading.connection import Connection, Progress
+from ebbline.uploading.failures import PausedError
 from ebbline.uploading.gate import Gate
 from ebbline.uploading.upload import Upload
 
@@ -34,35 +31,34 @@ class OnHold(Enum):
     CUT = auto()  # all that came
 
 
-class Body(Payload):
-    """The bytes from `start` up to `end`, for one request.
-
-    Attributes:
-        whole: Its last byte was handed to the connection.
-        error: What stopped it on this side. aiohttp would pass that on as a broken connection.
-    """
+class Body:
+    """The bytes from `start` up to `end`."""
 
     def __init__(self, upload: Upload, start: int, end: int, on_hold: OnHold) -> None:
-        super().__init__(upload)
-        self._size, self._consumed = end - start, True  # consumed: aiohttp is not to try again by itself
-        self.upload, self.start, self.end, self.on_hold = upload, start, end, on_hold
-        self.error: Exception | None = None
-        self._position = start
-        self._transport: asyncio.Transport | None = None
-        self._progress = tcp.Progress(0, 0, in_flight=False)
+        self.upload, self.start, self.end, self._on_hold = upload, start, end, on_hold
+
+    def __len__(self) -> int:
+        return self.end - self.start
+
+    def begun(self, connection: Connection) -> Self:
+        """Start from the first byte, for a request on this connection."""
+        self._connection, self._position, self._progress = connection, self.start, Progress()
         self._started_s = self._moved_s = time.monotonic()
         self._answer_s: float | None = None
+        self._writing = False
+        return self
 
     @property
     def whole(self) -> bool:
+        """Whether its last byte was handed to the connection."""
         return self._position == self.end
 
     def stalled(self) -> bool:
         """Whether the request has stood still for too long. It is to be asked a few times a second."""
         upload, now_s = self.upload, time.monotonic()
         patience_s = upload.stall_s()
-        if self._transport and not self._transport.is_closing():
-            before, self._progress = self._progress, tcp.progress(self._transport, self._position)
+        if self._writing and self._connection.is_open:
+            before, self._progress = self._progress, self._connection.progress()
             self._count()
             if self._progress.mark != before.mark or not (self._progress.queued_bytes or self.whole):
                 self._moved_s = now_s
@@ -75,43 +71,32 @@ class Body(Payload):
         return stalled
 
     def cut(self) -> None:
-        """End the connection, and take back the progress that goes with it."""
-        if self._transport:
-            tcp.abort(self._transport)
-        if self.on_hold is not OnHold.CUT:
+        """Take back the progress that went with a request that failed."""
+        if self._on_hold is not OnHold.CUT:
             self.upload.sent_bytes = self.start
 
-    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
-        raise TypeError("a file's bytes are not text")
-
-    async def write(self, writer: Any) -> None:
-        self._transport = writer.transport
-        try:
-            await self._write(writer)
-        except (SendError, PausedError) as error:
-            self.error = error
-            raise
-
-    async def _write(self, writer: Any) -> None:
-        gate = self.upload.gate
-        block_bytes, limited_bytes = BLOCK_BYTES[0], 0
+    async def write(self, head: bytes) -> None:
+        """The request's `head` goes with the first block, so that a small file is one write."""
+        upload, connection, self._writing = self.upload, self._connection, True
+        gate, block_bytes, limited_bytes = upload.gate, BLOCK_BYTES[0], 0
+        if self.whole:
+            connection.write(head)
         while left_bytes := self.end - self._position:
-            if gate.held_s > LONG_HOLD_S and self.on_hold is not OnHold.TRICKLE:
-                share = 1 - left_bytes / (self.end - self.start)
-                if self.on_hold is OnHold.CUT or share < WORTH_FINISHING:
+            if gate.held_s > LONG_HOLD_S and self._on_hold is not OnHold.TRICKLE:
+                if self._on_hold is OnHold.CUT or 1 - left_bytes / len(self) < WORTH_FINISHING:
                     raise PausedError
                 gate = Gate(gate.last_bps)
             size = await gate.take(min(block_bytes, left_bytes), left_bytes)
-            if block_bytes != limited_bytes and left_bytes > BLOCK_BYTES[0] and writer.transport:
-                tcp.limit_unsent(writer.transport, limited_bytes := block_bytes)
-            block, before_s = self.upload.source.read(self._position, size), time.monotonic()
-            await writer.write(block, drain=False)
+            if block_bytes != limited_bytes and left_bytes > BLOCK_BYTES[0]:
+                connection.limit_unsent(limited_bytes := block_bytes)
+            block, before_s = upload.source.read(self._position, size), time.monotonic()
+            connection.write(head + block)
+            head = b""
             self._position += len(block)
-            self.upload.gate.passed_bytes += len(block)
+            upload.gate.passed_bytes += len(block)
             self._count()
             if not self.whole:
-                await writer.drain()
-                await asyncio.sleep(0)  # an early answer has to be heard, however fast the link
+                await connection.drain()
                 block_bytes = _next_block(block_bytes, len(block), time.monotonic() - before_s)
 
     def _count(self) -> None:

@@ -1,5 +1,9 @@
 """The ways in which a try at an upload ends early. Each message is free of secrets."""
 
+import os
+import socket
+import ssl
+
 from ebbline.errors import EbblineError
 
 BACKOFF_S = 0.25, 30.0
@@ -40,6 +44,19 @@ class DivertedError(AccessError):
 
 class PausedError(Exception):
     """The sender itself ended the request, for a long hold or a change of link."""
+
+
+def failure_of(error: Exception | None) -> SendError:
+    """Why a connection failed. Only the kind of error is shown, since its own words may hold an address."""
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return DivertedError(f"its certificate is not trusted: {error.verify_message}")
+    if isinstance(error, ssl.SSLError):
+        return BrokenError(f"TLS failed: {error.reason}")
+    if isinstance(error, socket.gaierror):
+        return BrokenError(f"its name was not found: {error.strerror}")
+    if isinstance(error, OSError) and error.errno:
+        return BrokenError(os.strerror(error.errno))
+    return BrokenError("the connection broke")
 
 
 def pause_s(failures: int, left_s: float) -> float:

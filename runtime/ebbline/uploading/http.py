@@ -1,74 +1,45 @@
-"""Requests to a store, over the chosen interface and through the usual proxy and CA settings."""
+"""Requests to a store, on connections that are kept for the next, over the chosen interface."""
 
 import asyncio
-import os
-import re
-import ssl
-from base64 import b64decode
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from functools import cached_property
-from urllib.request import getproxies, proxy_bypass
-
-import aiohttp
-from yarl import URL
+import time
+from collections.abc import Callable
 
 from ebbline import __version__
-from ebbline.uploading import tcp
-from ebbline.uploading.answers import Answer
+from ebbline.uploading.answers import PUBLIC_HEADER, Answer
 from ebbline.uploading.body import Body
-from ebbline.uploading.failures import (
-    BrokenError,
-    DivertedError,
-    PausedError,
-    RejectedError,
-    SendError,
-    StoreError,
-)
+from ebbline.uploading.connection import Connection
+from ebbline.uploading.failures import BrokenError, PausedError, RejectedError, StoreError, failure_of
+from ebbline.uploading.reply import Reply
+from ebbline.uploading.routes import Routes, request_head
 from ebbline.uploading.upload import STALL_S
+from ebbline.urls import Url
 
 MAX_REDIRECTS = 5
-MAX_ANSWER_BYTES = 2**16
 
 WATCH_S = 0.2
 
 IDLE_S = 2.0
 """How long a connection is kept for the next request."""
 
-PUBLIC_HEADER = re.compile(r"content-.*|cache-control|x-ms-blob-type|tus-.*|upload-.*", re.IGNORECASE)
-"""The headers that describe the file. Any other may be a credential, so it goes to no other host."""
-
-CA_SETTINGS = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
-"""Besides `SSL_CERT_FILE` and `SSL_CERT_DIR`, which OpenSSL reads itself."""
+USUAL_HEADERS = {"User-Agent": f"ebbline/{__version__}", "Accept-Encoding": "identity"}
 
 
 class Http:
-    """The connections to one store.
+    """The connections to one store. Credentials go only to its `home`."""
 
-    Args:
-        home: The store's own address. Credentials go nowhere else.
-        dscp: The class to mark packets with.
-        ca_file: More certificates to trust.
-    """
-
-    def __init__(self, home: str, *, dscp: int = 0, ca_file: str | None = None) -> None:
-        self.home, self._dscp = URL(home, encoded=True), dscp
-        self._ca_files = set(filter(None, (ca_file, *map(os.environ.get, CA_SETTINGS))))
-        self._proxies: dict[URL, URL | None] = {}
-        self._tls(self.home)  # so that a wrong setting is named at the start
-        self._proxy(self.home.origin())
+    def __init__(self, home: Url, *, dscp: int = 0, ca_file: str | None = None) -> None:
+        self.home, self._routes = home, Routes(home, dscp, ca_file)
         self._interface: str | None = None
-        self._sessions: dict[str | None, aiohttp.ClientSession] = {}
-        self._timers: set[asyncio.Timeout] = set()
+        self._stalled: dict[Reply, Callable[[], bool]] = {}
+        self._idle: dict[Connection, tuple[str, float]] = {}  # each one's origin, and when it is to close
+        self._watcher: asyncio.Task[None] | None = None
         self._online = asyncio.Event()
         self._online.set()
 
     def use(self, interface: str | None) -> None:
         """Move to an interface, ending the requests in flight. With None, requests wait for one."""
         if interface is None or interface != self._interface:
-            while self._timers:
-                if not (timer := self._timers.pop()).expired():
-                    timer.reschedule(0)
+            self.close()
         self._interface = interface
         if interface is None:
             self._online.clear()
@@ -79,182 +50,94 @@ class Http:
         while not self._online.is_set():
             await self._online.wait()
 
-    async def close(self) -> None:
-        for session in self._sessions.values():
-            await session.close()
+    def close(self) -> None:
+        while self._stalled:
+            self._stalled.popitem()[0].end(PausedError())
+        while self._idle:
+            self._idle.popitem()[0].abort()
 
     async def request(
         self,
         method: str,
-        url: str,
-        headers: Mapping[str, str],
-        body: Body | bytes | None = None,
-        *,
+        url: Url,
+        headers: dict[str, str],
+        body: Body | bytes = b"",
         timeout_s: float = STALL_S[1],
     ) -> Answer:
         """The answer, after any redirects that keep the method. A `Body` sets its own timeouts."""
         for _ in range(MAX_REDIRECTS + 1):
-            answer = await self._request(method, URL(url, encoded=True), headers, body, timeout_s)
-            if answer.status not in (307, 308) or "Location" not in answer.headers:
+            await self.connected()
+            if url.origin != self.home.origin:
+                headers = {name: value for name, value in headers.items() if PUBLIC_HEADER.fullmatch(name)}
+            answer = await self._exchange(method, url, headers, body, time.monotonic() + timeout_s)
+            if answer.status not in (307, 308) or "location" not in answer.headers:
                 return answer
-            url = location(answer)
-            if isinstance(body, Body):
-                body = Body(body.upload, body.start, body.end, body.on_hold)
+            url = answer.location()
         raise RejectedError(f"it redirected the upload more than {MAX_REDIRECTS} times")
 
-    async def _request(
-        self, method: str, url: URL, headers: Mapping[str, str], body: Body | bytes | None, timeout_s: float
+    async def _exchange(
+        self, method: str, url: Url, headers: dict[str, str], body: Body | bytes, due_s: float
     ) -> Answer:
-        await self.connected()
-        proxy = self._proxy(url.origin())
-        secrets = _Secrets(url, headers, proxy)
-        if (url.scheme, url.host, url.port) != (self.home.scheme, self.home.host, self.home.port):
-            headers = {name: value for name, value in headers.items() if PUBLIC_HEADER.fullmatch(name)}
-        paced, answer = body if isinstance(body, Body) else None, None
-        timer = asyncio.timeout(None if paced else timeout_s)
+        origin, target = url.origin, url.path + url.query
+        if url.scheme == "http" and (proxy := self._routes.proxy(url)):
+            target, headers = origin + target, headers | proxy.login
+        fields = {"Host": origin.partition("//")[2]} | USUAL_HEADERS | headers
+        if method in ("PUT", "PATCH", "POST"):
+            fields["Content-Length"] = str(len(body))
+        head, reply, connection = request_head(method, target, fields), Reply(method), self._take(origin)
+        paced = body.begun(connection) if isinstance(body, Body) else None
+        writer = asyncio.create_task(self._write(connection, url, head, body, reply))
+        reply.when_answered = writer.cancel
+        self._stalled[reply] = paced.stalled if paced else lambda: time.monotonic() > due_s
+        if not self._watcher:
+            self._watcher = asyncio.create_task(self._watch())
+        accepted = False
         try:
-            async with timer:
-                self._timers.add(timer)
-                if paced:
-                    asyncio.get_running_loop().call_later(WATCH_S, self._watch, timer, paced)
-                async with self._session().request(
-                    method,
-                    url,
-                    headers=headers,
-                    data=body,
-                    allow_redirects=False,
-                    proxy=proxy,
-                    ssl=self._tls(url),
-                ) as response:
-                    if paced and response.status < 300 and not paced.whole:
-                        raise StoreError(f"it answered {response.status} before it had the whole body")
-                    text = await _text(response)
-                    answer = Answer(response.status, response.headers, text, str(url), secrets)
-                    return answer
-        except (aiohttp.ClientError, OSError) as error:
-            if timer not in self._timers:
-                raise PausedError from None
-            raise (paced and paced.error) or _failure(error, timer.expired()) from None
+            await reply.ended
+            if paced and reply.status < 300 and not paced.whole:
+                raise StoreError(f"it answered {reply.status} before it had the whole body")
+            accepted = reply.status < 300
         finally:
-            self._timers.discard(timer)
-            if paced and (answer is None or answer.status >= 300):
+            writer.cancel()
+            connection.listener = None
+            if self._stalled.pop(reply, None) and accepted and reply.keeps_alive:
+                self._idle[connection] = origin, time.monotonic() + IDLE_S
+            else:
+                connection.abort()
+            if paced and not accepted:
                 paced.cut()
+        return Answer(reply.status, reply.headers, reply.text.decode(errors="replace"), url, headers)
 
-    def _watch(self, timer: asyncio.Timeout, body: Body) -> None:
-        if timer not in self._timers:
-            return
-        if body.stalled():
-            timer.reschedule(0)
-        else:
-            asyncio.get_running_loop().call_later(WATCH_S, self._watch, timer, body)
+    def _take(self, origin: str) -> Connection:
+        """The idle connection that was used last, or else one that has yet to be made."""
+        for connection in reversed(self._idle):
+            if self._idle[connection][0] == origin and connection.is_open:
+                del self._idle[connection]
+                return connection
+        return Connection()
 
-    def _tls(self, url: URL) -> ssl.SSLContext | bool:
-        return self._trusted if url.scheme == "https" else True
+    async def _write(
+        self, connection: Connection, url: Url, head: bytes, body: Body | bytes, reply: Reply
+    ) -> None:
+        try:
+            if not connection.is_open:
+                await self._routes.connect(connection, url, self._interface)
+            connection.listener = reply
+            if isinstance(body, Body):
+                await body.write(head)
+            else:
+                connection.write(head + body)
+        except Exception as error:  # it is raised where the request waits
+            reply.end(failure_of(error) if isinstance(error, OSError) else error)
 
-    @cached_property
-    def _trusted(self) -> ssl.SSLContext:
-        context = ssl.create_default_context()
-        for path in self._ca_files:
-            try:
-                context.load_verify_locations(path)
-            except OSError as error:
-                raise SendError(f"cannot read the certificates in {path}: {error.strerror}") from None
-        return context
-
-    def _proxy(self, origin: URL) -> URL | None:
-        if origin not in self._proxies:
-            proxies = {} if proxy_bypass(f"{origin.host}:{origin.port}") else getproxies()
-            self._proxies[origin] = _proxy_url(proxies.get(origin.scheme) or proxies.get("all"))
-        return self._proxies[origin]
-
-    def _session(self) -> aiohttp.ClientSession:
-        if (interface := self._interface) not in self._sessions:
-            connector = aiohttp.TCPConnector(
-                limit=0,
-                keepalive_timeout=IDLE_S,
-                socket_factory=lambda address: tcp.new_socket(address[0], interface, self._dscp),
-            )
-            self._sessions[interface] = aiohttp.ClientSession(
-                connector=connector,
-                timeout=aiohttp.ClientTimeout(total=None),
-                headers={"User-Agent": f"ebbline/{__version__}", "Accept-Encoding": "identity"},
-                skip_auto_headers=["Content-Type"],  # a presigned URL's signature may cover its absence
-                cookie_jar=aiohttp.DummyCookieJar(),
-            )
-        return self._sessions[interface]
-
-
-def location(answer: Answer) -> str:
-    """Where an answer points."""
-    try:
-        here = URL(answer.url, encoded=True)
-        given = answer.headers["Location"]
-        there = here.join(URL(given, encoded=bool(re.fullmatch("[!-~]*", given))))
-        if there.host and there.port and there.scheme in ("https", here.scheme):
-            return str(there.with_user(None))
-    except (KeyError, ValueError):
-        raise RejectedError(f"its answer, HTTP {answer.status}, has no usable Location") from None
-    raise RejectedError(f"it points away from {here.scheme}; does a proxy leave out X-Forwarded-Proto?")
-
-
-class _Secrets(Iterable[str]):
-    """Each piece of a request that may be a credential. They are worked out only if it fails."""
-
-    def __init__(self, url: URL, headers: Mapping[str, str], proxy: URL | None) -> None:
-        self._url, self._headers, self._proxy = url, headers, proxy
-
-    def __iter__(self) -> Iterator[str]:
-        url = self._url
-        yield from (part for part in (url.raw_path, *url.raw_parts) if len(part) > 5)
-        yield from (pair.partition("=")[2] or pair for pair in url.raw_query_string.split("&"))
-        for name, value in self._headers.items():
-            if not PUBLIC_HEADER.fullmatch(name):
-                yield value
-                yield from (word for word in re.split(r"[\s,;]+(?:\w+=)?|^\w+=", value) if len(word) > 5)
-            with suppress(ValueError):
-                login = b64decode(value.removeprefix("Basic ")).decode() if value.startswith("Basic ") else ""
-                yield from login.split(":", 1)
-        if self._proxy:
-            yield self._proxy.password or ""
-
-
-async def _text(response: aiohttp.ClientResponse) -> str:
-    """The start of an answer's body. A refusal stands even if its body never comes."""
-    data = b""
-    try:
-        async with asyncio.timeout(None if response.status < 300 else STALL_S[0]):
-            while len(data) < MAX_ANSWER_BYTES and (block := await response.content.read(MAX_ANSWER_BYTES)):
-                data += block
-    except (aiohttp.ClientError, OSError):
-        if response.status < 300:
-            raise
-    return data.decode(errors="replace")
-
-
-def _failure(error: Exception, timed_out: bool) -> SendError:
-    """aiohttp's own messages hold the URL, so none is shown."""
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        cause = getattr(error.certificate_error, "verify_message", "")
-        return DivertedError(f"its certificate is not trusted: {cause}")
-    if isinstance(error, aiohttp.ClientHttpProxyError):
-        return BrokenError(f"the proxy answered HTTP {error.status}")
-    if isinstance(error, aiohttp.ClientResponseError):
-        return BrokenError("the answer was not HTTP")
-    if isinstance(error, aiohttp.ClientSSLError):
-        return BrokenError(f"TLS failed: {getattr(error.os_error, 'reason', '')}")
-    if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return BrokenError(f"its name was not found: {error.strerror}")
-    if isinstance(error, OSError) and error.errno:
-        where = "the proxy: " if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
-        return BrokenError(where + os.strerror(error.errno))
-    return BrokenError("it stopped responding" if timed_out else "the connection broke")
-
-
-def _proxy_url(setting: str | None) -> URL | None:
-    if not setting:
-        return None
-    with suppress(ValueError):
-        url = URL(setting if "://" in setting else f"http://{setting}")
-        if url.host and url.scheme in ("http", "https"):
-            return url
-    raise SendError("the proxy in the environment must be an http:// or https:// URL")
+    async def _watch(self) -> None:
+        while self._stalled or self._idle:
+            await asyncio.sleep(WATCH_S)
+            for reply, stalled in self._stalled.items():
+                if reply.waited_enough or stalled():
+                    reply.end(BrokenError("it stopped responding"))
+            for connection, (_, until_s) in list(self._idle.items()):
+                if time.monotonic() > until_s:
+                    del self._idle[connection]
+                    connection.abort()
+        self._watcher = None

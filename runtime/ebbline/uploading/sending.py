@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import ExitStack
 from pathlib import Path
 
 from ebbline.log import Logger
@@ -33,8 +33,8 @@ async def send(
     progress: Callable[[int], None],
 ) -> int:
     """Upload `file` by `due_s` on the monotonic clock, and return its size. A try may finish late."""
-    async with AsyncExitStack() as stack:
-        stack.push_async_callback(store.http.close)
+    with ExitStack() as stack:
+        stack.callback(store.http.close)
         try:
             source = Source(os.open(file, os.O_RDONLY | os.O_NONBLOCK), str(file))
             stack.callback(source.close)

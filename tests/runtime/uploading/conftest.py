@@ -51,6 +51,9 @@ class Put(BaseHTTPRequestHandler):
         elif self.read():
             self.answer(step)
 
+    def do_CONNECT(self):
+        self.do_PUT()
+
     def read(self, most=None):
         """Read more of the body, and say whether all of it has come."""
         size = int(self.headers["Content-Length"])

@@ -1,6 +1,7 @@
 import base64
 import os
 import random
+import select
 import shutil
 import socket
 import ssl
@@ -293,19 +294,88 @@ def test_mistakes_are_named(send, store, url, more, cause):
     assert "secret" not in said
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
-@pytest.mark.parametrize("setting", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"])
-def test_https_checks_the_certificate(send, store, tmp_path, monkeypatch, setting):
+@pytest.fixture
+def secure(tmp_path):
+    """Puts a store behind TLS, with the certificate `tmp_path / "cert"`."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl to make a certificate")
     make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert"
     names = "-subj /CN=store -addext subjectAltName=IP:127.0.0.1"
     subprocess.run(f"{make} {names}".split(), cwd=tmp_path, check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(tmp_path / "cert", tmp_path / "key")
-    store.socket = context.wrap_socket(store.socket, server_side=True)
-    url = store.url.replace("http", "https")
-    code, said = send(url)
-    assert code == 1
-    assert "is not trusted" in said
+
+    def secure(store):
+        store.socket = context.wrap_socket(store.socket, server_side=True)
+        store.url = store.url.replace("http", "https")
+
+    return secure
+
+
+@pytest.mark.parametrize("setting", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"])
+def test_https_checks_the_certificate(send, store, secure, tmp_path, monkeypatch, setting):
+    secure(store)
+    code, said = send(store.url)
+    assert (code, "is not trusted" in said) == (1, True)
     monkeypatch.setenv(setting, str(tmp_path / "cert"))
-    assert send(url)[0] == 0
+    assert "is not trusted" in send(store.url.replace("127.0.0.1", "localhost"))[1]
+    assert send(store.url)[0] == 0
     assert store.requests[0].body == DATA
+
+
+@pytest.mark.parametrize("secure_proxy", [False, True])
+def test_https_tunnels_through_the_proxy_whose_login_stays_there(
+    send, store, new_store, secure, tmp_path, monkeypatch, secure_proxy
+):
+    def tunnel(request):
+        request.wfile.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        with socket.create_connection(store.server_address) as far:
+            other = {far: request.connection, request.connection: far}
+            while (ready := select.select(other, [], [], 20)[0]) and (block := ready[0].recv(2**16)):
+                other[ready[0]].sendall(block)
+
+    proxy = new_store()
+    for server in (store, proxy)[: 1 + secure_proxy]:
+        secure(server)
+    proxy.script = [lambda request: request.answer(502), tunnel]
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
+    monkeypatch.setenv("https_proxy", proxy.url.replace("//", "//me:secret@"))
+    code, said = send(store.url)
+    assert (code, store.files, "the proxy answered HTTP 502" in said) == (0, {"": DATA}, True)
+    assert proxy.requests[1].path == f"127.0.0.1:{store.server_port}"
+    assert proxy.requests[1].headers["Proxy-Authorization"] == "Basic bWU6c2VjcmV0"
+    assert "Proxy-Authorization" not in store.requests[0].headers
+
+
+@pytest.mark.parametrize(
+    ("answer", "hangs_up", "words"),
+    [
+        (b"HTTP/1.0 403 No\r\n\r\nover quota", True, "Forbidden: over quota"),
+        (b"HTTP/1.1 403 No\nContent-Length: 4\n\nfull", False, "Forbidden: full"),
+        (
+            b"HTTP/1.1 403\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nfu\r\n2\r\nll\r\n0\r\n\r\n",
+            False,
+            ": full",
+        ),
+        (b"HTTP/1.1 403 No\r\nContent-Length: 99\r\n\r\nthe rest never", False, "the rest never"),
+        (b"HTTP/1.1 403 No\r\n\r\n" + b"long " * 99_999, False, "long long"),
+        (b"HTTP/1.1 201 Created\r\n\r\n", False, "sent 300 kB"),
+        (b"HTTP/1.1 501 No PUT here\r\n\r\n", True, "refused the upload: HTTP 501"),
+        (b"HTTP/1.1 200 OK\r\nContent-", True, "the connection broke"),
+        (b"SSH-2.0-OpenSSH_9.2\r\n", False, "was not HTTP"),
+        (b"HTTP/1.1 200 OK\r\n" + b"A: b\r\n" * 99_999, False, "headers did not end"),
+    ],
+    ids=range(10),
+)
+def test_an_answer_is_understood_however_it_ends(send, store, answer, hangs_up, words):
+    store.script = [
+        lambda request: (request.read(), request.wfile.write(answer), hangs_up or store.closing.wait())
+    ]
+    assert words in send(store.url)[1]
+
+
+def test_a_credential_with_a_line_break_is_named_and_not_sent(send, store, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", store.url)
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "secret\r")
+    code, said = send("s3://clips/clip")
+    assert (code, "line break" in said, "secret" in said, store.requests) == (1, True, False, [])

@@ -158,4 +158,4 @@ def test_a_buckets_address_comes_from_the_usual_settings(monkeypatch, tmp_path, 
     monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
     monkeypatch.delenv("AWS_ENDPOINT_URL")
     monkeypatch.delenv("AWS_REGION")
-    assert Bucket(name).url == url  # nothing is sent
+    assert Bucket(name).url.text == url  # nothing is sent

@@ -106,7 +106,7 @@ class Spooler:
                     await asyncio.wait_for(self._abandon(), 5.0)
         finally:
             await self._steering.close()
-            await self._store.http.close()
+            self._store.http.close()
         return finished
 
     def _fill(self, batch: Batch) -> None:

@@ -12,7 +12,8 @@ from ebbline.uploading.stores.tus import TusStore
 def open_store(url: str, headers: Iterable[str] = (), *, folder: bool = False, dscp: int = 0) -> Store:
     """The store at `url`. As a `folder`, it takes files under their own names."""
     named = checks.headers(headers)
-    named.pop("Content-Length", None)
+    for framing in ("Content-Length", "Transfer-Encoding"):
+        named.pop(framing, None)
     scheme = url.partition("://")[0].lower()
     if scheme in ("http", "https"):
         return PutStore(url, named, folder=folder, dscp=dscp)

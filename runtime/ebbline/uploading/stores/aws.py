@@ -15,7 +15,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from botocore.session import Session
 
 from ebbline.uploading.failures import SendError, StoreError
-from ebbline.urls import split_url
+from ebbline.urls import Url, split_url
 
 
 class _Signer(S3SigV4Auth):  # type: ignore[misc]
@@ -51,13 +51,14 @@ class Bucket:
             )
 
     @property
-    def url(self) -> str:
+    def url(self) -> Url:
         domain = "amazonaws.com.cn" if self.region.startswith("cn-") else "amazonaws.com"
         server = split_url(self.endpoint or f"https://s3.{self.region}.{domain}")
         fits_a_host = not self.endpoint and re.fullmatch("[a-z0-9-]+", self.name)
+        path = server.path.rstrip("/")
         if self._style == "virtual" or (fits_a_host and self._style != "path"):
-            return f"{server.scheme}://{self.name}.{server.host}{server.path.rstrip('/')}"
-        return f"{server.scheme}://{server.host}{server.path.rstrip('/')}/{self.name}"
+            return Url(server.scheme, f"{self.name}.{server.host}", path, "", {})
+        return Url(server.scheme, server.host, f"{path}/{self.name}", "", {})
 
     async def signed(self, method: str, url: str, headers: dict[str, str]) -> dict[str, str]:
         """`headers`, with those of the signature."""

@@ -14,16 +14,15 @@ class PutStore(Store):
     resumes = False
 
     def __init__(self, url: str, headers: dict[str, str], *, folder: bool, dscp: int) -> None:
-        parts = split_url(url)
-        origin, path = f"{parts.scheme}://{parts.host}", parts.path.rstrip("/")
-        super().__init__(Http(origin, dscp=dscp), host=parts.host, service=origin, path=path)
-        self._base = f"{origin}{path}/" if folder else origin + parts.path
-        self._folder, self._query, self._headers = folder, parts.query, parts.login | headers
+        self._url = home = split_url(url)
+        self._folder, self._headers = folder, home.login | headers
+        super().__init__(Http(home, dscp=dscp), service=home.origin, path=home.path.rstrip("/"))
 
     async def abandon(self, note: Note) -> None:
         """It keeps nothing of an unfinished upload."""
 
     async def _send(self, upload: Upload) -> None:
-        name = quote(os.fsencode(upload.name)) if self._folder else ""
-        body = Body(upload, 0, upload.source.size_bytes, OnHold.TRICKLE)
-        (await self.http.request("PUT", self._base + name + self._query, self._headers, body)).accepted()
+        url, body = self._url, Body(upload, 0, upload.source.size_bytes, OnHold.TRICKLE)
+        if self._folder:
+            url = url._replace(path=f"{url.path.rstrip('/')}/{quote(os.fsencode(upload.name))}")
+        (await self.http.request("PUT", url, self._headers, body)).accepted()

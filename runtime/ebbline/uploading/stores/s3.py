@@ -8,23 +8,21 @@ import re
 from contextlib import suppress
 from urllib.parse import quote
 
-from yarl import URL
-
 from ebbline.uploading.answers import Answer
 from ebbline.uploading.body import Body, OnHold
 from ebbline.uploading.failures import RejectedError, StoreError
 from ebbline.uploading.http import Http
 from ebbline.uploading.stores.aws import Bucket
 from ebbline.uploading.stores.store import PART_BYTES, Store, digest
-from ebbline.uploading.upload import Note, Upload
-from ebbline.urls import split_url
+from ebbline.uploading.upload import STALL_S, Note, Upload
+from ebbline.urls import Url
 
 MAX_PARTS = 10_000
 
 QUICK_BYTES = 2**17
 """Hashing this much takes less time than handing it to a thread."""
 
-MARK = "X-Amz-Meta-Ebbline"
+MARK = "x-amz-meta-ebbline"
 """Marks an object with its upload, so that a sender that missed the last answer can tell that it is there."""
 
 
@@ -34,14 +32,13 @@ class S3Store(Store):
     def __init__(self, address: str, headers: dict[str, str], *, folder: bool, dscp: int) -> None:
         name, _, key = address.partition("/")
         self._bucket = bucket = Bucket(name)
-        self._url, self._headers = bucket.url, headers
+        self._headers = headers
         self._key = f"{key.rstrip('/')}/".lstrip("/") if folder else key
         self._folder = not self._key or self._key.endswith("/")
         # Encryption with the caller's key is the one setting that each part has to repeat.
         self._part_headers = {name: value for name, value in headers.items() if "-Customer-" in name}
-        http = Http(self._url, dscp=dscp, ca_file=bucket.ca_file)
-        service = f"s3 {bucket.endpoint} {name}"
-        super().__init__(http, host=split_url(self._url).host, service=service, path=self._key)
+        http = Http(bucket.url, dscp=dscp, ca_file=bucket.ca_file)
+        super().__init__(http, service=f"s3 {bucket.endpoint} {name}", path=self._key)
 
     async def abandon(self, note: Note) -> None:
         key = note["key"]
@@ -102,7 +99,7 @@ class S3Store(Store):
                 answer = await self._put(key, query, self._part_headers, body, md5)
                 if answer.status >= 300:
                     return answer
-                await upload.remember(**upload.note | {"etags": [*etags, answer.headers.get("ETag", "")]})
+                await upload.remember(**upload.note | {"etags": [*etags, answer.headers.get("etag", "")]})
                 start = end
         finally:
             if not ahead.cancel() and not ahead.cancelled():
@@ -146,19 +143,19 @@ class S3Store(Store):
         key: str,
         query: str,
         headers: dict[str, str] | None = None,
-        body: Body | bytes | None = None,
-        **timeout: float,
+        body: Body | bytes = b"",
+        timeout_s: float = STALL_S[1],
     ) -> Answer:
         await self.http.connected()  # first, since a signature lasts only minutes
-        url, region = f"{self._url}/{quote(os.fsencode(key))}{query}", self._bucket.region
-        signed = await self._bucket.signed(method, url, headers or {})
-        answer = await self.http.request(method, url, signed, body, **timeout)
+        home, region = self.http.home, self._bucket.region
+        url = Url(home.scheme, home.host, f"{home.path}/{quote(os.fsencode(key))}", query, {})
+        signed = await self._bucket.signed(method, url.text, headers or {})
+        answer = await self.http.request(method, url, signed, body, timeout_s)
         if answer.status in (301, 400):
-            named = answer.headers.get("X-Amz-Bucket-Region") or answer.field("Region")
+            named = answer.headers.get("x-amz-bucket-region") or answer.field("Region")
             if named != region and re.fullmatch("[a-z0-9-]+", named):
                 self._bucket.region = named
-                self._url = self._bucket.url
-                self.http.home = URL(self._url, encoded=True)
+                self.http.home = self._bucket.url
                 raise StoreError(f"the bucket is in {named}, not {region}")
         return answer
 

@@ -24,8 +24,8 @@ class Store(ABC):
 
     resumes = True
 
-    def __init__(self, http: Http, *, host: str, service: str, path: str = "") -> None:
-        self.http, self.host = http, host
+    def __init__(self, http: Http, *, service: str, path: str = "") -> None:
+        self.http, self.host = http, http.home.host
         self.service, self.place = digest(service), digest(service, path)
 
     def redo_bytes(self, size_bytes: int) -> int:

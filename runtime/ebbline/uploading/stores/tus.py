@@ -7,7 +7,7 @@ from base64 import b64encode
 from ebbline.uploading.answers import Answer
 from ebbline.uploading.body import Body, OnHold
 from ebbline.uploading.failures import RejectedError, StoreError
-from ebbline.uploading.http import Http, location
+from ebbline.uploading.http import Http
 from ebbline.uploading.stores.store import PART_BYTES, Store
 from ebbline.uploading.upload import Note, Upload
 from ebbline.urls import split_url
@@ -18,15 +18,13 @@ CONFLICT = 409
 
 class TusStore(Store):
     def __init__(self, url: str, headers: dict[str, str], *, dscp: int) -> None:
-        parts = split_url(url)
-        address = f"{parts.scheme}://{parts.host}{parts.path}"
-        super().__init__(Http(address, dscp=dscp), host=parts.host, service=f"tus+{address.rstrip('/')}")
-        self._url = address + parts.query
-        self._headers = parts.login | headers | {"Tus-Resumable": "1.0.0"}
+        home = split_url(url)
+        super().__init__(Http(home, dscp=dscp), service=f"tus+{home.origin}{home.path.rstrip('/')}")
+        self._headers = home.login | headers | {"Tus-Resumable": "1.0.0"}
         self._metadata = self._headers.pop("Upload-Metadata", "")
 
     async def abandon(self, note: Note) -> None:
-        answer = await self.http.request("DELETE", note["url"], self._headers)
+        answer = await self.http.request("DELETE", split_url(note["url"]), self._headers)
         if answer.status not in (*GONE, 405, 501):  # a server need not offer this
             answer.accepted()
 
@@ -42,7 +40,9 @@ class TusStore(Store):
             # In parts, since a proxy that buffers requests passes on nothing of one that is cut.
             body = Body(upload, offset, min(offset + PART_BYTES, size_bytes), OnHold.CUT)
             headers = {"Upload-Offset": str(offset), "Content-Type": "application/offset+octet-stream"}
-            answer = await self.http.request("PATCH", upload.note["url"], self._headers | headers, body)
+            answer = await self.http.request(
+                "PATCH", split_url(upload.note["url"]), self._headers | headers, body
+            )
             if answer.status in (*GONE, CONFLICT):  # the next try asks where it stands
                 raise StoreError(str(answer.failure()))
             if (reached := _offset_in(answer.accepted(), body.end)) <= offset:
@@ -56,27 +56,27 @@ class TusStore(Store):
             pairs.append(f"filename {b64encode(os.fsencode(upload.name)).decode()}")
         headers = {"Upload-Length": str(upload.source.size_bytes), "Upload-Metadata": ",".join(pairs)}
         answer = await self.http.request(
-            "POST", self._url, self._headers | headers, timeout_s=upload.stall_s()
+            "POST", self.http.home, self._headers | headers, timeout_s=upload.stall_s()
         )
-        await upload.remember(url=location(answer.accepted()))
+        await upload.remember(url=answer.accepted().location().text)
         await self._note_expiry(upload, answer)
 
     async def _offset(self, upload: Upload) -> int | None:
         """How much the server has, or None if it has lost the upload."""
         answer = await self.http.request(
-            "HEAD", upload.note["url"], self._headers, timeout_s=upload.stall_s()
+            "HEAD", split_url(upload.note["url"]), self._headers, timeout_s=upload.stall_s()
         )
         if answer.status in (*GONE, 403):
             return None
         return _offset_in(answer.accepted(), upload.source.size_bytes)
 
     async def _note_expiry(self, upload: Upload, answer: Answer) -> None:
-        if (left_s := answer.seconds_until("Upload-Expires")) is not None:
+        if (left_s := answer.seconds_until("upload-expires")) is not None:
             await upload.remember(url=upload.note["url"], expires_s=time.time() + left_s)
 
 
 def _offset_in(answer: Answer, most: int) -> int:
-    offset = answer.headers.get("Upload-Offset", "")
+    offset = answer.headers.get("upload-offset", "")
     if not offset.isdecimal() or len(offset) > 20 or int(offset) > most:
         raise RejectedError("its answer has no usable Upload-Offset; is it a tus server?")
     return int(offset)
