@@ -103,3 +103,12 @@ def test_a_table_is_left_alone_while_the_links_are_like_those_that_it_was_fitted
     )
     watch(agent, 250, device="phone")
     assert (agent.policy.table == tiny.table) == unchanged
+
+
+def test_a_table_that_has_begun_to_change_no_longer_claims_to_fit_its_first_links(tiny, tmp_path):
+    agent = HandsetAgent(replace(tiny, about={"fitted_to": {"wifi_bps": 0.0, "rush_bps": 3e6}}), learn=True)
+    watch(agent, 5, device="phone")  # too short for a move from the last row
+    agent.save(tmp_path / "learned.msgpack")
+    learned = load_policy(tmp_path / "learned.msgpack")
+    assert learned.table != tiny.table
+    assert learned.about["fitted_to"] is None
