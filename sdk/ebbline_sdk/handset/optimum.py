@@ -111,12 +111,13 @@ def solve(chain: Chain, *, discount: float = 1.0, allowed: Flags | None = None) 
     if allowed is not None:
         cost = np.where(allowed[..., None], cost, np.inf)
     ahead, q = discount * chain.transitions, np.empty((chain.slots, *left.shape))
-    for row in range(chain.slots):
+    for row in q:  # each is filled in place
         if chain.foresight:  # the slot runs where the device is, and then it moves
-            q[row] = cost + (ahead @ value).take(after)
+            ahead.dot(value).take(after, out=row, mode="clip")  # the default mode would copy
+            row += cost
         else:
-            q[row] = chain.transitions @ (cost + discount * value.take(after))
-        value = q[row].min(axis=0)
+            row[:] = chain.transitions @ (cost + discount * value.take(after))
+        value = np.minimum(np.minimum(row[0], row[1]), row[2])
     return q
 
 
