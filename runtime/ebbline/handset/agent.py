@@ -8,13 +8,11 @@ from typing import Any
 from ebbline.checks import name, shown
 from ebbline.errors import PolicyError, StateError
 from ebbline.files import StrPath
-from ebbline.handset import snapshots
-from ebbline.handset.core import Weighing
+from ebbline.handset.core import choose
 from ebbline.handset.learning import Learner
-from ebbline.handset.links import Links
 from ebbline.handset.memory import Memory
 from ebbline.handset.policy import HandsetPolicy, PolicySource, load_policy, save_policy
-from ebbline.handset.sleep import Sleep, due_s, terms
+from ebbline.handset.snapshot import frozen, thawed
 from ebbline.handset.state import HandsetChoice, HandsetState
 from ebbline.limits import MAX_REMEMBERED
 
@@ -28,8 +26,6 @@ class HandsetAgent:
         policy: A policy file, a loaded policy, or any object with `decide(state)`. By default, the bundled one.
         learn: Improve the table from the links seen in the states. `save` keeps the result.
     """
-
-    _guarded = True
 
     def __init__(self, policy: PolicySource = None, *, learn: bool = False) -> None:
         self._memories: OrderedDict[str | int, Memory] = OrderedDict()
@@ -56,7 +52,7 @@ class HandsetAgent:
         with self._lock:
             policy = self._policy = self._learner.finish() if self._learner else _with_table(self._policy)
             devices = {
-                device: snapshots.take(memory)
+                device: frozen(memory)
                 for device, memory in self._memories.items()
                 if memory.routine.spells or memory.needs.daily_bytes
             }
@@ -71,16 +67,10 @@ class HandsetAgent:
             policy, device, now_s = self._policy, state.device, state.time_s
             if device is None or now_s is None or (memory := self._recall(device, now_s)) is None:
                 cellular_bps, wifi_bps, memory = state.cellular_bps, state.wifi_bps, None
-                choice = self._weigh(state, cellular_bps, wifi_bps, None)
+                choice = choose(policy, state, cellular_bps, wifi_bps, None)
             else:
                 cellular_bps, wifi_bps = memory.see(now_s, state, policy.margins)
-                sleep = memory.sleep
-                if sleep and wifi_bps == 0.0 and sleep.stands(now_s, state, cellular_bps, policy.sha256):
-                    choice = HandsetChoice(
-                        "idle", None, [False] * len(state.sizes_bytes), "policy", sleep.until_s - now_s
-                    )
-                else:
-                    choice = self._weigh(state, cellular_bps, wifi_bps, memory)
+                choice = choose(policy, state, cellular_bps, wifi_bps, memory)
                 memory.note(state, choice)
             if self._learner is not None:
                 hold_s = max(choice.recheck_s, memory.lag_s if memory else 0.0)
@@ -91,7 +81,7 @@ class HandsetAgent:
         """All that is remembered of a device, as plain values that msgpack packs, or None if nothing is."""
         with self._lock:
             memory = None if device is None else self._memories.get(device)
-            return None if memory is None else snapshots.take(memory)
+            return None if memory is None else frozen(memory)
 
     def restore(self, device: str | int | None, snapshot: Any) -> None:
         """Remember a device as in `snapshot`, or forget it if that is None.
@@ -100,36 +90,11 @@ class HandsetAgent:
         """
         if device is None:
             return
-        device, memory = name("device", device), None if snapshot is None else snapshots.read(snapshot)
+        device, memory = name("device", device), None if snapshot is None else thawed(snapshot)
         with self._lock:
             self._memories.pop(device, None)
             if memory is not None:
                 self._remember(device, memory)
-
-    def _weigh(
-        self, state: HandsetState, cellular_bps: float | None, wifi_bps: float | None, memory: Memory | None
-    ) -> HandsetChoice:
-        policy = self._policy
-        weighing = Weighing(
-            policy, state, Links(state, cellular_bps, wifi_bps, policy.margins, memory), memory
-        )
-        if policy.adviser is not None and weighing.rows:
-            advice = policy.adviser.advice(state)
-            choice = weighing.choice(advice, self._guarded)
-            return choice if advice else replace(choice, reason="fallback")
-        choice = weighing.choice(None, self._guarded)
-        if memory is not None:
-            memory.sleep = None
-            asleep = (
-                choice.action == "idle"
-                and choice.reason == "policy"
-                and choice.recheck_s >= 2.0 * weighing.step_s
-            )
-            if asleep and cellular_bps and policy.sha256 and True not in choice.at_risk:
-                until_s, least_bps = memory.time_s + choice.recheck_s, weighing.least_bps(choice.recheck_s)
-                basis = due_s(memory.time_s, state), terms(state, policy.sha256)
-                memory.sleep = Sleep(until_s, weighing.step_s, least_bps, *basis)
-        return choice
 
     def _remember(self, device: str | int, memory: Memory) -> Memory:
         self._memories[device] = memory
@@ -142,7 +107,7 @@ class HandsetAgent:
         memory = self._memories.get(device)
         if memory is None:
             saved = self._policy.devices.get(device)
-            memory = self._remember(device, Memory(now_s) if saved is None else snapshots.read(saved))
+            memory = self._remember(device, Memory(now_s) if saved is None else thawed(saved))
         if memory.lapsed(now_s):
             memory = self._remember(device, memory.resumed(now_s))
         elif now_s < memory.time_s:

@@ -1,6 +1,7 @@
 """One choice: a policy proposes, and the guard decides. docs/handset-format.md gives the same steps."""
 
 from bisect import bisect_right
+from dataclasses import replace
 from math import inf
 
 from ebbline.handset import guard, room
@@ -9,6 +10,7 @@ from ebbline.handset.guard import CAUTIOUS_SHARE, IN_HAND_S, slack_s
 from ebbline.handset.links import MAX_SLEEP_S, Links
 from ebbline.handset.memory import Memory
 from ebbline.handset.policy import HandsetPolicy
+from ebbline.handset.sleep import Sleep, terms
 from ebbline.handset.state import HandsetChoice, HandsetState
 from ebbline.handset.triage import Triage, queue
 
@@ -22,6 +24,31 @@ Move = tuple[str, str, float]
 """An action, its reason, and how long it holds."""
 
 
+def choose(
+    policy: HandsetPolicy,
+    state: HandsetState,
+    cellular_bps: float | None,
+    wifi_bps: float | None,
+    memory: Memory | None,
+) -> HandsetChoice:
+    """The choice for a state, given the rates that are believed. A `memory` has seen the state already."""
+    if memory is not None and (sleep := memory.sleep) is not None:
+        if wifi_bps == 0.0 and sleep.stands(memory.time_s, state, cellular_bps, policy.sha256):
+            at_risk = [False] * len(state.sizes_bytes)
+            return HandsetChoice("idle", None, at_risk, "policy", sleep.until_s - memory.time_s)
+        memory.sleep = None
+
+    weighing = Weighing(policy, state, Links(state, cellular_bps, wifi_bps, policy.margins, memory), memory)
+    if policy.adviser is not None and weighing.rows:
+        advice = policy.adviser.advice(state)
+        choice = weighing.choice(advice)
+        return choice if advice else replace(choice, reason="fallback")
+    choice = weighing.choice(None)
+    if memory is not None and choice.action == "idle" and cellular_bps:
+        memory.sleep = weighing.sleep(choice, memory.time_s)
+    return choice
+
+
 class Weighing:
     """One state on its way to a choice.
 
@@ -29,22 +56,9 @@ class Weighing:
         slot_s: The policy's own slot. `step_s` is longer if the device is slower to ask again.
         rows: The transfers that may be paid for, in deadline order.
         demands: The demand at each of them. `reserved` has each brought forward by its reserve.
+        needed_bps: The least rate that meets every demand.
         spendable_bytes: How much of the budget they may take.
     """
-
-    __slots__ = (
-        "demands",
-        "links",
-        "memory",
-        "needed_bps",
-        "policy",
-        "reserved",
-        "rows",
-        "slot_s",
-        "spendable_bytes",
-        "state",
-        "step_s",
-    )
 
     def __init__(
         self, policy: HandsetPolicy, state: HandsetState, links: Links, memory: Memory | None
@@ -58,12 +72,14 @@ class Weighing:
         self.reserved = self.demands
         self.spendable_bytes = links.budget_bytes
 
-    def choice(self, advice: Advice | None, guarded: bool) -> HandsetChoice:
-        """The choice, on the table's proposal or else on `advice`."""
+    def choice(self, advice: Advice | None) -> HandsetChoice:
+        """The choice, on `advice` if there is any, and else on the table's proposal."""
         state, links = self.state, self.links
         at_risk = [False] * len(state.sizes_bytes)
         if not self.rows:
             return HandsetChoice("idle", None, at_risk, "done", MAX_SLEEP_S)
+
+        # Which transfer goes first, any reason not to pay for it, and how long the budget lets it be paid for.
         row, refusal, spend_s = self.rows[0], "", inf
         if links.fastest_bps == 0.0 and not links.windows:
             at_risk, refusal = [size_bytes > 0.0 for size_bytes in state.sizes_bytes], "no_link"
@@ -73,13 +89,7 @@ class Weighing:
             spend_s = self._spend_s(row)
             refusal = "" if spend_s else "budget"
 
-        if not refusal:
-            action, reason, recheck_s = self._weigh(advice, guarded)
-        elif links.free_bps:
-            action, reason, recheck_s = links.free, refusal, self.slot_s
-        else:
-            sleep_s = min(state.deadlines_s[row] / 4.0, links.horizon_s)
-            action, reason, recheck_s = "idle", refusal, max(sleep_s, self.slot_s)
+        action, reason, recheck_s = self._refused(row, refusal) if refusal else self._weigh(advice)
         if advice and reason == "policy" and advice.transfer in self.rows and advice.transfer != row:
             spare_s = slack_s(self.reserved, self.policy.margins.share * links.best_bps, self.step_s)
             if spare_s >= self.step_s:  # the others can wait for the one that it named
@@ -95,6 +105,22 @@ class Weighing:
         if action == links.paid and spend_s < recheck_s:
             recheck_s = spend_s
         return HandsetChoice(action, row, at_risk, reason, recheck_s)
+
+    def sleep(self, choice: HandsetChoice, now_s: float) -> Sleep | None:
+        """What the table's choice to idle rests on, if it is long enough to be worth keeping."""
+        state, links, policy = self.state, self.links, self.policy
+        if choice.reason != "policy" or choice.recheck_s < 2.0 * self.step_s or True in choice.at_risk:
+            return None
+        if not policy.sha256:  # a table that is being learned has no digest to be known by
+            return None
+        # The table chooses alike throughout a band of rates, and so does the guard if it allows the lowest.
+        edges = policy.table.axes.cellular_bps
+        least_bps = edges[bisect_right(edges, links.paid_bps, 1) - 1]
+        spare_s = slack_s(self.reserved, policy.margins.share * least_bps, self.step_s)
+        if spare_s < choice.recheck_s or links.paid != "cellular":
+            least_bps = links.paid_bps
+        until_s, dues_s = now_s + choice.recheck_s, [now_s + deadline_s for deadline_s in state.deadlines_s]
+        return Sleep(until_s, until_s - self.step_s, least_bps, dues_s, terms(state, policy.sha256))
 
     def _short_of_budget(self) -> bool:
         """Whether the budget may not pay for all that waits, beside what it has to last for."""
@@ -115,23 +141,26 @@ class Weighing:
         links, state = self.links, self.state
         if links.paid_bps == 0.0:
             return inf
-        reported_bps = state.wifi_bps if links.paid == "wifi" else state.cellular_bps
-        rate_bps = reported_bps or (
-            links.paid_known_bps and max(links.paid_bps, self.policy.margins.cellular_bps)
-        )
+        rate_bps = state.wifi_bps if links.paid == "wifi" else state.cellular_bps
+        if not rate_bps and links.paid_known_bps:  # a rate that is only remembered may have risen since
+            rate_bps = max(links.paid_bps, self.policy.margins.cellular_bps)
         spend_s = guard.budget_s(self.spendable_bytes, self.demands[-1][0], rate_bps)
-        if state.sizes_bytes[row] <= self.spendable_bytes:
-            return spend_s
-        return (
-            0.0 if spend_s < max(guard.LEAST_HOLD_S, self.memory.lag_s if self.memory else 0.0) else spend_s
-        )
+        reaction_s = max(guard.LEAST_HOLD_S, self.memory.lag_s if self.memory else 0.0)
+        return 0.0 if state.sizes_bytes[row] > self.spendable_bytes and spend_s < reaction_s else spend_s
 
-    def _weigh(self, advice: Advice | None, guarded: bool) -> Move:
+    def _refused(self, row: int, reason: str) -> Move:
+        """A transfer that is not paid for takes the free link, or waits for one."""
+        if self.links.free_bps:
+            return self.links.free, reason, self.slot_s
+        return "idle", reason, max(min(self.state.deadlines_s[row] / 4.0, self.links.horizon_s), self.slot_s)
+
+    def _weigh(self, advice: Advice | None) -> Move:
+        """Whether to idle, pay or take the free link, where paying is allowed."""
         state, links, memory = self.state, self.links, self.memory
         if memory is not None and (memory.sightings or self.demands[-1][1] > guard.PATIENT_S):
             self._reserve(memory)
         fastest = links.fastest or self._likely_fastest()
-        if self.demands[0][1] <= 0.0 and guarded:
+        if self.demands[0][1] <= 0.0 and self.policy.guarded:
             return fastest, "late", self.slot_s
         if state.low_power:
             spare_s = slack_s(self.reserved, CAUTIOUS_SHARE * links.best_bps, self.step_s) - IN_HAND_S
@@ -144,11 +173,13 @@ class Weighing:
             move = fastest, "wifi_best" if fastest == "wifi" else "unmetered", self._send_s()
         elif memory is not None and links.windows and self._in_vain(memory):
             move = fastest, "routine", self._send_s()
-        elif state.cell_room_bps is None or links.paid != "cellular":
-            move = self._by_table(guarded) if links.metered else (fastest, "unmetered", self._send_s())
+        elif state.cell_room_bps is not None and links.paid == "cellular":
+            move = self._within_room(self._by_table(), state.cell_room_bps)
+        elif links.metered:
+            move = self._by_table()
         else:
-            move = self._within_room(self._by_table(guarded), state.cell_room_bps)
-        return self._rescued(move) if move[0] == links.free and guarded else move
+            move = fastest, "unmetered", self._send_s()
+        return self._rescued(move) if move[0] == links.free and self.policy.guarded else move
 
     def _in_vain(self, memory: Memory) -> bool:
         """Whether waiting can bring the first transfer neither Wi-Fi nor a quieter cell, and only risks it."""
@@ -156,17 +187,11 @@ class Weighing:
         return dry and self.links.free_bps == 0.0 and self.state.cell_room_bps is None and self.links.metered
 
     def _reserve(self, memory: Memory) -> None:
+        """Bring each deadline forward by its transfer's reserve."""
         self.reserved = [
             (size_bytes, deadline_s - guard.reserve_s(memory.sighting(self.state, row).deadline_s))
             for row, (size_bytes, deadline_s) in zip(self.rows, self.demands, strict=True)
         ]
-
-    def least_bps(self, sleep_s: float) -> float:
-        """The slowest paid link for which a choice to idle this long would be the same."""
-        links, edges = self.links, self.policy.table.axes.cellular_bps
-        edge_bps = edges[bisect_right(edges, links.paid_bps, 1) - 1]
-        enough = slack_s(self.reserved, self.policy.margins.share * edge_bps, self.step_s) >= sleep_s
-        return edge_bps if enough and links.paid == "cellular" else links.paid_bps
 
     def _likely_fastest(self) -> str:
         """The link to take when there is no time to spare, and one of them is not measured."""
@@ -181,7 +206,7 @@ class Weighing:
                 return links.paid
         return links.paid if links.paid_bps > links.free_bps else links.free
 
-    def _by_table(self, guarded: bool) -> Move:
+    def _by_table(self) -> Move:
         """Spend or hold back, for the bytes that the routine will not take."""
         links, table, share = self.links, self.policy.table, self.policy.margins.share
         demands, reserved, reason = self.demands, self.reserved, "policy"
@@ -189,10 +214,8 @@ class Weighing:
             demands, reserved = links.uncovered(demands, reserved, self.step_s)
             reason = "routine"
 
-        link_state, lost_s = (
-            table.axes.link_state(links.paid_known_bps, links.free_bps),
-            self.step_s - self.slot_s,
-        )
+        link_state = table.axes.link_state(links.paid_known_bps, links.free_bps)
+        lost_s = self.step_s - self.slot_s  # the table counts on being asked again within its own slot
         spends = None if link_state is None else table.spends(link_state, demands, lost_s)
         if spends:
             return links.paid, "policy", self._send_s()
@@ -200,17 +223,14 @@ class Weighing:
             link_state, reason = None, "outside_table"
             spare_s = slack_s(reserved, min(share, CAUTIOUS_SHARE) * links.best_bps, self.step_s) - IN_HAND_S
         else:
-            spare_s = slack_s(reserved, share * links.best_bps, self.step_s) if guarded else inf
+            spare_s = slack_s(reserved, share * links.best_bps, self.step_s) if self.policy.guarded else inf
 
         allowed_s = guard.allowed_s(spare_s, links.sure_free_bps, links.best_bps, self.step_s)
         if allowed_s == 0.0:
             return links.paid, reason if link_state is None else "deadline", self._send_s()
         if links.free_bps > 0.0:
-            if (
-                self.memory is not None
-                and links.free == "wifi"
-                and self.memory.wifi.resting(self.memory.time_s)
-            ):
+            memory = self.memory
+            if memory is not None and links.free == "wifi" and memory.wifi.resting(memory.time_s):
                 return "idle", "wifi_stalled", self.slot_s
             return links.free, reason, min(self._send_s(), allowed_s)
 
@@ -271,6 +291,7 @@ class Weighing:
         return action, reason, min(recheck_s, spare_s - self.slot_s / 2.0)
 
     def _send_s(self) -> float:
+        """How long a choice to send holds."""
         send_s = self.demands[0][1] / 32.0
         if send_s > MAX_SEND_S:
             send_s = MAX_SEND_S

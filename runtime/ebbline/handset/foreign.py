@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from ebbline.checks import shown
+from ebbline.errors import PolicyError
 from ebbline.handset.state import ACTIONS, HandsetState
 from ebbline.throttle import Throttle
 
@@ -28,7 +29,8 @@ class Adviser:
     def advice(self, state: HandsetState) -> Advice | None:
         """The object's answer, or None if it has no sound one."""
         try:
-            return _checked(self._policy.decide(replace(state)), state)  # a copy, which it may change
+            answer = self._policy.decide(replace(state))  # a copy, which it may change
+            return Advice(*read_choice(state, answer), _hold_s(answer))
         except Exception as error:
             with suppress(ImportError):  # a device with msgpack alone has no logger, and sees the reason
                 self._complaints.error(
@@ -37,17 +39,17 @@ class Adviser:
             return None
 
 
-def _checked(answer: Any, state: HandsetState) -> Advice:
+def read_choice(state: HandsetState, answer: Any) -> tuple[str, int | None]:
+    """The action and the transfer of a choice, or of a bare action."""
     action = getattr(answer, "action", answer)
     if not isinstance(action, str) or action not in ACTIONS:
-        raise ValueError(f"it chose {shown(action)}; an action is one of {', '.join(ACTIONS)}")
+        raise PolicyError(f"it chose {shown(action)}; an action is one of {', '.join(ACTIONS)}")
     row = None if action == "idle" else getattr(answer, "transfer", None)
-    if row is not None and not (isinstance(row, Integral) and 0 <= int(row) < len(state.sizes_bytes)):
-        raise ValueError(f"it chose transfer {shown(row)}, but {len(state.sizes_bytes)} are waiting")
+    if row is not None and not (isinstance(row, (int, Integral)) and 0 <= int(row) < len(state.sizes_bytes)):
+        raise PolicyError(f"it chose transfer {shown(row)}, but {len(state.sizes_bytes)} are waiting")
+    return ACTIONS[ACTIONS.index(action)], None if row is None else int(row)  # plain, if they were NumPy's
+
+
+def _hold_s(answer: Any) -> float:
     recheck_s = getattr(answer, "recheck_s", None)
-    timed = isinstance(recheck_s, Real) and 0.0 < float(recheck_s) < inf
-    return Advice(
-        ACTIONS[ACTIONS.index(action)],
-        None if row is None else int(row),
-        float(recheck_s or 0.0) if timed else 0.0,
-    )
+    return float(recheck_s) if isinstance(recheck_s, Real) and 0.0 < float(recheck_s) < inf else 0.0

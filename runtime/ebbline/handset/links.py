@@ -1,7 +1,6 @@
 """A device's two links as the agent weighs them: a *paid* one and a *free* one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import inf
 
 from ebbline.handset.guard import CAUTIOUS_SHARE
@@ -14,7 +13,6 @@ MAX_SLEEP_S = 3600.0
 """The longest `recheck_s`, so that a device that misses a link's change is not lost for good."""
 
 
-@dataclass(slots=True, init=False)
 class Links:
     """As a rule cellular is paid and Wi-Fi is free. If both are metered, one is paid and there is no free one.
 
@@ -23,29 +21,13 @@ class Links:
         paid_known_bps, free_known_bps: The rates that are believed, or None for a link that is not measured.
         paid_bps, free_bps: The same, with the usual rate for a link that is not measured.
         sure_paid_bps, sure_free_bps: What each is counted on for.
-        fastest: The action that takes the faster, if both rates are known.
+        fastest: The action that takes the faster, or empty text unless both rates are known.
         fastest_bps, best_bps: The higher rate, and the higher of those that are counted on.
+        metered: Whether the paid link costs anything.
         budget_bytes: What the paid link may still carry.
         horizon_s: The longest sleep. It ends when the budget renews, and when Wi-Fi is due.
-        windows: The Wi-Fi that the device's routine promises.
+        windows: The Wi-Fi that the device's routine promises. Their clock reads `now_s`.
     """
-
-    paid: str
-    free: str
-    fastest: str
-    metered: bool
-    paid_known_bps: float | None
-    free_known_bps: float | None
-    paid_bps: float
-    free_bps: float
-    sure_paid_bps: float
-    sure_free_bps: float
-    fastest_bps: float
-    best_bps: float
-    budget_bytes: float
-    horizon_s: float
-    now_s: float
-    windows: Sequence[Window]
 
     def __init__(
         self,
@@ -88,7 +70,7 @@ class Links:
             self.best_bps = max(self.sure_paid_bps, self.sure_free_bps)
 
         self.now_s = 0.0
-        self.windows = ()
+        self.windows: Sequence[Window] = ()
         if memory is not None and memory.routine.windows:
             self.now_s, self.windows = memory.time_s, memory.routine.expected(memory.time_s)
             if self.windows and self.windows[0].start_s - self.now_s < self.horizon_s:

@@ -116,9 +116,8 @@ class Memory:
         return first
 
     def rank(self, state: HandsetState, row: int) -> Rank:
-        return rank_of(
-            state.priority_of(row), max(self.sighting(state, row).size_bytes, state.sizes_bytes[row])
-        )
+        first_bytes = max(self.sighting(state, row).size_bytes, state.sizes_bytes[row])
+        return rank_of(state.priority_of(row), first_bytes)
 
     def _follow(self, elapsed_s: float, state: HandsetState, watched: Watched) -> float | None:
         """Credit the chosen link with what its transfer has moved. Returns what is left of it, if that shows.
@@ -146,6 +145,7 @@ class Memory:
                 return None
             row = max(alike, key=sizes.__getitem__)
 
+        # The lag follows a device that was quicker than before, was late, or asks at a fixed period of its own.
         if (
             elapsed_s <= self.lag_s
             or elapsed_s > 1.2 * self.recheck_s
@@ -161,13 +161,13 @@ class Memory:
         ):
             return None
         if sizes[row] > 0.0 and self.reason != "cell_room":  # a paced link does not show what it can do
-            link, now_bps = (
-                (self.wifi, state.wifi_bps) if self.action == "wifi" else (self.cellular, state.cellular_bps)
-            )
+            link = self.wifi if self.action == "wifi" else self.cellular
+            now_bps = state.wifi_bps if self.action == "wifi" else state.cellular_bps
             link.credit(self.time_s, size - sizes[row], elapsed_s, dropped=now_bps == 0.0)
         return sizes[row]
 
     def _count_needs(self, elapsed_s: float, left_bytes: float | None) -> None:
+        """Add what was paid for since the last state, and what has fallen due unpaid."""
         self.needs.advance(elapsed_s)
         if self.paying and self.watched and elapsed_s:
             (rank, rate_bps), size_bytes = self.paying, self.watched[1]
@@ -179,12 +179,10 @@ class Memory:
         self.refused = []
 
     def _note_needs(self, state: HandsetState, choice: HandsetChoice) -> None:
+        """Keep what `_count_needs` will count at the next state."""
         self.paying = None
-        link, metered = (
-            (self.wifi, state.wifi_metered)
-            if choice.action == "wifi"
-            else (self.cellular, state.cellular_metered)
-        )
+        link = self.wifi if choice.action == "wifi" else self.cellular
+        metered = state.wifi_metered if choice.action == "wifi" else state.cellular_metered
         if choice.transfer is not None and metered:
             self.paying = self.rank(state, choice.transfer), link.rate_bps or inf
         self.refused = [

@@ -16,8 +16,8 @@ from ebbline.checks import name as checked_name
 from ebbline.checks import shown
 from ebbline.errors import PolicyError
 from ebbline.files import BUNDLED, StrPath, policy_kind, read_policy, write_atomically
-from ebbline.handset import snapshots
 from ebbline.handset.foreign import Adviser
+from ebbline.handset.snapshot import thawed
 from ebbline.handset.state import LARGEST, HandsetState
 from ebbline.handset.table import Axes, Costs, Margins, Table
 
@@ -41,6 +41,7 @@ class HandsetPolicy:
         about: Where it came from and how it scored.
         devices: Snapshots of the devices whose routines and needs were saved with it.
         adviser: A user's object that proposes in the table's place. The table answers when it fails.
+        guarded: Whether deadlines overrule the table. Only a simulation turns this off.
     """
 
     table: Table = field(repr=False)
@@ -51,6 +52,7 @@ class HandsetPolicy:
     sha256: str = ""
     devices: dict[str | int, Any] = field(default_factory=dict, repr=False)
     adviser: Adviser | None = None
+    guarded: bool = True
 
     @property
     def info(self) -> dict[str, Any]:
@@ -185,7 +187,7 @@ def _devices(data: bytes) -> dict[str | int, Any]:
         checked_name("device", device): snapshot for device, snapshot in msgpack.unpackb(data, max_ext_len=0)
     }
     for snapshot in devices.values():
-        snapshots.read(snapshot)
+        thawed(snapshot)
     return devices
 
 

@@ -96,9 +96,7 @@ class Routine:
     def interrupt(self, now_s: float) -> None:
         """The device was silent, or its clock was set back to `now_s`. Time unseen has no Wi-Fi."""
         self.wifi_bps = 0.0
-        if (
-            now_s < DATED_FROM_S
-        ):  # a device with no clock of its own starts in 1970, until it is told the time
+        if now_s < DATED_FROM_S:  # a device with no clock starts in 1970, until it is told the time
             return
         self.spells = [spell for spell in self.spells if spell.end_s <= now_s]
         if now_s < self.review_s - REVIEW_S:
@@ -133,6 +131,7 @@ class Routine:
         spells.append(Spell(now_s, now_s))
 
     def _review(self, now_s: float, unmeasured_bps: float) -> None:
+        """Find the habits of the last week, and the windows that they promise for the next."""
         self.since_s = min(self.since_s, now_s)
         if len(self.spells) < LEAST_TWINS and not self.windows:
             self.review_s = now_s + REVIEW_S
@@ -147,14 +146,11 @@ class Routine:
             if spell.start_s not in explained:
                 twins = _twins(lasting, spell)
                 explained.update(twin.start_s for twin in twins.values())
-                if len(twins) >= LEAST_TWINS and (
-                    promised := _promised(self.spells, twins, now_s, unmeasured_bps)
-                ):
+                if promised := _promised(self.spells, twins, now_s, unmeasured_bps):
                     windows += promised
                     habitual.update(twin.start_s for twin in twins.values())
-        week_s = max(
-            now_s - DAYS_AHEAD * DAY_S, self.since_s + DAY_S
-        )  # the first spell was seen only in part
+        # The first day is left out, since its first spell was seen only in part.
+        week_s = max(now_s - DAYS_AHEAD * DAY_S, self.since_s + DAY_S)
         regular = windows and all(spell.start_s in habitual for spell in _during(ended, week_s, now_s))
         self.dry_until_s = min(window.maybe_s for window in windows) - EARLY_S if regular else -inf
         self.windows = []
@@ -193,6 +189,9 @@ def _promised(
     spells: list[Spell], twins: dict[int, Spell], now_s: float, unmeasured_bps: float
 ) -> list[Window]:
     """The windows of one habit in the coming week, if it has proved reliable."""
+    if len(twins) < LEAST_TWINS:
+        return []
+    # Its core is the time of day that the latest twins all covered. A day is kept if Wi-Fi covered most of that.
     recent = list(twins.items())[:DAYS_AHEAD]
     starts_s = [twin.start_s - day * DAY_S for day, twin in recent]
     start_s, end_s = max(starts_s), min(twin.end_s - day * DAY_S for day, twin in recent)

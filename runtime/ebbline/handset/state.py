@@ -141,9 +141,9 @@ def _priority(values: Any, sizes: list[float]) -> int | list[int]:
         return _integer("priority", values)
     _one_each("priority", values, sizes)
     plain = all(type(value) is int and abs(value) <= MAX_PRIORITY for value in values)
-    return (
-        list(values) if plain else [_integer(f"priority[{row}]", value) for row, value in enumerate(values)]
-    )
+    if plain:
+        return list(values)
+    return [_integer(f"priority[{row}]", value) for row, value in enumerate(values)]
 
 
 def _integer(name: str, value: object) -> int:

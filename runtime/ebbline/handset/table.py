@@ -83,7 +83,8 @@ class Axes:
             cellular = bisect_right(self.cellular_bps, cellular_bps) + 1
             if not UNMEASURED < cellular <= len(self.cellular_bps):
                 return None
-        wifi, bands = bisect_right(self.wifi_bps, wifi_bps) if wifi_bps > 0.0 else 0, len(self.wifi_bps)
+        bands = len(self.wifi_bps)
+        wifi = bisect_right(self.wifi_bps, wifi_bps) if wifi_bps > 0.0 else 0
         return cellular * bands + wifi if wifi < bands else None
 
     def entries(self, link: int, row: int, action: int) -> slice:
@@ -125,9 +126,10 @@ class Table:
             turns, row_s = rows[row], deadlines_s[row]
             if deadline_s > deadlines_s[-1] or size_bytes > turns[-1]:
                 answer = None
-            elif (
-                bisect_left(turns, size_bytes * row_s / deadline_s if deadline_s > row_s else size_bytes) % 2
-            ):
+                continue
+            if deadline_s > row_s:
+                size_bytes = size_bytes * row_s / deadline_s
+            if bisect_left(turns, size_bytes) % 2:  # it holds below the first turn, and changes at each
                 return True
         return answer
 

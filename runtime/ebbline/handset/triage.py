@@ -52,7 +52,7 @@ class Triage:
         # Paid bytes take the place of any that a slower free link would have carried in their time.
         slower = links.sure_free_bps < links.paid_bps
         self._gain = 1.0 - links.sure_free_bps / links.paid_bps if slower else 1.0
-        self._shortfall_bytes = 0.0
+        self._shortfall_bytes = 0.0  # what the free link cannot take of those that are served
         self.spendable_bytes = 0.0
         self.late: list[int] = []
         self.unpaid: dict[int, str] = {}
@@ -124,11 +124,11 @@ class Triage:
         """What can go by a deadline without this budget: for nothing, or well after the budget has renewed."""
         renews_s = self._state.budget_renews_s
         renewed_s = 0.0 if renews_s is None else max(deadline_s - renews_s, 0.0)
-        return max(
-            self._links.free_bytes(deadline_s), self._links.sure_paid_bps * renewed_s / 8.0 / WORTH_PAYING
-        )
+        renewed_bytes = self._links.sure_paid_bps * renewed_s / 8.0 / WORTH_PAYING
+        return max(self._links.free_bytes(deadline_s), renewed_bytes)
 
     def _allowed_bytes(self, row: int) -> float:
+        """The budget, less what this transfer must leave for the more important ones to come."""
         state, memory, budget_bytes = self._state, self._memory, self._links.budget_bytes
         if memory is None or budget_bytes == inf or state.budget_renews_s is None:
             return budget_bytes

@@ -12,7 +12,7 @@ from ebbline.units import format_rate
 from ebbline_sdk.comparison import Comparison
 from ebbline_sdk.handset.baselines import usual_rates
 from ebbline_sdk.handset.evaluation import Detail
-from ebbline_sdk.handset.harness import action_of, timeline
+from ebbline_sdk.handset.harness import ask, timeline
 from ebbline_sdk.report import Chart, colours, drawing, rate_unit, size_unit, time_unit
 from ebbline_sdk.report.drawing import short
 
@@ -121,7 +121,7 @@ def _policy_map(detail: Detail, name: str) -> Chart:
 
     def action(size: float, deadline: float, cellular: float, wifi: float) -> int:
         state = HandsetState(remaining_bytes=size, deadline_s=deadline, cellular_bps=cellular, wifi_bps=wifi)
-        return ACTIONS.index(action_of(policy.decide(state)))
+        return ACTIONS.index(ask(policy, state)[0])
 
     caption = "Its choice for one transfer, with nothing remembered of the device."
     with drawing(

@@ -9,14 +9,14 @@ import numpy as np
 from tqdm import tqdm
 
 from ebbline.handset.agent import HandsetAgent
-from ebbline.handset.policy import Decider, HandsetPolicy
+from ebbline.handset.policy import Decider, HandsetPolicy, load_policy
 from ebbline.units import format_size
 from ebbline_sdk.comparison import Comparison, Figure, Options, Result
 from ebbline_sdk.handset.baselines import baselines, optimum
 from ebbline_sdk.handset.bound import hindsight
 from ebbline_sdk.handset.course import course_for
 from ebbline_sdk.handset.episodes import Journey
-from ebbline_sdk.handset.harness import Unguarded, simulate
+from ebbline_sdk.handset.harness import simulate, unguarded
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.optimum import Chain, expect, listed, tabulate, zone_chain
 from ebbline_sdk.handset.scenario import HandsetScenario
@@ -53,8 +53,8 @@ def evaluate(scenario: HandsetScenario, policies: Mapping[str, Any], options: Op
     files = [
         name for name, policy in policies.items() if isinstance(policy, str | PathLike | HandsetPolicy | None)
     ]
-    agent = HandsetAgent if options.guard else Unguarded
-    everyone = {name: agent(policy) if name in files else policy for name, policy in policies.items()}
+    load = load_policy if options.guard else unguarded
+    everyone = {**policies, **{name: HandsetAgent(load(policies[name])) for name in files}}
     infos = {name: each.policy.info for name, each in everyone.items() if isinstance(each, HandsetAgent)}
 
     course = course_for(scenario, infos, options.seeds or SEEDS, options.seed)

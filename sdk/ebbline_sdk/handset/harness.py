@@ -1,15 +1,16 @@
 """Runs any policy through journeys, one state and one choice at a time."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 from uuid import uuid4
 
 import numpy as np
 
-from ebbline.checks import shown
+from ebbline.errors import PolicyError
 from ebbline.handset.agent import HandsetAgent
-from ebbline.handset.policy import Decider
-from ebbline.handset.state import ACTIONS, HandsetState
+from ebbline.handset.foreign import read_choice
+from ebbline.handset.policy import Decider, HandsetPolicy, PolicySource, load_policy
+from ebbline.handset.state import HandsetState
 from ebbline_sdk.comparison import EvaluationError
 from ebbline_sdk.deciders import Served
 from ebbline_sdk.handset.episodes import Journey
@@ -21,25 +22,24 @@ from ebbline_sdk.handset.zones import Floats
 IDLE_EVERY_S = 600.0
 
 
-class Unguarded(HandsetAgent):
-    """Follows the table whatever the deadline."""
+def unguarded(policy: PolicySource) -> HandsetPolicy:
+    """The same policy with the guards off: it follows its table whatever the deadline."""
+    return replace(load_policy(policy), guarded=False)
 
-    _guarded = False
 
-
-def action_of(choice: Any) -> str:
-    """The action in a policy's answer, which may also be the bare action."""
-    action = getattr(choice, "action", choice)
-    if not isinstance(action, str) or action not in ACTIONS:
-        raise EvaluationError(f"a policy chose {shown(action)}; an action is one of {', '.join(ACTIONS)}")
-    return action
+def ask(policy: Decider, state: HandsetState) -> tuple[str, int | None]:
+    """The action and the transfer that a policy chooses."""
+    answer = policy.decide(state)
+    try:
+        return read_choice(state, answer)
+    except PolicyError as error:
+        raise EvaluationError(f"{policy}: {error}") from None
 
 
 def follow(sim: Simulation, policy: Decider) -> str:
     """Run one slot as `policy` chooses, and return its action."""
-    choice = policy.decide(sim.state())
-    action = action_of(choice)
-    sim.step(action, getattr(choice, "transfer", None))
+    action, transfer = ask(policy, sim.state())
+    sim.step(action, transfer)
     return action
 
 

@@ -3,11 +3,7 @@
 from dataclasses import dataclass
 from math import inf
 
-import numpy as np
-
-from ebbline.checks import shown
 from ebbline.handset.state import HandsetState
-from ebbline_sdk.comparison import EvaluationError
 from ebbline_sdk.handset.episodes import Journey, Transfer
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
@@ -85,8 +81,10 @@ class Simulation:
 
     def step(self, action: str, transfer: int | None = None) -> None:
         """Run one slot. With no `transfer` named, the first due is sent."""
-        if action != "idle":
-            self._send(action, self._chosen(transfer))
+        if action != "idle" and transfer is not None:
+            self._send(action, self._waiting[transfer])
+        elif action != "idle":
+            self._send(action, min(self._waiting, key=lambda each: each.transfer.due))
         self._used = action
         self.slot += 1
         waiting = []
@@ -101,15 +99,6 @@ class Simulation:
                 self.penalty += self._costs.penalty(each.left_bytes)
         self._waiting = waiting
         self._admit()
-
-    def _chosen(self, row: int | None) -> Progress:
-        if row is None:
-            return min(self._waiting, key=lambda each: each.transfer.due)
-        if not isinstance(row, int | np.integer) or not 0 <= row < len(self._waiting):
-            raise EvaluationError(
-                f"a policy chose transfer {shown(row)}, but {len(self._waiting)} are waiting"
-            )
-        return self._waiting[row]
 
     def _send(self, action: str, sent: Progress) -> None:
         moved = min(sent.left_bytes, self._rates()[action == "wifi"] * self._scenario.slot_s / 8)

@@ -301,3 +301,8 @@ def test_a_choice_to_idle_stands_until_something_changes_for_the_worse(bundled):
     worse = [second(size=5e8), second(deadline=60), second(cellular=7e5), second(cell_room_bps=1e6)]
     assert worse == [("cellular", False)] * 4
     assert second(wifi=2e7) == ("wifi", False)
+
+
+def test_a_sleep_ends_when_one_deadline_comes_forward_as_another_goes_back(agent):
+    assert ask(agent, [2e7, 2e7], [1000, 1000], device="a", time_s=0).action == "idle"
+    assert ask(agent, [2e7, 2e7], [35, 1955], device="a", time_s=5).action == "cellular"

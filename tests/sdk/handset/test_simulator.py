@@ -1,4 +1,5 @@
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from ebbline_sdk.comparison import EvaluationError
 from ebbline_sdk.handset.baselines import baselines
 from ebbline_sdk.handset.bound import hindsight
 from ebbline_sdk.handset.episodes import Journey, Transfer, links_of
-from ebbline_sdk.handset.harness import simulate, timeline
+from ebbline_sdk.handset.harness import follow, simulate, timeline
 from ebbline_sdk.handset.links import Links, Recording
 from ebbline_sdk.handset.scenario import Penalty, Price
 from ebbline_sdk.handset.simulator import Simulation
@@ -42,7 +43,7 @@ def test_transfers_arrive_while_others_wait(traced):
     sim.step("cellular")
     assert (sim.state().remaining_bytes, sim.state().deadline_s) == ([1e6, 1e6], [4.0, 2.0])
     with pytest.raises(EvaluationError, match="transfer 2, but 2 are waiting"):
-        sim.step("cellular", 2)
+        follow(sim, SimpleNamespace(decide=lambda _: SimpleNamespace(action="cellular", transfer=2)))
     sim.step("cellular")
     sim.step("cellular")
     assert (sim.slot, sim.missed, sim.state().deadline_s) == (7, 0, [1.0])

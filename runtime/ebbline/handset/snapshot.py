@@ -12,22 +12,30 @@ from ebbline.handset.memory import Memory
 FORMAT = 2
 
 
-def take(memory: Memory) -> dict[str, Any]:
+def frozen(memory: Memory) -> dict[str, Any]:
     return {"format": FORMAT, "memory": _plain(memory)}
 
 
-def read(snapshot: Any) -> Memory:
+def thawed(snapshot: Any) -> Memory:
     """The memory in a snapshot of this format or the first, with the type of every value checked."""
     try:
         if snapshot.get("is") == "device":
             snapshot = _from_format_1(snapshot["of"])
         if snapshot["format"] == FORMAT:
             memory: Memory = _typed(Memory, snapshot["memory"])
-            if memory.routine.wifi_bps == 0.0 or memory.routine.spells:
+            if _is_consistent(memory):
                 return memory
     except (AttributeError, LookupError, TypeError, ValueError):
         pass
     raise StateError("that is not a snapshot of a device, or it is a later version's")
+
+
+def _is_consistent(memory: Memory) -> bool:
+    """Wi-Fi that is up has its spell, and a sleep has a time for each of its transfers."""
+    routine, sleep = memory.routine, memory.sleep
+    if routine.wifi_bps != 0.0 and not routine.spells:
+        return False
+    return sleep is None or len(sleep.dues_s) == len(sleep.terms[1])
 
 
 def _plain(value: Any) -> Any:
@@ -68,4 +76,4 @@ def _from_format_1(old: Any) -> dict[str, Any]:
     for link, values in ((memory.cellular, old["cellular"]["of"]), (memory.wifi, old["wifi"]["of"])):
         for name, value in values.items():
             setattr(link, "share" if name == "trust" else name, value)
-    return take(memory)
+    return frozen(memory)
