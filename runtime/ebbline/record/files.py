@@ -155,14 +155,9 @@ def _framed(payload: bytes) -> bytes:
 def _entry(data: bytes | mmap.mmap, start: int) -> tuple[Message | None, int]:
     if start + _PREFIX.size > len(data):
         return None, 0
-    mark, size, checksum = _PREFIX.unpack_from(data, start)
+    mark, size, crc = _PREFIX.unpack_from(data, start)
     end = start + _PREFIX.size + size
-    if (
-        mark != _MARK
-        or end > len(data)
-        or size > 2**26
-        or crc32(payload := data[end - size : end]) != checksum
-    ):
+    if mark != _MARK or end > len(data) or size > 2**26 or crc32(payload := data[end - size : end]) != crc:
         return None, 0
     try:
         entry = msgpack.unpackb(payload)

@@ -126,17 +126,10 @@ class Rows:
 
 def waiting_entry(waiting: list[tuple[float, WaitingUpload]]) -> Message:
     """Each is given as the fields of an `EndedUpload`."""
-    uploads = [
-        (
-            *upload[:3],
-            now_s - upload.waited_s,
-            upload.size_bytes,
-            now_s + upload.deadline_s,
-            now_s,
-            upload.remaining_bytes,
-        )
-        for now_s, upload in waiting
-    ]
+    uploads = []
+    for now_s, upload in waiting:
+        start_s, due_s = now_s - upload.waited_s, now_s + upload.deadline_s
+        uploads.append((*upload[:3], start_s, upload.size_bytes, due_s, now_s, upload.remaining_bytes))
     return {"type": "waiting", "uploads": uploads}
 
 

@@ -72,11 +72,9 @@ def replay(
     @lru_cache(maxsize=1024)
     def load(kind: str, digest: str) -> Any:
         source, half = sources[digest], cell_policies if kind == "cell" else handset_policies
-        return (
-            imported_policy(str(source), half.load_policy)
-            if is_importable(source)
-            else half.load_policy(source)
-        )
+        if is_importable(source):
+            return imported_policy(str(source), half.load_policy)
+        return half.load_policy(source)
 
     for entry, size in read_entries(path):
         advance(size)

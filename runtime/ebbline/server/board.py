@@ -5,12 +5,13 @@ from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
 
 from ebbline.cell.state import LARGEST, CellPlan, CellState
-from ebbline.events import Activity, Decided
+from ebbline.coordination.clock import FRESH_SLOTS
+from ebbline.events import Activity
 from ebbline.limits import MAX_REMEMBERED
 from ebbline.progress import JITTER
 
-FRESH_SLOTS, FRESH_S = 3, 5.0
-"""A cell is unfed once it has had no load for this many slots, or this long if that is longer."""
+FRESH_S = 5.0
+"""A cell is unfed once it has had no load for `FRESH_SLOTS`, or this long if that is longer."""
 
 FORGOTTEN_S = 7 * 86400.0
 """A silent cell is shown this long, so that a feed that died over a holiday is still seen to be dead."""
@@ -67,17 +68,15 @@ class Board:
         return {name: cell for name, cell in cells.items() if cell.silent_s() < FORGOTTEN_S}
 
     def observe(self, activity: Activity) -> None:
-        for decided in activity.decided:
-            self._note(decided)
+        for state, plan, _, _, bare in activity.decided:
+            if isinstance(state, CellState) and isinstance(plan, CellPlan):
+                self._note(state, plan, bare)
         for upload in activity.ended:
             cell = self._cells.get(upload.cell)
             (cell.ended if cell else self.ended_unfed)[upload.outcome] += 1
             self.ended[upload.outcome] += 1
 
-    def _note(self, decided: Decided) -> None:
-        state, plan = decided.state, decided.decision
-        if not (isinstance(state, CellState) and isinstance(plan, CellPlan)):
-            return
+    def _note(self, state: CellState, plan: CellPlan, bare: bool) -> None:
         cell = self._cells.get(state.cell)
         if cell is None:
             cell = self._cells[state.cell] = Cell(state, plan, heard_s=time.monotonic())
@@ -87,5 +86,5 @@ class Board:
             slot_s = min(state.slot_s, LARGEST)
             cell.over_target_s += slot_s
             cell.over_target_bytes += min(state.load_bps - state.target_bps, LARGEST) * slot_s / 8
-        cell.state, cell.plan, cell.bare, cell.heard_s = state, plan, decided.bare, time.monotonic()
+        cell.state, cell.plan, cell.bare, cell.heard_s = state, plan, bare, time.monotonic()
         self._cells.move_to_end(state.cell)

@@ -1,6 +1,5 @@
 """The controller and the agent behind a server, and the files that they come from."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from hashlib import sha256
@@ -10,17 +9,15 @@ from typing import Any
 from ebbline.cell import policy as cell_policies
 from ebbline.cell.controller import CellController
 from ebbline.cell.policy import CellPolicy
-from ebbline.cell.rules import RULES
 from ebbline.cell.state import CellPlan, CellState
 from ebbline.events import UNASKED, Decided, Subject
 from ebbline.files import BUNDLED, read_policy
 from ebbline.handset import policy as handset_policies
 from ebbline.handset.agent import HandsetAgent
-from ebbline.handset.policy import HandsetPolicy
 from ebbline.handset.state import HandsetChoice, HandsetState
 from ebbline.log import Logger
 from ebbline.server.folder import PolicyFolder
-from ebbline.server.watch import WatchedPolicy, opened
+from ebbline.server.watch import WatchedPolicy, is_path
 
 
 class Deciders:
@@ -36,35 +33,30 @@ class Deciders:
     def __init__(self, cell_policy: Any, handset_policy: Any, logger: Logger) -> None:
         self.askers: list[Callable[[Subject, str], bool]] = []
         self._logger = logger
-        self._cell_file: WatchedPolicy[CellPolicy] | None = None
-        self._handset_file: WatchedPolicy[HandsetPolicy] | None = None
-        self._folder: PolicyFolder | None = None
         self._own: dict[str | int, CellPolicy | None] = {}  # the folder's policies for the batch in hand
-        is_path = isinstance(cell_policy, str | os.PathLike) and cell_policy not in RULES
-        if is_path and cell_policy and Path(cell_policy).is_dir():
+        self._folder = self._cell = self._handset = None
+        if is_path(cell_policy) and cell_policy and Path(cell_policy).is_dir():
             self._folder = PolicyFolder(cell_policy, logger)
             self.controller.policy_for = self._own.get
             logger.info("policy_folder", path=str(cell_policy), files=len(self._folder))
         elif cell_policy is not None:
-            policy, self._cell_file = opened(cell_policy, cell_policies.load_policy, logger)
-            self.controller = CellController(policy, logger=logger)
+            self._cell = WatchedPolicy(cell_policy, cell_policies.load_policy, logger)
         if handset_policy is not None:
-            table, self._handset_file = opened(handset_policy, handset_policies.load_policy, logger)
-            self.agent = HandsetAgent(table)
+            self._handset = WatchedPolicy(handset_policy, handset_policies.load_policy, logger)
 
     @cached_property
     def controller(self) -> CellController:
-        return CellController(logger=self._logger)
+        return CellController(self._cell.policy if self._cell else None, logger=self._logger)
 
     @cached_property
     def agent(self) -> HandsetAgent:
-        return HandsetAgent()
+        return HandsetAgent(self._handset.policy if self._handset else None)
 
     def plan(self, states: Sequence[CellState], decided: list[Decided], bare: bool) -> list[CellPlan]:
         """The plans, which are also added to `decided`."""
         controller, own = self.controller, self._own
-        if self._cell_file and controller.policy is not self._cell_file.policy:
-            controller.reload(self._cell_file.policy)
+        if self._cell and controller.policy is not self._cell.policy:
+            controller.reload(self._cell.policy)
         elif self._folder is not None:
             own.clear()
             own.update((state.cell, self._folder.policy_for(state.cell)) for state in states)
@@ -82,8 +74,8 @@ class Deciders:
 
     def choose(self, state: HandsetState, decided: list[Decided]) -> HandsetChoice:
         agent = self.agent
-        if self._handset_file and agent.policy is not self._handset_file.policy:
-            agent.reload(self._handset_file.policy)
+        if self._handset and agent.policy is not self._handset.policy:
+            agent.reload(self._handset.policy)
         digest = agent.policy.sha256
         memory = self._memory(agent, "handset", state.device, digest)
         decided.append(Decided(state, choice := agent.decide(state), digest, memory))
@@ -91,12 +83,8 @@ class Deciders:
 
     def digests(self) -> dict[str, str]:
         """The SHA-256 of each policy in use. Asking does not load one."""
-        cell = self._cell_file or vars(self).get("controller")
-        handset = self._handset_file or vars(self).get("agent")
-        return {
-            "cell": cell.policy.sha256 if cell else _bundled("cell.onnx"),
-            "handset": handset.policy.sha256 if handset else _bundled("handset.msgpack"),
-        }
+        files = {"cell": (self._cell, "cell.onnx"), "handset": (self._handset, "handset.msgpack")}
+        return {kind: own.policy.sha256 if own else _bundled(name) for kind, (own, name) in files.items()}
 
     def profiled(self) -> dict[str | int, float]:
         """`CellController.profiled`. Asking does not load a policy."""
@@ -104,7 +92,7 @@ class Deciders:
 
     def refresh(self) -> None:
         """Load any file that was replaced, for the next decision to use. Another thread may be deciding."""
-        for source in (self._cell_file, self._handset_file, self._folder):
+        for source in (self._cell, self._handset, self._folder):
             if source is not None:
                 source.refresh()
 

@@ -36,11 +36,8 @@ _OF_STATE: _Figures = {
     "granted_bps": ("The sum of the rates in its newest plan.", lambda cell: cell.plan.rate_bps.sum()),
     "uploads_waiting": ("Its rows.", lambda cell: np.count_nonzero(cell.state.remaining_bytes)),
     "uploads_at_risk": ("Those that will be late.", lambda cell: cell.plan.at_risk.sum()),
-    "backlog_bytes": ("What its rows have left to send.", lambda cell: _left_bytes(cell).sum()),
-    "at_risk_bytes": (
-        "The part in rows that will be late.",
-        lambda cell: _left_bytes(cell) @ cell.plan.at_risk,
-    ),
+    "backlog_bytes": ("What its rows have left to send.", lambda cell: _left(cell).sum()),
+    "at_risk_bytes": ("The part in rows that will be late.", lambda cell: _left(cell) @ cell.plan.at_risk),
 }
 _OF_FEED: _Figures = {
     "load_age_seconds": ("How old the cell's newest load is.", Cell.load_age_s),
@@ -142,9 +139,8 @@ class Metrics(Collector):
             "ebbline_uploads_ended", "Uploads, by outcome.", labels=["cell", "outcome"]
         )
         for label in dict.fromkeys([*groups, ""]):
-            counts = [cell.ended for cell in groups.get(label, ())] + [self._site.board.ended_unfed] * (
-                not label
-            )
+            counts = [cell.ended for cell in groups.get(label, ())]
+            counts += [] if label else [self._site.board.ended_unfed]
             for outcome in get_args(Outcome):
                 ended.add_metric([label, outcome], sum(count[outcome] for count in counts))
         yield ended
@@ -165,7 +161,7 @@ def _is_live(cell: Cell) -> bool:
     return cell.silent_s() < max(SILENT_S, 3 * cell.state.slot_s)
 
 
-def _left_bytes(cell: Cell) -> Floats:
+def _left(cell: Cell) -> Floats:
     return np.minimum(cell.state.remaining_bytes, LARGEST)
 
 

@@ -1,6 +1,8 @@
 """The ROUTER socket: takes what is queued as one batch, and never waits for a peer."""
 
 from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
 from ipaddress import ip_address
 
 import zmq
@@ -65,24 +67,24 @@ class Unread:
         return self._size_bytes
 
 
-class Peer:
-    """The sender of one request.
+@dataclass(slots=True)
+class Sender:
+    """Who sent a request.
 
     Attributes:
+        owner: The name of its key, if that is a device's. None: it may do everything.
         envelope: The frames that lead a reply back to it.
-        owner: The name of its key, if that is a device's.
     """
 
-    __slots__ = ("_frame", "envelope", "owner")
-
-    def __init__(self, envelope: list[bytes], frame: zmq.Frame, owner: str | None) -> None:
-        self.envelope, self._frame, self.owner = envelope, frame, owner
+    owner: str | None = None
+    envelope: Sequence[bytes] = ()
+    frame: zmq.Frame | None = None
 
     @property
     def address(self) -> str | None:
-        """Its IP address. Over ipc it has none."""
+        """Its IP address. Over ipc, and on a stream, it has none."""
         try:
-            address = ip_address(str(self._frame.get("Peer-Address")))
+            address = ip_address(str(None if self.frame is None else self.frame.get("Peer-Address")))
         except (ValueError, zmq.ZMQError):
             return None
         return str(getattr(address, "ipv4_mapped", None) or address)
@@ -92,7 +94,7 @@ class Router:
     """`heard` gains the descriptor of each connection on which a message ends.
 
     Attributes:
-        peers: Who sent each request of the last batch.
+        senders: Who sent each request of the last batch.
     """
 
     def __init__(self, socket: Socket, gate: Gate | None, heard: set[int], logger: Logger) -> None:
@@ -100,7 +102,7 @@ class Router:
         self._timeout_ms = -1
         self._readable = [(socket, int(zmq.POLLIN))]
         self._unread: dict[bytes, Unread] = {}
-        self.peers: list[Peer] = []
+        self.senders: list[Sender] = []
 
     def receive(self, timeout_ms: int) -> list[bytes]:
         """The requests that are queued or, if none is, the first to come. One of several frames comes empty.
@@ -110,7 +112,7 @@ class Router:
         socket, gate = self.socket, self._gate
         most, flags, size = MAX_BATCH, _DONTWAIT, 0
         frames: list[bytes] = []
-        self.peers = peers = []
+        self.senders = senders = []
         if not zmq.zmq_poll(self._readable, 0):
             if not timeout_ms:
                 return frames
@@ -130,17 +132,17 @@ class Router:
                 if not (client := gate.client(last)):
                     continue
                 owner = None if client.is_operator else client.name
-            peers.append(Peer(envelope, last, owner))
+            senders.append(Sender(owner, envelope, last))
             frames.append(frame := last.bytes if whole else b"")
             if (size := size + len(frame)) >= MAX_BATCH_BYTES:
                 break
         return frames
 
     def send(self, replies: list[bytes]) -> None:
-        """Queue a reply to each of `peers`. ZeroMQ drops one whose peer has gone, or has a full queue."""
+        """Queue a reply to each of `senders`. ZeroMQ drops one whose peer has gone, or has a full queue."""
         socket = self.socket
         for index, reply in enumerate(replies):
-            envelope = self.peers[index].envelope
+            envelope = self.senders[index].envelope
             frame = reply if len(reply) < LARGE_BYTES else self._counted(envelope[0], reply)
             if frame is not None:
                 for part in envelope:

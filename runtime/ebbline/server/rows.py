@@ -5,8 +5,9 @@ same moment. One that vanishes has finished if its link could have carried the r
 """
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from ebbline.cell.state import CellPlan, CellState
 from ebbline.events import Activity
@@ -35,6 +36,11 @@ class _Upload:
 _Open = dict[Name, list[_Upload]]
 
 
+def as_rows(*columns: Any) -> Iterator[tuple[Any, ...]]:
+    """The columns' plain values, row by row."""
+    return zip(*(column if isinstance(column, list) else column.tolist() for column in columns), strict=True)
+
+
 class RowFollower:
     def __init__(self, on_ended: Callable[[EndedUpload], None]) -> None:
         self._on_ended = on_ended
@@ -53,9 +59,9 @@ class RowFollower:
                 return  # a straggler
             before = {}  # its clock was set back
         after: _Open = {}
-        ues = state.ue if isinstance(state.ue, list) else state.ue.tolist()
-        columns = (state.remaining_bytes, now_s + state.deadline_s, state.link_bps, plan.rate_bps)
-        rows = zip(ues, *(column.tolist() for column in columns), strict=True)
+        rows = as_rows(
+            state.ue, state.remaining_bytes, now_s + state.deadline_s, state.link_bps, plan.rate_bps
+        )
         for uploads in before.values():
             uploads.sort(key=lambda upload: (upload.due_s, upload.left_bytes), reverse=True)
         gone: list[tuple[Name, _Upload]] = []
@@ -105,15 +111,5 @@ def _ended(cell: Name, ue: Name, upload: _Upload, then_s: float, now_s: float) -
         _progress(upload, then_s, end_s, 0.0)
         late = end_s > upload.due_s + _ROUNDING_S
         outcome, late_bytes = ("late", upload.late_bytes) if late else ("in_time", 0.0)
-    return EndedUpload(
-        cell,
-        ue,
-        "",
-        upload.start_s,
-        upload.size_bytes,
-        upload.due_s,
-        end_s,
-        late_bytes,
-        outcome,
-        upload.link_bps,
-    )
+    figures = upload.start_s, upload.size_bytes, upload.due_s, end_s, late_bytes, outcome, upload.link_bps
+    return EndedUpload(cell, ue, "", *figures)

@@ -18,11 +18,11 @@ from ebbline.record.recorder import DEFAULT_LIMIT_BYTES, Recorder
 from ebbline.server.deciders import Deciders
 from ebbline.server.gate import Gate
 from ebbline.server.overflow import LOOK_S, Overflow
-from ebbline.server.router import MAX_BATCH, Router, listener
+from ebbline.server.router import MAX_BATCH, Router, Sender, listener
 from ebbline.server.rows import RowFollower
 from ebbline.server.service import Service
 from ebbline.server.shadow import Shadow
-from ebbline.server.site import Sender, Site
+from ebbline.server.site import Site
 from ebbline.server.state import SAVE_S, SavedProfiles
 from ebbline.server.stream import Stream
 from ebbline.throttle import Throttle
@@ -162,7 +162,7 @@ class Server:
         if stream:
             self._poller.poll(timeout_ms)
         if requests := router.receive(0 if stream else timeout_ms):
-            self._answer(requests, router.peers, router.send)
+            self._answer(requests, router.senders, router.send)
         if not stream:
             return len(requests)
         states = stream.receive()

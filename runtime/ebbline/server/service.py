@@ -1,7 +1,6 @@
 """The protocol without sockets: each request's bytes in, one reply's bytes out."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from ebbline import __version__
 from ebbline.cell.state import CellState
@@ -10,8 +9,9 @@ from ebbline.errors import LimitError, StateError
 from ebbline.handset.state import HandsetState
 from ebbline.limits import MAX_OWNED_MESSAGE_BYTES, MAX_OWNED_UPLOADS
 from ebbline.log import Logger
+from ebbline.server.router import Sender
 from ebbline.server.shadow import Shadow
-from ebbline.server.site import Sender, Site
+from ebbline.server.site import Site
 from ebbline.server.status import status
 from ebbline.throttle import Throttle
 from ebbline.wire import codec, messages
@@ -21,13 +21,6 @@ from ebbline.wire.keys import promotion
 
 REQUESTS = ("cell", "handset", "load", "upload", "status", "ping")
 DEVICE_REQUESTS = ("upload", "handset", "ping")
-
-
-class Caller(NamedTuple):
-    """A sender that is on no socket. By default, it may do everything."""
-
-    owner: str | None = None
-    address: str | None = None
 
 
 class Service:
@@ -48,7 +41,7 @@ class Service:
         waiting: list[tuple[int, Message]] = []
         states: list[CellState] = []
         for index, frame in enumerate(frames):
-            request, sender = None, senders[index] if senders else Caller()
+            request, sender = None, senders[index] if senders else Sender()
             try:
                 request = codec.decode(frame)
                 version, kind = request.get("v"), request.get("type")

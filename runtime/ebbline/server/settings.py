@@ -6,9 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from ebbline.cell.rules import RULES
 from ebbline.faults import fault_lines
-from ebbline.importing import is_importable
+from ebbline.server.watch import is_path
 from ebbline.units import parse_size
 from ebbline.wire.errors import SetupError
 
@@ -48,8 +47,6 @@ def read_settings(path: Path, model: type[Settings] = Settings) -> dict[str, Any
         raise SetupError(f"{path} is not TOML in UTF-8: {error}") from None
     given = settings.model_dump(exclude_none=True)
     for key in _PATHS:
-        if key in given and not (
-            key in _POLICIES and (given[key] in (*RULES, "bundled") or is_importable(given[key]))
-        ):
+        if key in given and (key not in _POLICIES or is_path(given[key])):
             given[key] = str(path.absolute().parent / given[key])
     return given

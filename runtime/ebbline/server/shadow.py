@@ -15,7 +15,7 @@ from ebbline.handset import policy as handset_policies
 from ebbline.handset.agent import HandsetAgent
 from ebbline.importing import is_importable
 from ebbline.log import Logger
-from ebbline.server.watch import WatchedPolicy, opened
+from ebbline.server.watch import WatchedPolicy
 
 
 @dataclass
@@ -50,28 +50,22 @@ class Shadow:
         self._logger = logger
         self._candidates: dict[str, Any] = {}  # by the kind of state
         own = is_importable(source) or hasattr(source, "decide")
-        self._file: WatchedPolicy[Any] | None
+        self._watched: WatchedPolicy[Any]
         if own or Path(source).suffix.lower() != ".msgpack":
-            policy, self._file = opened(source, cell_policies.load_policy, logger)
-            unheard = structlog.wrap_logger(
-                structlog.ReturnLogger()
-            )  # its failures are counted, and not logged
-            self._candidates["cell"] = CellController(policy, logger=unheard)
+            self._watched = WatchedPolicy(source, cell_policies.load_policy, logger)
+            unheard = structlog.wrap_logger(structlog.ReturnLogger())  # its failures are only counted
+            self._candidates["cell"] = CellController(self._watched.policy, logger=unheard)
         if own or not self._candidates:
-            table, self._file = opened(source, handset_policies.load_policy, logger)
-            self._candidates["handset"] = HandsetAgent(table)
-        self.differences = Differences()
-
-    @property
-    def _candidate(self) -> Any:
-        return next(iter(self._candidates.values()))
-
-    def refresh(self) -> None:
-        if self._file:
-            self._file.refresh()
+            self._watched = WatchedPolicy(source, handset_policies.load_policy, logger)
+            self._candidates["handset"] = HandsetAgent(self._watched.policy)
+        self.refresh, self._policy, self.differences = (
+            self._watched.refresh,
+            self._watched.policy,
+            Differences(),
+        )
 
     def summary(self) -> dict[str, Any]:
-        return {"sha256": self._candidate.policy.sha256, **asdict(self.differences)}
+        return {"sha256": self._policy.sha256, **asdict(self.differences)}
 
     def report(self) -> None:
         self._logger.info("shadow_compared", **self.summary())
@@ -80,10 +74,10 @@ class Shadow:
         return subject[0] in self._candidates
 
     def observe(self, activity: Activity) -> None:
-        if self._file and self._file.policy is not self._candidate.policy:
+        if self._watched.policy is not self._policy:
             self.report()
-            self._candidate.reload(self._file.policy)
-            self.differences = Differences()
+            self._policy, self.differences = self._watched.policy, Differences()
+            next(iter(self._candidates.values())).reload(self._policy)  # a file is for one kind
         for decided in activity.decided:
             kind, name = subject_of(decided.state)
             if candidate := self._candidates.get(kind):

@@ -15,21 +15,10 @@ from ebbline.log import Logger
 from ebbline.progress import EndedUpload, WaitingUpload
 from ebbline.server.board import Board
 from ebbline.server.deciders import Deciders
+from ebbline.server.router import Sender
 from ebbline.throttle import Throttle
 
 Observer = Callable[[Activity], None]
-
-
-class Sender(Protocol):
-    """Who sent a request."""
-
-    @property
-    def owner(self) -> str | None:
-        """The name of its key, if that is a device's. None: it may do everything."""
-
-    @property
-    def address(self) -> str | None:
-        """Its IP address, if it has one."""
 
 
 class Keeper(Protocol):

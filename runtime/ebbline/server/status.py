@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from ebbline.progress import Outcome, WaitingUpload
 from ebbline.server.board import Board, Cell, is_over
+from ebbline.server.rows import as_rows
 
 MAX_LISTED_BYTES = 6 * 2**20
 """Each list is cut at about this size, so that the reply fits a frame however long its names are."""
@@ -17,7 +18,7 @@ _FIGURES_BYTES = 250  # the keys and numbers of one entry
 def status(board: Board, waiting: Iterable[WaitingUpload], most: int | None) -> dict[str, Any]:
     """At most `most` uploads are listed. The counts are of all."""
     cells = board.cells()
-    uploads = [*waiting, *(row for cell in cells.values() if cell.bare for row in _rows(cell))]
+    uploads = [*waiting, *(row for cell in cells.values() if cell.bare and cell.fed() for row in _rows(cell))]
     counts = Counter(upload.cell for upload in uploads)
     at_risk = Counter(upload.cell for upload in uploads if upload.at_risk)
     backlog_bytes: dict[str | int, float] = dict.fromkeys([*cells, *counts], 0.0)
@@ -52,12 +53,9 @@ def _load(cell: Cell | None) -> dict[str, Any]:
 
 def _rows(cell: Cell) -> Iterator[WaitingUpload]:
     """A daemon's rows. They have no names, and no sizes but what is left."""
-    state, plan, silent_s = cell.state, cell.plan, cell.silent_s()
-    if not cell.fed():
-        return
-    ues = state.ue if isinstance(state.ue, list) else state.ue.tolist()
-    columns = (state.remaining_bytes, state.deadline_s - silent_s, plan.qos, plan.rate_bps, plan.at_risk)
-    for row, (ue, left_bytes, *rest) in enumerate(zip(ues, *(c.tolist() for c in columns), strict=True)):
+    state, plan = cell.state, cell.plan
+    columns = state.remaining_bytes, state.deadline_s - cell.silent_s(), plan.qos, plan.rate_bps, plan.at_risk
+    for row, (ue, left_bytes, *rest) in enumerate(as_rows(state.ue, *columns)):
         if left_bytes:
             yield WaitingUpload(state.cell, ue, row, left_bytes, left_bytes, *rest)
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeGuard, TypeVar
 
 from ebbline.cell.rules import RULES
 from ebbline.errors import PolicyError
@@ -31,21 +31,31 @@ def stamp(path: StrPath) -> Stamp:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def is_path(source: object) -> TypeGuard[StrPath]:
+    """Whether a policy is given as a file or a folder, and not as a rule's name, a `module:name` or an object."""
+    return isinstance(source, str | os.PathLike) and not (
+        source in (*RULES, "bundled") or is_importable(source)
+    )
+
+
 class WatchedPolicy(Generic[P]):
-    """The newest good policy that a path has held.
+    """The policy that a setting names or, if that is a path, the newest good policy that it has held.
 
     `load` checks and warms a file, or raises `PolicyError`. Each version of the file is tried once, so a bad
     one is reported once.
     """
 
-    def __init__(self, path: StrPath, load: Callable[[StrPath], P], logger: Logger) -> None:
-        self._path, self._load, self._logger = Path(path).absolute(), load, logger
-        self._tried = self._seen = stamp(self._path)  # before the read, so a change during it is seen
-        self.policy = load(path)
+    def __init__(self, source: Any, load: Callable[[Any], P], logger: Logger) -> None:
+        self._load, self._logger = load, logger
+        self._path = Path(source).absolute() if is_path(source) else None
+        self._tried = self._seen = self._path and stamp(
+            self._path
+        )  # before the read, so a change during it is seen
+        self.policy = imported_policy(source, load) if is_importable(source) else load(source)
 
     def refresh(self) -> None:
         """Take up the file if it has changed."""
-        before, self._seen = self._seen, stamp(self._path)
+        before, self._seen = self._seen, self._path and stamp(self._path)
         if self._seen == self._tried:
             return
         try:
@@ -59,16 +69,3 @@ class WatchedPolicy(Generic[P]):
         if policy.sha256 != self.policy.sha256:
             self.policy = policy
             self._logger.info("policy_loaded", path=str(self._path), sha256=policy.sha256)
-
-
-def opened(source: Any, load: Callable[[Any], P], logger: Logger) -> tuple[P, WatchedPolicy[P] | None]:
-    """The policy that a setting names, and what follows its file if it has one.
-
-    `source` is a file, a rule's name, a `module:name`, or an object that `load` takes.
-    """
-    if is_importable(source):
-        return imported_policy(source, load), None
-    if not isinstance(source, str | os.PathLike) or source in (*RULES, "bundled"):
-        return load(source), None
-    file = WatchedPolicy(source, load, logger)
-    return file.policy, file

@@ -11,8 +11,7 @@ from ebbline.coordination.grants import Grant
 from ebbline.errors import StateError
 from ebbline.limits import MAX_SHAPED_UPLOADS
 from ebbline.progress import WaitingUpload
-from ebbline.server.site import Sender
-from ebbline.shaping.filters import unmapped
+from ebbline.server.router import Sender
 from ebbline.shaping.shaper import Shaper
 
 VALID_S = 5.0
@@ -32,7 +31,7 @@ class Reports:
     def report(self, report: dict[str, Any], sender: Sender) -> Grant:
         if sender.address is None:
             raise StateError("a shaper knows a device by its address, so reports must come over tcp://")
-        shaper, address = self._shaper, unmapped(ip_address(sender.address))
+        shaper, address = self._shaper, ip_address(sender.address)
         key = (
             sender.owner,
             address,

@@ -31,17 +31,14 @@ ECHOED = ("id", "cell", "device", "time_s")
 CELL_REQUIRED = ("cell", "time_s", "slot_s", "capacity_bps", "target_bps", "load_bps")
 CELL_OPTIONAL = ("managed_bps", "load_window_s", "load_age_s", "yields")
 HANDSET_REQUIRED = ("remaining_bytes", "deadline_s", "cellular_bps", "wifi_bps")
-HANDSET_OPTIONAL = (
+HANDSET_OPTIONAL: tuple[str, ...] = (
     "device",
     "time_s",
     "cellular_budget_bytes",
-    "wifi_metered",
-    "low_power",
     "budget_renews_s",
     "priority",
-    "cellular_metered",
-    "cell_room_bps",
 )
+HANDSET_OPTIONAL += ("wifi_metered", "cellular_metered", "low_power", "cell_room_bps")
 UPLOAD_REQUIRED = ("cell", "ue", "content", "remaining_bytes", "deadline_s")
 UPLOAD_OPTIONAL = ("link_bps", "time_s", "abandoned")
 COLUMNS = ("ue", "remaining_bytes", "deadline_s", "link_bps")

@@ -149,11 +149,9 @@ def request_for(state: State) -> Message:
 def decision_in(reply: Message, state: State) -> Decision:
     """The decision in the reply to `request_for(state)`, just as it would have been made in process."""
     try:
-        return (
-            HandsetChoice(*_CHOICE(reply))
-            if isinstance(state, HandsetState)
-            else _plan(reply, state.ue.copy())
-        )
+        if isinstance(state, HandsetState):
+            return HandsetChoice(*_CHOICE(reply))
+        return _plan(reply, state.ue.copy())
     except _UNREADABLE:
         raise _no_answer("decision") from None
 

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from ebbline import Client, RefusedError
 from ebbline.cli import main
 from ebbline.limits import MAX_OWNED_DEVICES
-from ebbline.server.service import Caller
+from ebbline.server.router import Sender
 from ebbline.wire.keys import make_keys, read_client
 
 UPLOAD = {"cell": "enb-1", "ue": "cam", "content": 1, "remaining_bytes": 5e6, "deadline_s": 600}
@@ -43,7 +43,7 @@ def client(serve, keys, cleanup):
 @pytest.fixture
 def ask_as(service):
     return lambda owner, message: msgpack.unpackb(
-        service.answer([msgpack.packb(message)], [Caller(owner)])[0]
+        service.answer([msgpack.packb(message)], [Sender(owner)])[0]
     )
 
 
