@@ -71,7 +71,7 @@ def shape(
     config: "Config | None",
     **settings: Any,
 ) -> None:
-    """Hold uploads in the kernel while the cell is busy, and keep their deadlines.
+    """Hold uploads while the cell is busy, and keep deadlines.
 
     It shapes what arrives on INTERFACE for the stores. All else is background, and is never held. Uploads
     take the room that the background leaves under the target, the most urgent first, and go above it only when

@@ -47,7 +47,7 @@ def status(
     watch: bool,
     as_json: bool,
 ) -> None:
-    """Show cells, and the uploads that wait in them, the most urgent first.
+    """Show cells, and the uploads that wait in them.
 
     A server that has keys answers only an operator's. With DIR, show the files of a folder that
     `ebbline spool` sends from.

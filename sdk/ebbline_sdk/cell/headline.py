@@ -115,7 +115,7 @@ class Headline:
         )
         if self.without.devices is not None:
             caption += (
-                f" There are {self.devices:,} devices now. More are simulated, on a sample, until uploads pass the "
+                f" Devices are added to today's {self.devices:,}, in a simulated sample, until uploads pass the "
                 f"target by {ALLOWANCE:.0%} of it on average, or {ALLOWANCE:.0%} of them are late."
             )
         columns = [

@@ -66,7 +66,7 @@ def evaluate(
     as_json: bool,
     **outputs: Any,
 ) -> None:
-    """Simulate policies beside simple rules, and show which does best.
+    """Simulate policies, and compare them with simple rules.
 
     SCENARIO is a TOML file, or the name of a bundled one, such as demo-cell or demo-handset.
 

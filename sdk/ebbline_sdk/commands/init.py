@@ -44,7 +44,7 @@ def init(
     force: bool,
     **keys: Any,
 ) -> None:
-    """Write a scenario to simulate, from your cell's load or a device's links.
+    """Write a scenario from a cell's load or a device's links.
 
     FILE and its options are those of `ebbline trace`. The log of `ebbline spool` needs no options.
 

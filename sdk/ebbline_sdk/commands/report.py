@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @output_options()
 @json_option
 def report(record: Path, cells: tuple[str, ...], as_json: bool, **outputs: Any) -> None:
-    """Show what really happened at a site, and whether Ebbline helped.
+    """Show what happened at a site, and whether Ebbline helped.
 
     RECORD is the file of `ebbline serve --record` or `ebbline shape --record`, which may still be running.
     The real load and lateness stand beside a simulation of the same uploads with no control.

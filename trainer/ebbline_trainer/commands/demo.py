@@ -12,7 +12,7 @@ from ebbline_trainer.commands.options import folder_option
 @click.command()
 @folder_option
 def demo(output: Path) -> None:
-    """Train and serve both policies, and compare them with the shaper and simple rules.
+    """Train, serve and judge both policies, beside the shaper.
 
     The scenarios are bundled and simulated, so it needs no data and no privilege.
 

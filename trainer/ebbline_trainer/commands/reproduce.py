@@ -13,9 +13,9 @@ from ebbline_trainer.commands.options import folder_option, seed_option
 @click.option("--quick", is_flag=True, help="Train far less than the papers did, to finish in a few minutes.")
 @seed_option
 def reproduce(output: Path, quick: bool, seed: int) -> None:
-    """Repeat both source papers' experiments, and show our figures beside theirs.
+    """Repeat the experiments of both source papers.
 
-    The scenarios are bundled, so no data is needed.
+    Our figures are shown beside theirs. The scenarios are bundled, so no data is needed.
 
     \b
     Examples:

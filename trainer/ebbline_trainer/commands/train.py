@@ -46,7 +46,7 @@ def train(
     each: tuple[str, ...],
     ray_address: str | None,
 ) -> None:
-    """Train a policy and export it: .onnx for a cell, .msgpack for a handset.
+    """Train a policy for a cell (.onnx) or a handset (.msgpack).
 
     SCENARIO is a TOML file or the name of a bundled one. The policy is compared with the best rule and the
     bundled policy on validation data, and the file holds the best of them. With --preset paper, it always
