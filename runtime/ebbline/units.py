@@ -5,6 +5,9 @@ import re
 
 from ebbline.errors import UnitError
 
+DAY_S = 86_400.0
+WEEK_S = 7 * DAY_S
+
 _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
 _PREFIXES |= {"ki": 2.0**10, "mi": 2.0**20, "gi": 2.0**30, "ti": 2.0**40}
 _SECONDS = {
@@ -12,8 +15,8 @@ _SECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60.0),
     **dict.fromkeys(("h", "hr", "hour", "hours"), 3600.0),
-    **dict.fromkeys(("d", "day", "days"), 86400.0),
-    **dict.fromkeys(("week", "weeks"), 604800.0),
+    **dict.fromkeys(("d", "day", "days"), DAY_S),
+    **dict.fromkeys(("week", "weeks"), WEEK_S),
 }
 _QUANTITY = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*([A-Za-z][A-Za-z/ ]*?)\s*")
 _DATA = re.compile(r"((?i:[kmgt]i?)?)((?i:bits?|bytes?)|b|B)")

@@ -20,22 +20,23 @@ _YEAR_1900_S = -2_208_988_800
 _ORDERS = {"dmy": "%d{0}%m{0}{1}", "mdy": "%m{0}%d{0}{1}", "ymd": "%y{0}%m{0}%d"}
 _ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _NUMERIC = re.compile(r"(?:^|(?<=[a-z] )|(?<=[a-z], )|(?<=:\d\d ))\d\d?([-/.])\d\d?\1(\d{4}|\d\d)(?!\d)")
-_MONTHS = "jan(uary)? feb(ruary)? mar(ch)? apr(il)? may june? july? aug(ust)? sep(tember)? oct(ober)?"
-_MONTHS += " nov(ember)? dec(ember)?"
+_WEEKDAYS = "(?:mon|tue|wed|thu|fri|sat|sun)(?:[a-z]{0,3}day)?"
+_MONTHS = "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(tember)?|oct(ober)?|nov(ember)?|dec(ember)?"
 _ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1}
 _ZONE_HOURS |= {"CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
 _ZONE_HOURS |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "JST": 9, "KST": 9}
 _ZONE = re.compile(r"(?<![A-Za-z%])(?:Z|UTC|[A-Z]{2,4}T)(?![A-Za-z])")
 _END_OF_DAY = r"([ T])24:00"
 _DIRECTIVE = re.compile(r"%[.\d]*.")
+# Each spelling of a field, and the strptime directives that take its place. They are tried in this order.
 _FIELDS = [
     (r"(?<!\d)\d{4}([-/.])\d\d?\1\d\d?(?!\d)", r"%Y\1%m\1%d"),
     (r"^\d{8}([T_ -]?)\d{6}(?!\d)", r"%Y%m%d\1%H%M%S"),
     (r"^\d{8}([T_ -]?)\d{4}(?!\d)", r"%Y%m%d\1%H%M"),
     (r"^\d{8}(?!\d)", "%Y%m%d"),
-    (r"(?i)\b(?:mon|tue|wed|thu|fri|sat|sun)(?:[a-z]{0,3}day)?\b", "%A"),
-    (rf"(?i)(?<![a-z%])(?:{'|'.join(month[:3] for month in _MONTHS.split())})(?![a-z])", "%b"),
-    (rf"(?i)(?<![a-z%])(?:{_MONTHS.replace(' ', '|')})(?![a-z])", "%B"),
+    (rf"(?i)\b(?:{_WEEKDAYS})\b", "%A"),
+    (rf"(?i)(?<![a-z%])(?:{'|'.join(month[:3] for month in _MONTHS.split('|'))})(?![a-z])", "%b"),
+    (rf"(?i)(?<![a-z%])(?:{_MONTHS})(?![a-z])", "%B"),
     (r"(?<!\d)\d\d?:\d\d:\d\d(?!\d)", "%H:%M:%S"),
     (r"(?<=[ T_])\d\d?([-.])\d\d\1\d\d(?!\d)", r"%H\1%M\1%S"),
     (r"(?<=%S)\.\d{3}(?!\d)", "%.3f"),  # polars reads fixed widths several times as fast
@@ -57,6 +58,11 @@ def is_date(text: str) -> bool:
     return _pattern(text, "dmy") is not None
 
 
+def names_a_day(text: str) -> bool:
+    """Whether `text` is a weekday or a month."""
+    return bool(re.fullmatch(f"(?i){_WEEKDAYS}|{_MONTHS}", text))
+
+
 def parse_dates(cells: pl.Series, order: str | None) -> tuple[Floats, str]:
     """Seconds since 1970 of each cell, or NaN, and a note. A stamp with no zone is taken as UTC."""
     example = next((text for text in _examples(cells) if is_date(text)), "")
@@ -64,7 +70,8 @@ def parse_dates(cells: pl.Series, order: str | None) -> tuple[Floats, str]:
     if order or not numeric:
         return _parse(cells, order or "dmy"), ""
 
-    orders = ["dmy", "mdy", *["ymd"] * (numeric[1] == "-" and len(numeric[2]) == 2)]
+    separator, year = numeric.groups()
+    orders = ["dmy", "mdy", "ymd"] if separator == "-" and len(year) == 2 else ["dmy", "mdy"]
     for rows in (cells.gather_every(len(cells) // _SAMPLE_ROWS + 1), cells):  # a sample spares most passes
         readings = {order: _parse(rows, order) for order in orders}
         unread = {order: int(np.isnan(times).sum()) for order, times in readings.items()}
@@ -76,7 +83,7 @@ def parse_dates(cells: pl.Series, order: str | None) -> tuple[Floats, str]:
     if len(continuous) == 1:
         note = f"Dates are {_ORDER_WORDS[continuous[0]]}: only so do the rows run on through midnight."
         return readings[continuous[0]], note
-    if numeric[1] == ".":  # only a few vendors' tools put the month first between points
+    if separator == ".":  # only a few vendors' tools put the month first between points
         return readings["dmy"], ""
     days = readings[orders[-1]] // DAY_S
     if len(np.unique(days[~np.isnan(days)])) <= 1:

@@ -13,7 +13,7 @@ from ebbline_sdk.traces.formats.dispatch import open_table
 from ebbline_sdk.traces.numbers import Quantities, parse_quantities, unit_column
 from ebbline_sdk.traces.options import TraceOptions
 from ebbline_sdk.traces.rates import make_trace
-from ebbline_sdk.traces.series import check_known_series, check_one_series, check_unjoined
+from ebbline_sdk.traces.series import check_known_series, check_one_series, check_unjoined, possible_keys
 from ebbline_sdk.traces.shares import is_percent
 from ebbline_sdk.traces.table import HAS_DIGITS, LINE, SUMMARY, Table, Types, trimmed
 from ebbline_sdk.traces.times import parse_times, time_columns
@@ -76,21 +76,15 @@ class _Reading:
         self, source: TraceOptions, table: Table, each: Sequence[str] = (), *, is_wide: bool = False
     ) -> None:
         self._source, self._table, known = source, table, table.known
+        self._notes = [known.note]
         self._each = [table.find(column) for column in each]
-        where = {key: value for key, value in source.where.items() if table.find(key) not in self._each}
-        keys = [*self._each, *map(table.find, where)]
-        usual = {key: value for key, value in known.where.items() if table.find(key) not in keys}
-        self._notes = [
-            known.note,
-            *(f"It is read where {k}={v}; --where picks others." for k, v in usual.items()),
-        ]
-        head = table.head(where := where | usual)
+        where = self._where()
+        head = table.head(where)
 
+        # What each column is for.
         self._step_s = None if source.events else source.step
-        time_column = known.time if source.time_column is None else source.time_column
-        self._time_at = [] if self._step_s else time_columns(table, head, time_column)
-        if source.events and len(table.names) == 1:
-            self._time_at = [0]
+        self._time_at = self._time_columns(head)
+        keys = [*self._each, *map(table.find, where)]
         series = [at for at in map(table.find, known.series or ()) if at not in self._each]
         free = [at for at in range(len(table.names)) if at not in self._time_at + keys + series]
         self.columns = free if is_wide else [self._value_column(head, free)]
@@ -101,29 +95,29 @@ class _Reading:
             )
         self._units_at = None if is_wide else unit_column(table, head, self.columns[0], _KINDS)
         used = [*self.columns, *self._time_at, *([] if self._units_at is None else [self._units_at])]
+        may_mix = known.series is None and not source.merge and not source.events
+        if may_mix and not self._each:
+            series = possible_keys(table, head, [at for at in free if at not in used])
+
         plain = [] if "," in (source.decimal or table.marks) else [*self.columns, *self._time_at[:1]]
         periods = [table.find(known.period)] if known.period else []
-        self._rows = self._body(
-            used + series + periods, where, table.plain_types(head, set(plain) - set(keys))
-        )
-
+        types = table.plain_types(head, set(plain) - set(keys))
+        self._rows = self._body(used + series + periods, where, types)
         if self._step_s:
             self._time_s = np.arange(len(self._rows), dtype=np.float64) * self._step_s
         else:
             self._time_s, note = parse_times(table, self._rows, self._time_at, source)
             self._notes.append(note)
-        if known.series is not None and not source.events:
-            check_known_series(table, self._rows, series, self._each)
-        elif not source.merge and not source.events:
-            if self._step_s and not self._each:
-                check_unjoined(table, self._rows)
-            summaries = check_one_series(
-                table, self._rows, self._time_s, self._each, self._time_at if is_wide else used
+
+        if may_mix:
+            self._drop(
+                check_one_series(
+                    table, self._rows, self._time_s, self._each, self._time_at if is_wide else used
+                )
             )
-            if len(summaries):
-                kept = ~self._rows[LINE].is_in(summaries.implode())
-                self._rows, self._time_s = self._rows.filter(kept), self._time_s[kept.to_numpy()]
-                self._notes.append(f"Rows of totals or averages are left out: {len(summaries):,}.")
+            check_unjoined(table, self._rows, series, None if self._step_s else self._time_s)
+        elif known.series is not None and not source.events:
+            check_known_series(table, self._rows, series, self._each)
 
     def series(self) -> dict[tuple[str, ...], NDArray[np.intp]]:
         """The rows of each series, by its values in the columns of `each`."""
@@ -187,6 +181,33 @@ class _Reading:
             notes=[read.note, *self._notes],
         )
 
+    def _where(self) -> dict[str, str]:
+        """The user's `where`, less the columns of `each`, and then the format's own for any other column."""
+        table = self._table
+        where = {key: value for key, value in self._source.where.items() if table.find(key) not in self._each}
+        settled = [*self._each, *map(table.find, where)]
+        for key, value in table.known.where.items():
+            if table.find(key) not in settled:
+                where[key] = value
+                self._notes.append(f"It is read where {key}={value}; --where picks others.")
+        return where
+
+    def _time_columns(self, head: pl.DataFrame) -> list[int]:
+        source, table = self._source, self._table
+        if self._step_s:
+            return []
+        found = time_columns(
+            table, head, table.known.time if source.time_column is None else source.time_column
+        )
+        return [0] if source.events and len(table.names) == 1 else found
+
+    def _drop(self, summaries: pl.Series) -> None:
+        """Leave out the rows on these lines."""
+        if len(summaries):
+            kept = ~self._rows[LINE].is_in(summaries.implode())
+            self._rows, self._time_s = self._rows.filter(kept), self._time_s[kept.to_numpy()]
+            self._notes.append(f"Rows of totals or averages are left out: {len(summaries):,}.")
+
     def _refuse(self, at: int, rows: Rows, unread: NDArray[np.bool_], expected: str) -> None:
         """Refuse the first of the unread cells that was meant as a value."""
         if unread.any():
@@ -230,9 +251,7 @@ class _Reading:
         if len(every) == 1:  # a blank line is a missing value, unless no value follows it
             filled = filled.cum_sum(reverse=True) > 0
         rows = table.without_footer(rows.filter(filled), [])
-        if (
-            rows["0"].dtype == pl.String
-            and not (totals := rows["0"].str.contains(SUMMARY).fill_null(False)).all()
-        ):
-            return rows.filter(~totals)
-        return rows
+        if rows["0"].dtype != pl.String:
+            return rows
+        totals = rows["0"].str.contains(SUMMARY).fill_null(False)
+        return rows if totals.all() else rows.filter(~totals)

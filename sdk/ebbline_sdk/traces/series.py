@@ -1,22 +1,35 @@
 """Long tables: the columns that tell several series apart, and the rows that only sum others up."""
 
+import re
 import shlex
 from itertools import combinations
 
 import numpy as np
 import polars as pl
 
-from ebbline_sdk.traces.table import LINE, SUMMING, Table, listed, trimmed
-from ebbline_sdk.traces.trace import Floats, TraceError, toml
+from ebbline.units import DAY_S, WEEK_S
+from ebbline_sdk.arrays import Floats, Ints
+from ebbline_sdk.traces.dates import CLOCK, is_date, names_a_day
+from ebbline_sdk.traces.labels import unit_in_name
+from ebbline_sdk.traces.table import LINE, SUMMING, Table, floats, listed, trimmed
+from ebbline_sdk.traces.trace import TraceError, toml
 
 _SAMPLE_ROWS = 20_000
-_PAIRED_COLUMNS = 8
-_NAMES_A_SERIES = (
-    r"(?:.*(?:series|cell|site|sector|host|i(?:nter)?face|device|node|instance|metric|sensor|square)"
-    r"|pci|rnti|ue|imsi|if|port|bs|[eg]nb|source|direction|flow|stream|link|)(?:id|name|index)?"
-)
+_MOST_COLUMNS = 8  # that are tried in pairs, or are read whole
 _MERGE = "; if they are one, say --merge"
 _LABEL = r"^[^\d.+-]|^\d+(?:\.\d+){3}"  # text or an address, and no measurement
+
+_NAMES_A_CELL = r"(?:.*(?:cell|site|sector|node|square)|pci|rnti|bs|[eg]nb|link)(?:id|name|index)?"
+"""A device that moves passes through several of these, and its log is still one series."""
+_NAMES_A_SERIES = (
+    rf"{_NAMES_A_CELL}|(?:.*(?:series|host|i(?:nter)?face|device|instance|metric|sensor)"
+    r"|ue|imsi|if|port|source|direction|flow|stream|)(?:id|name|index)?"
+)
+_NAMES_A_TIME = (
+    r".*(?:hour|minute|second|day|week|month|year|date|time|frame|slot|harq|seq).*"
+    r"|hr|min|sec|dow|quarter|period|interval|sfn|tti"
+)
+_DEVICE_STEP_S = 60  # a device logs more often than this, and a network's counters do not
 
 
 def check_known_series(table: Table, rows: pl.DataFrame, keys: list[int], each: list[int]) -> None:
@@ -61,13 +74,62 @@ def check_one_series(
     return sample.filter(pl.any_horizontal(False, *(mark & (~mark | apart).all() for mark in marks)))[LINE]
 
 
-def check_unjoined(table: Table, rows: pl.DataFrame) -> None:
-    """Where rows are the clock, refuse series that only follow one another in the file."""
-    for at in table.named(_NAMES_A_SERIES):
-        key = trimmed(rows[str(at)])
-        is_label = table.names[at] and key.head(100).str.contains(_LABEL).all()
-        if is_label and 1 < len(key.rle()) == key.n_unique() <= len(key) / 2:
-            raise TraceError(_advice(table, rows, [at], False) + _MERGE)
+def possible_keys(table: Table, head: pl.DataFrame, others: list[int]) -> list[int]:
+    """Those of `others` that may name series which follow one another, going by the first rows."""
+    named = _named(table, _NAMES_A_SERIES)
+    found = [at for at in others if (key := trimmed(head[str(at)])).count() and _run_lengths(key) is not None]
+    return sorted(found, key=lambda at: at not in named)[:_MOST_COLUMNS]
+
+
+def check_unjoined(table: Table, rows: pl.DataFrame, keys: list[int], time_s: Floats | None) -> None:
+    """Refuse series that follow one another in the file, and never overlap.
+
+    Args:
+        keys: What `possible_keys` found.
+        time_s: None where rows are the clock.
+    """
+    if (
+        keys and time_s is not None and (untimed := np.isnan(time_s)).any()
+    ):  # such as a blank line between two
+        rows, time_s = rows.filter(~untimed), time_s[~untimed]
+    for at in keys:
+        lengths = _run_lengths(rows[str(at)])
+        if lengths is None or len(lengths) < 2:
+            continue
+        firsts = np.cumsum(lengths) - lengths
+        names = trimmed(rows[str(at)][firsts])
+        if names.null_count() or names.n_unique() < len(names):
+            continue
+        if time_s is None:
+            are_series = at in _named(table, _NAMES_A_SERIES) and names.str.contains(_LABEL).all()
+        else:
+            are_series = _runs_are_series(table, at, names, lengths, time_s)
+        if are_series:
+            raise TraceError(_advice(table, rows[firsts], [at], each=False) + _MERGE)
+
+
+def _run_lengths(key: pl.Series) -> Ints | None:
+    """The lengths of a column's runs, if they are long and no value comes back after its own."""
+    runs = key.rle().struct.unnest()
+    if 2 * len(runs) > max(len(key), 2) or runs["value"].is_duplicated().any():
+        return None
+    return runs["len"].to_numpy().astype(np.int64)
+
+
+def _runs_are_series(table: Table, at: int, names: pl.Series, lengths: Ints, time_s: Floats) -> bool:
+    """Whether runs are series of their own, or states that one series passes through.
+
+    A state changes when it likes, while the clock runs on. Series are alike in length, or lie apart in time.
+    """
+    firsts, gaps_s = np.cumsum(lengths) - lengths, np.abs(np.diff(time_s))
+    step_s, long_s = np.quantile(gaps_s, [0.5, 0.9], method="lower")
+    is_named = at in _named(table, _NAMES_A_SERIES)
+    if is_named and (at not in _named(table, _NAMES_A_CELL) or step_s >= _DEVICE_STEP_S):
+        return True
+    if not is_named and not _may_be_names(table, at, names, time_s[firsts]):
+        return False
+    lie_apart = (gaps_s[firsts[1:] - 1] > max(1.5 * step_s, long_s)).all()
+    return bool(lie_apart or np.ptp(lengths) == 0)
 
 
 def _check_repeats(table: Table, moments: pl.DataFrame, others: list[int], each: bool) -> None:
@@ -81,7 +143,7 @@ def _check_repeats(table: Table, moments: pl.DataFrame, others: list[int], each:
     sample = table.at_lines(repeated[LINE]).join(repeated, on=LINE)
     most = min(2 * at_once, len(sample) // 2 if sample["moment"].n_unique() > 1 else 0)
     others = [at for at in others if 1 < sample[str(at)].n_unique() <= most]
-    for keys in (*combinations(others, 1), *combinations(others[:_PAIRED_COLUMNS], 2)):
+    for keys in (*combinations(others, 1), *combinations(others[:_MOST_COLUMNS], 2)):
         names = [str(at) for at in keys]
         if sample.n_unique(names) <= most and sample.n_unique([*names, "moment"]) >= 0.98 * len(sample):
             raise TraceError(_advice(table, sample.sort(LINE), [*keys], each))
@@ -96,17 +158,39 @@ def _take_turns(table: Table, sample: pl.DataFrame, at: int) -> bool:
         return False
     if len(rows.sort(LINE)["key"].rle()) == key.n_unique() < turns:  # the file has one after another
         return True
-    is_named = table.names[at] and at in table.named(_NAMES_A_SERIES)
+    is_named = at in _named(table, _NAMES_A_SERIES)
     if is_named and turns >= len(rows) / 5:
         return True
-    is_label = is_named or not table.names[at] or key.str.contains(_LABEL).all()
-    if not is_label and (turns < 0.9 * len(rows) or _are_even(rows["time"].diff()[1:])):
-        return (
-            False  # a measurement, or a number that cycles with an even clock, as an hour's or a frame's does
-        )
+    if not (is_named or not table.names[at] or key.str.contains(_LABEL).all()):  # numbers of no known kind
+        if turns < 0.9 * len(rows):  # a measurement often stays as it was
+            return False
+        if _are_even(rows["time"].diff()[1:]) and not _may_be_names(table, at, key, floats(rows["time"])):
+            return False
     steps = lesser.select("gap", usual=pl.col("gap").median().over("key")).drop_nulls()
-    is_calendar = steps["usual"].is_in([86_400.0, 604_800.0]).all()  # as a column of weekdays is
+    is_calendar = steps["usual"].is_in([DAY_S, WEEK_S]).all()  # as a column of weekdays is
     return len(steps) >= 3 and not is_calendar and _are_even(steps["gap"], steps["usual"])
+
+
+def _may_be_names(table: Table, at: int, values: pl.Series, time_s: Floats) -> bool:
+    """Whether a column of no known kind could name series. One that measures, or tells the time, could not."""
+    if at in table.named(_NAMES_A_TIME) or unit_in_name(table.names[at], "rate", "size", "time"):
+        return False
+    if is_date(values[0]) or names_a_day(values[0]) or re.match(CLOCK, values[0]):
+        return False
+    if values.str.contains(_LABEL).all():
+        return True
+    numbers = floats(values.cast(float, strict=False))
+    if not (numbers % 1 == 0).all() or numbers.min() < 0:
+        return False
+    # A second, a minute or an hour, under a name in any language, keeps the same distance from the clock's.
+    return not any(
+        numbers.max() <= cycle and np.ptp((time_s // unit_s - numbers) % cycle) == 0
+        for unit_s, cycle in ((1, 60), (60, 60), (3600, 24))
+    )
+
+
+def _named(table: Table, pattern: str) -> list[int]:
+    return [at for at in table.named(pattern) if table.names[at]]
 
 
 def _are_even(gaps: pl.Series, usual: pl.Series | None = None) -> bool:

@@ -22,6 +22,12 @@ def staggered(periods, jitter=0.0):
     ]
 
 
+def apart(names, lengths, pause_s, step_s=10):
+    """Series of which each begins after the last has ended."""
+    owners = np.repeat(range(len(lengths)), lengths)
+    return [(step_s * row + pause_s * at, names[at], 10**at) for row, at in enumerate(owners)]
+
+
 @pytest.mark.parametrize(
     ("key", "rows"),
     [
@@ -31,8 +37,20 @@ def staggered(periods, jitter=0.0):
         ("was", sorted(staggered({101: 30, 102: 30}))),
         ("Host name", sorted(staggered({"a": 30, "b": 30}, jitter=60))),
         ("was", staggered({101: 30, 102: 30}, jitter=25)),
+        ("was", [(20 * row, 1 + row % 3, 10 ** (row % 3)) for row in range(90)]),
+        ("was", [(row, 7 + row % 2, 10 ** (row % 2)) for row in range(90)]),
+        ("was", apart("ab", [50, 30], pause_s=86_400)),
+        ("was", apart([101, 102, 7], [300, 250, 40], pause_s=500)),
+        ("was", apart("ab", [30_000, 30_000], pause_s=0)),
+        ("was", apart("ab", [50, 30], pause_s=86_400)[::-1]),
+        ("host", apart("ab", [50, 30], pause_s=0)),
+        ("cell", apart([11, 12], [50, 30], pause_s=0, step_s=900)),
     ],
-    ids=["in turn", "other periods", "numbered", "in bunches", "uneven", "one after another"],
+    ids=[
+        *("in turn", "other periods", "numbered", "in bunches", "uneven", "one after another"),
+        *("evenly", "each second", "days apart", "numbered and apart", "alike in length", "newest first"),
+        *("two hosts", "two cells' counters"),
+    ],
 )
 def test_series_that_share_no_time_are_not_blended(read, key, rows):
     text = table(f"time,{key},rate_bps", rows)
@@ -57,7 +75,12 @@ def test_each_cell_has_one_series(saved):
     ("name", "cell"),
     [
         ("CellID", lambda row, _: row // 25 % 3),
+        ("CellID", lambda row, _: int(row**0.5) // 4),
+        ("mode", lambda row, _: "LTE" if row < 70 else "NR"),
         ("harq", lambda row, _: row % 8),
+        ("Sekunde", lambda row, _: row % 60),
+        ("Minuten", lambda row, _: row // 60),
+        ("down_kbps", lambda row, _: 100 + row % 7),
         ("state", lambda _, rng: rng.choice(["idle", "busy", "lost"])),
         ("quality", lambda _, rng: rng.choice(["good", "average", "poor"])),
     ],
@@ -71,6 +94,15 @@ def test_a_state_is_no_series(read, name, cell):
 def test_a_measurement_that_is_made_now_and_then_is_no_series(read):
     rows = ((row + 0.4 * (row % 2), "-" if row % 10 else 0, 5) for row in range(200))
     assert read(table("time,ping_loss,rate_bps", rows), column=3).samples == 200
+
+
+@pytest.mark.parametrize("spelling", ["%a", "%d.%m.%Y"])
+def test_nor_is_the_day_of_a_log_that_stops_each_night(read, spelling):
+    days = [date(1970, 1, 1) + timedelta(days=day) for day in range(3)]
+    rows = [
+        (86_400 * at + 600 * row, f"{day:{spelling}}", 5) for at, day in enumerate(days) for row in range(48)
+    ]
+    assert read(table("time,Tag,rate_bps", rows), column=3).samples == 144
 
 
 def test_a_weekday_is_no_series(read):
