@@ -9,19 +9,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ebbline.units import DAY_S
+from ebbline_sdk.arrays import Flags, Floats, Ints
 from ebbline_sdk.comparison import EvaluationError
-from ebbline_sdk.traces.trace import Floats, Trace
-
-Flags = NDArray[np.bool_]
-
-DAY_S = 86_400.0
+from ebbline_sdk.traces.trace import EARLIEST_EPOCH_S, Trace
 
 TRAINING_SHARE = 0.75
-
-DATED_FROM_S = 1e8
-"""A clock past this counts from 1970. One below it counts from a moment of the file's own."""
 
 LANDMARKS, LANDMARK_SAMPLES = 64, 48
 """A landmark is whether each of a run of samples rose, fell or stayed, which no unit changes."""
@@ -89,7 +83,7 @@ def judging(past: int, slots: int, seen_by: Mapping[str, Flags], least: int = 1)
     return later & unseen if enough else unseen, notes
 
 
-def days(time_s: Floats) -> NDArray[np.int64]:
+def days(time_s: Floats) -> Ints:
     """For each moment of a run, its day from 0, for `Comparison.draws`. Under three days, its sixth of the run."""
     since_s = time_s - time_s.min()
     length_s = DAY_S if since_s.max() > 2.5 * DAY_S else max(since_s.max(), 1e-9) / 5.999
@@ -113,7 +107,7 @@ def _spans(trace: Trace, claim: Mapping[str, Any]) -> set[tuple[float, float]]:
     if outlines.shape[1] >= OUTLINE_PARTS / 4 and varied.any():
         same_series = bool(varied.all() and np.min(np.corrcoef(outlines)) > 0.9)
     else:  # too little to compare
-        same_series = start_s > DATED_FROM_S or not claim["landmarks"]
+        same_series = start_s > EARLIEST_EPOCH_S or not claim["landmarks"]
     return spans | {(start_s, end_s)} if same_series else spans
 
 

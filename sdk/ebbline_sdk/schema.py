@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
 
 from ebbline.errors import EbblineError
-from ebbline.units import parse_duration, parse_rate, parse_size
 
 
 class ScenarioError(EbblineError):
@@ -24,11 +23,5 @@ def _beside_scenario(path: Path, info: ValidationInfo) -> Path:
     return folder / path.expanduser()
 
 
-Size = Annotated[float, BeforeValidator(parse_size), Field(gt=0)]
-"""Bytes, written as `7.1 MB`."""
-Duration = Annotated[float, BeforeValidator(parse_duration), Field(gt=0)]
-"""Seconds, written as `2 min`."""
-Rate = Annotated[float, BeforeValidator(parse_rate), Field(gt=0)]
-"""Bits per second, written as `32 Mbit/s`."""
 File = Annotated[Path, AfterValidator(_beside_scenario)]
 """A path, counted from the scenario file's own folder."""

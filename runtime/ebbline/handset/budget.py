@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from math import log, sqrt
 
-from ebbline.handset.routine import DAY_S
+from ebbline.units import DAY_S
 
 DAYS_KEPT = 28
 

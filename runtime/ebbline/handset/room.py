@@ -3,8 +3,8 @@
 from math import inf
 
 from ebbline.handset.memory import Memory
-from ebbline.handset.routine import DAY_S
 from ebbline.handset.table import Demand
+from ebbline.units import DAY_S
 
 UNKNOWN_DEVICE_S = 6 * 3600.0
 """Until a device has been watched for a day, a longer wait than this is taken to meet Wi-Fi."""

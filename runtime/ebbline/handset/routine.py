@@ -11,8 +11,7 @@ from math import inf
 from typing import NamedTuple
 
 from ebbline.handset.guard import CAUTIOUS_SHARE
-
-DAY_S = 86_400.0
+from ebbline.units import DAY_S
 
 DATED_FROM_S, DATED_TO_S = 1e9, 1e10
 """A clock between these, which are in 2001 and 2286, counts seconds from 1970."""

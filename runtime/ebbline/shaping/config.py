@@ -4,19 +4,15 @@ from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from ebbline.errors import EbblineError
 from ebbline.limits import MAX_NAME_CHARS
+from ebbline.quantities import Duration, Rate, Size
 from ebbline.server.settings import Settings, read_settings
 from ebbline.shaping.filters import Network
 from ebbline.shaping.layout import Cell, Usual, parse_store
-from ebbline.units import parse_duration, parse_rate, parse_size
 from ebbline.urls import split_url
-
-Rate = Annotated[float, BeforeValidator(parse_rate), Field(gt=0)]
-Size = Annotated[float, BeforeValidator(parse_size), Field(gt=0)]
-Duration = Annotated[float, BeforeValidator(parse_duration), Field(gt=0)]
 
 
 def _range(text: str) -> str:

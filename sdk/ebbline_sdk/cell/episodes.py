@@ -9,13 +9,13 @@ import numpy as np
 from ebbline.cell.profile import Profile
 from ebbline.cell.slot import new_slot
 from ebbline.cell.state import Flags, Floats
+from ebbline.units import DAY_S
 from ebbline_sdk.cell import family, workload
 from ebbline_sdk.cell.background import synthesise
 from ebbline_sdk.cell.parts import Part, extent, has_data, span
 from ebbline_sdk.cell.scenario import CellScenario, Site
 from ebbline_sdk.cell.watching import watched
 from ebbline_sdk.cell.workload import Workload
-from ebbline_sdk.holdout import DAY_S
 from ebbline_sdk.schema import ScenarioError
 
 WATCHED_S, WATCHED_SLOTS = 21 * DAY_S, 200_000

@@ -14,7 +14,7 @@ from ebbline.cell.core import CellPolicy
 from ebbline.cell.policy import load_policy
 from ebbline.cell.state import Floats
 from ebbline.terminal import printable
-from ebbline.units import format_duration, format_rate, format_size
+from ebbline.units import DAY_S, format_duration, format_rate, format_size
 from ebbline_sdk.cell.baselines import YIELDING, baselines
 from ebbline_sdk.cell.bound import Hindsight
 from ebbline_sdk.cell.days import Days, class_key
@@ -22,7 +22,7 @@ from ebbline_sdk.cell.episodes import Episodes, check_uploads, cut_slots, episod
 from ebbline_sdk.cell.figures import Outcome
 from ebbline_sdk.cell.growth import Growth
 from ebbline_sdk.cell.harness import simulate, unguarded
-from ebbline_sdk.cell.headline import DAY_S, UNAIDED, Headline, Side, side_name
+from ebbline_sdk.cell.headline import UNAIDED, Headline, Side, side_name
 from ebbline_sdk.cell.parts import extent, has_data, holds_back, judging, period_s, span
 from ebbline_sdk.cell.planning import Lowest, Planner, planning_table
 from ebbline_sdk.cell.scenario import CellScenario

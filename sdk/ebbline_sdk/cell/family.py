@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ebbline.units import DAY_S
 from ebbline_sdk.cell.scenario import CellScenario, Relative, Synthetic, Traffic
-from ebbline_sdk.holdout import DAY_S
 
 SLOTS = {120.0: 720, 300.0: 576, 600.0: 432, 900.0: 288, 3600.0: 96}
 """The slots that the family is met at, in seconds, and how many of them an episode then has."""

@@ -9,8 +9,6 @@ from ebbline_sdk.cell.growth import MOST_TIMES
 from ebbline_sdk.cell.planning import ALLOWANCE
 from ebbline_sdk.tables import Amount, Table, amount
 
-DAY_S = 86_400
-
 UNAIDED = ("no control", "even pace", "fixed cap", "low class")
 """The baselines that need no controller. The cheapest is the best that a site could do without Ebbline."""
 

@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from ebbline.cell.state import Flags
+from ebbline.units import DAY_S
 from ebbline_sdk import holdout
 from ebbline_sdk.cell.scenario import CellScenario
-from ebbline_sdk.holdout import DAY_S
 
 Part = Literal["evaluate", "train", "fit", "validate"]
 """The last quarter of the data is for `evaluate`, and the rest for `train`. That is split in the same way, into

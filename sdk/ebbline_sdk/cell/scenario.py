@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from ebbline.errors import UnitError
+from ebbline.quantities import Duration, Size
 from ebbline.units import format_duration, parse_rate
-from ebbline_sdk.schema import Duration, ScenarioError, Section, Size
+from ebbline_sdk.schema import ScenarioError, Section
 from ebbline_sdk.traces import Slots, Trace, TraceSource, Uploads, UploadSource
 
 MAX_SLOTS = 3_000_000

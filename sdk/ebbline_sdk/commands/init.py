@@ -61,9 +61,9 @@ def init(
     from ebbline.files import write_atomically
     from ebbline.record.files import is_record
     from ebbline_sdk.cell.scenario import CellScenario
+    from ebbline_sdk.cell.starter import check_plausible, starter
     from ebbline_sdk.handset import starter as handset
     from ebbline_sdk.record.starter import record_starter
-    from ebbline_sdk.traces.starter import check_plausible, starter
 
     if output.exists():
         raise click.ClickException(f"{output} exists already; choose another name with -o")

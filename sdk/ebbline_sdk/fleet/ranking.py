@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ebbline.cell.state import Floats
 from ebbline.terminal import printable
-from ebbline.units import format_size
-from ebbline_sdk.cell.headline import DAY_S, UNAIDED, Headline, Side, side_name
+from ebbline.units import DAY_S, format_size
+from ebbline_sdk.arrays import Floats
+from ebbline_sdk.cell.headline import UNAIDED, Headline, Side, side_name
 from ebbline_sdk.tables import Table, amount
 
 JSON_FORMAT = 1

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ebbline.handset.table import Costs
+from ebbline_sdk.arrays import Floats
 from ebbline_sdk.handset.episodes import Journey
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.zones import Floats
 
 
 def hindsight(scenario: HandsetScenario, links: Links, trips: Sequence[Journey]) -> dict[str, Floats]:

@@ -5,12 +5,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ebbline.handset.routine import DAY_S
-from ebbline.units import format_duration
-from ebbline_sdk.handset.life import MONDAY_S, WEEK_S
+from ebbline.units import DAY_S, WEEK_S, format_duration
+from ebbline_sdk.arrays import Flags
+from ebbline_sdk.handset.life import MONDAY_S
 from ebbline_sdk.handset.links import LEAST_DEADLINES, Links, Recording
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.zones import Flags
 from ebbline_sdk.schema import ScenarioError
 
 Part = Literal["train", "validate", "evaluate"]

@@ -11,13 +11,13 @@ from ebbline.handset.agent import HandsetAgent
 from ebbline.handset.foreign import read_choice
 from ebbline.handset.policy import Decider, HandsetPolicy, PolicySource, load_policy
 from ebbline.handset.state import HandsetState
+from ebbline_sdk.arrays import Floats
 from ebbline_sdk.comparison import EvaluationError
 from ebbline_sdk.deciders import Served
 from ebbline_sdk.handset.episodes import Journey
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
 from ebbline_sdk.handset.simulator import Simulation
-from ebbline_sdk.handset.zones import Floats
 
 IDLE_EVERY_S = 600.0
 

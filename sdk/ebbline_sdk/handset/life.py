@@ -6,13 +6,12 @@ from typing import Literal, get_args
 import numpy as np
 from pydantic import Field, StrictInt
 
-from ebbline.handset.routine import DAY_S
 from ebbline.handset.state import MAX_PRIORITY
+from ebbline.quantities import Duration, Rate, Size
+from ebbline.units import DAY_S, WEEK_S
+from ebbline_sdk.arrays import Floats
 from ebbline_sdk.handset.synthetic import cellular_factor, wifi_factor
-from ebbline_sdk.handset.zones import Floats
-from ebbline_sdk.schema import Duration, Rate, Section, Size
-
-WEEK_S = 7 * DAY_S
+from ebbline_sdk.schema import Section
 
 MONDAY_S = 1_799_020_800.0
 """A midnight before a Monday, at which a life with no dates of its own begins."""

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ebbline_sdk import holdout
+from ebbline_sdk.arrays import Flags, Floats, Ints
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.zones import Flags, Floats, Ints
 from ebbline_sdk.schema import ScenarioError
+from ebbline_sdk.traces.trace import EARLIEST_EPOCH_S
 
 LEAST_DEADLINES = 4
 """A recording must be this many times the longest deadline, so that its last quarter holds a transfer."""
@@ -82,7 +83,7 @@ class Recording:
         if len(first) < 2:
             raise ScenarioError("the cellular and Wi-Fi traces share less than two slots of time")
         self._time_s = time_s = cellular.start_s + slot_s * first
-        dates = time_s if cellular.start_s > holdout.DATED_FROM_S else None
+        dates = time_s if cellular.start_s > EARLIEST_EPOCH_S else None
         self.links = Links(cellular.rate_bps[first], wifi.rate_bps[first - lead], time_s=dates)
         self.interpolated = int((cellular.gaps[first] | wifi.gaps[first - lead]).sum())
         self.short = len(first) < LEAST_DEADLINES * scenario.slots(max(scenario.deadlines_s))

@@ -12,9 +12,9 @@ import numpy as np
 from ebbline.handset.policy import Decider
 from ebbline.handset.state import ACTIONS, HandsetState
 from ebbline.handset.table import Costs
+from ebbline_sdk.arrays import Flags, Floats, Ints
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.zones import Flags, Floats, Ints
 
 MAX_STATES = 4_000_000
 """Slots × locations × sizes. Their Q-values take 100 MB."""

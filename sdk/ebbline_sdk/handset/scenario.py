@@ -6,14 +6,15 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from ebbline.handset.routine import DAY_S
 from ebbline.handset.table import Costs
-from ebbline.units import format_duration
+from ebbline.quantities import Duration, Size
+from ebbline.units import DAY_S, format_duration
+from ebbline_sdk.arrays import Floats
 from ebbline_sdk.handset.life import Budget, Routine, Traffic
 from ebbline_sdk.handset.logbook import Log, read_log
 from ebbline_sdk.handset.synthetic import Synthetic
-from ebbline_sdk.handset.zones import Floats, Zones
-from ebbline_sdk.schema import Duration, File, Section, Size
+from ebbline_sdk.handset.zones import Zones
+from ebbline_sdk.schema import File, Section
 from ebbline_sdk.traces import Trace, TraceSource
 
 MAX_DEADLINE_SLOTS = 100_000

@@ -1,6 +1,5 @@
 """A first handset scenario, around a device's own log or a trace of its two links."""
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ from ebbline_sdk.handset.logbook import is_log, read_log
 from ebbline_sdk.handset.scenario import MAX_DEADLINE_SLOTS
 from ebbline_sdk.schema import ScenarioError
 from ebbline_sdk.traces import TraceSource
-from ebbline_sdk.traces.trace import toml
+from ebbline_sdk.writing import path_from, toml, toml_line
 
 SLOTS_S = (1, 2, 5, 10, 20, 30, 60, 120, 300)
 
@@ -51,12 +50,11 @@ def around_log(path: Path, folder: Path) -> str:
     log = read_log(path)
     span_s, within_s = log.links[-1, 0] - log.links[0, 0], log.files[:, 2]
     wanted_s = min(span_s / LIFE_SLOTS, np.median(within_s) / 10 if len(within_s) else 5)
-    slot_s = next(
-        (each for each in SLOTS_S if each >= max(wanted_s, within_s.max(initial=0) / MAX_DEADLINE_SLOTS)), 300
-    )
+    least_s = max(wanted_s, within_s.max(initial=0) / MAX_DEADLINE_SLOTS)
+    slot_s = next((each for each in SLOTS_S if each >= least_s), SLOTS_S[-1])
     transfers = _BUDGET if len(within_s) else _examples(slot_s, span_s)
     return (
-        f'kind = "handset"\nslot = "{slot_s} s"\nlog = {toml(_relative(path, folder))}\n{_PRICES}{transfers}'
+        f'kind = "handset"\nslot = "{slot_s} s"\nlog = {toml(path_from(folder, path))}\n{_PRICES}{transfers}'
     )
 
 
@@ -66,9 +64,8 @@ def _around_traces(cellular: TraceSource, wifi: TraceSource, folder: Path) -> st
     slot_s = max(round(trace.step_s), 5 if trace.duration_s > 7200 else 1)
     text = f'kind = "handset"\nslot = "{slot_s} s"\n{_PRICES}{_examples(slot_s, trace.duration_s)}'
     for link, source in (("cellular", cellular), ("wifi", wifi)):
-        keys = source.model_dump(exclude_defaults=True) | {"trace": _relative(source.trace, folder)}
-        keys |= {key: f"{keys[key]:g} s" for key in ("step", "scrape") if key in keys}
-        text += f"\n[{link}]\n" + "".join(f"{key} = {toml(value)}\n" for key, value in keys.items())
+        lines = [toml_line(key, value) for key, value in source.written(folder).items()]
+        text += "\n".join(["", f"[{link}]", *lines, ""])
     return text
 
 
@@ -76,7 +73,3 @@ def _examples(slot_s: int, span_s: float) -> str:
     longest = max(min(240, int(span_s / 8 / slot_s)), 1)
     slots = sorted({max(longest // part, 1) for part in (4, 2, 1)})
     return _EXAMPLES.format(deadlines=", ".join(f'"{each * slot_s} s"' for each in slots))
-
-
-def _relative(path: Path, folder: Path) -> str:
-    return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()

@@ -5,8 +5,9 @@ from typing import Annotated, Any, TypeVar
 import numpy as np
 from pydantic import BeforeValidator
 
-from ebbline_sdk.handset.zones import Floats
-from ebbline_sdk.schema import Duration, Rate, Section
+from ebbline.quantities import Duration, Rate
+from ebbline_sdk.arrays import Floats
+from ebbline_sdk.schema import Section
 
 _T = TypeVar("_T")
 

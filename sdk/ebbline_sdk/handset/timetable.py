@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ebbline.handset.routine import DAY_S
 from ebbline.handset.state import HandsetChoice, HandsetState
 from ebbline.handset.triage import queue
-from ebbline_sdk.handset.life import MONDAY_S, WEEK_S
+from ebbline.units import DAY_S, WEEK_S
+from ebbline_sdk.arrays import Floats
+from ebbline_sdk.handset.life import MONDAY_S
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.zones import Floats
 
 CELLULAR_SHARE, IN_HAND_S = 0.625, 300.0
 

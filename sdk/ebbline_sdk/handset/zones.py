@@ -8,14 +8,12 @@ import math
 from typing import Annotated, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from ebbline_sdk.schema import Rate, Section
+from ebbline.quantities import Rate
+from ebbline_sdk.arrays import Floats, Ints
+from ebbline_sdk.schema import Section
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Flags = NDArray[np.bool_]
 Positive = Annotated[float, Field(gt=0)]
 
 

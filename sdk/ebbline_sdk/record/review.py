@@ -12,11 +12,11 @@ from ebbline.cell.policy import load_policy
 from ebbline.cell.state import Floats, Ints
 from ebbline.progress import Name
 from ebbline.record.history import OUTCOMES
-from ebbline.units import format_duration
+from ebbline.units import DAY_S, format_duration
 from ebbline_sdk.cell.baselines import unaided_rules
 from ebbline_sdk.cell.figures import is_over
 from ebbline_sdk.cell.growth import Growth
-from ebbline_sdk.cell.headline import DAY_S, Headline, Side
+from ebbline_sdk.cell.headline import Headline, Side
 from ebbline_sdk.cell.sampling import sampled
 from ebbline_sdk.record.life import Course, Life
 from ebbline_sdk.tables import Amount, Table, Unit, amount

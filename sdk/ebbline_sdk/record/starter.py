@@ -1,16 +1,15 @@
 """A scenario that is a cell's own recorded life: its slot, capacity, target, background and uploads."""
 
 import math
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from ebbline.record.cells import read_cell
-from ebbline_sdk.cell.headline import DAY_S
+from ebbline.units import DAY_S
 from ebbline_sdk.record.life import Life
-from ebbline_sdk.traces.trace import toml
+from ebbline_sdk.writing import path_from, toml
 
 _MOST_SLOTS, _FEWEST_SLOTS_TO_WAIT = 1440, 10
 
@@ -47,7 +46,6 @@ def record_starter(
     cell, history = read_cell(record, where)
     if not (life := Life(history)).can_be_simulated():
         return None
-    path = record if record.is_absolute() else Path(os.path.relpath(record.resolve(), folder.resolve()))
     step_s, span_s = life.step_s, float(np.ptp(life.slots.time_s))
     shortest_s, usual_s = np.percentile(life.uploads.due_s - life.uploads.start_s, [10, 50])
     # A block has to hold whole uploads, and it takes four blocks to hold one back.
@@ -60,7 +58,7 @@ def record_starter(
         duration_s=max(1, duration_s // slot_s) * slot_s,
         capacity=toml(capacity or f"{life.episodes.capacity_bps / 1e6:.12g} Mbit/s"),
         target=toml(target or f"{life.episodes.target_bps / 1e6:.12g} Mbit/s"),
-        path=toml(path.as_posix()),
+        path=toml(path_from(folder, record)),
         cell=toml(str(cell)),
         enforces=life.episodes.site.enforces,
     )

@@ -7,10 +7,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ebbline.checks import shown
+from ebbline.units import DAY_S
+from ebbline_sdk.arrays import Floats
+from ebbline_sdk.traces.errors import TraceError, setting
 from ebbline_sdk.traces.table import PADDING, SUMMING, floats
-from ebbline_sdk.traces.trace import Floats, TraceError, setting
 
-DAY_S = 86_400.0
 CLOCK = r"^\d{1,3}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?$"
 """A time of day with no date."""
 
@@ -21,7 +22,10 @@ _ORDERS = {"dmy": "%d{0}%m{0}{1}", "mdy": "%m{0}%d{0}{1}", "ymd": "%y{0}%m{0}%d"
 _ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _NUMERIC = re.compile(r"(?:^|(?<=[a-z] )|(?<=[a-z], )|(?<=:\d\d ))\d\d?([-/.])\d\d?\1(\d{4}|\d\d)(?!\d)")
 _WEEKDAYS = "(?:mon|tue|wed|thu|fri|sat|sun)(?:[a-z]{0,3}day)?"
-_MONTHS = "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(tember)?|oct(ober)?|nov(ember)?|dec(ember)?"
+_MONTHS = (
+    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|"
+    "july?|aug(ust)?|sep(tember)?|oct(ober)?|nov(ember)?|dec(ember)?"
+)
 _ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1}
 _ZONE_HOURS |= {"CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
 _ZONE_HOURS |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "JST": 9, "KST": 9}

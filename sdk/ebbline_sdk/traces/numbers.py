@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 
 from ebbline.checks import shown
+from ebbline_sdk.arrays import Floats
+from ebbline_sdk.traces.errors import TraceError, setting
 from ebbline_sdk.traces.labels import parse_unit, unit_in_name
 from ebbline_sdk.traces.table import HAS_DIGITS, Table, floats, trimmed
-from ebbline_sdk.traces.trace import Floats, TraceError, setting
 
 _PARTS = r"^(?<number>[-+]?[.,]?\d(?:[\d.,' ]*\d)?[.,]?(?:[eE][-+]?\d+)?)\s*(?<unit>[^\d\s.,].*)?$"
 _WRITTEN = {

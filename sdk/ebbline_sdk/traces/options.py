@@ -6,7 +6,8 @@ import webencodings
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt, model_validator
 
 from ebbline.checks import shown
-from ebbline_sdk.schema import Duration, File, Section
+from ebbline.quantities import Duration
+from ebbline_sdk.schema import File, Section
 from ebbline_sdk.traces.labels import parse_unit
 
 Column = str | StrictInt

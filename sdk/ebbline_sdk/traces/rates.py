@@ -3,10 +3,12 @@
 import numpy as np
 
 from ebbline.units import format_duration
+from ebbline_sdk.arrays import Floats
 from ebbline_sdk.traces import volumes
+from ebbline_sdk.traces.errors import TraceError
 from ebbline_sdk.traces.options import TraceOptions
 from ebbline_sdk.traces.table import Known
-from ebbline_sdk.traces.trace import Floats, Trace, TraceError
+from ebbline_sdk.traces.trace import Trace
 
 
 def make_trace(

@@ -9,7 +9,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ebbline.limits import MAX_REMEMBERED
+from ebbline_sdk.traces.errors import TraceError, setting, switch
 from ebbline_sdk.traces.formats.dispatch import open_table
+from ebbline_sdk.traces.labels import parse_unit, unit_in_name
 from ebbline_sdk.traces.numbers import Quantities, parse_quantities, unit_column
 from ebbline_sdk.traces.options import TraceOptions
 from ebbline_sdk.traces.rates import make_trace
@@ -17,7 +19,7 @@ from ebbline_sdk.traces.series import check_known_series, check_one_series, chec
 from ebbline_sdk.traces.shares import is_percent
 from ebbline_sdk.traces.table import HAS_DIGITS, LINE, SUMMARY, Table, Types, trimmed
 from ebbline_sdk.traces.times import parse_times, time_columns
-from ebbline_sdk.traces.trace import Trace, TraceError, setting, switch
+from ebbline_sdk.traces.trace import Trace
 
 MAX_SERIES = MAX_REMEMBERED
 """In one fleet: as many cells as a server remembers."""
@@ -110,11 +112,8 @@ class _Reading:
             self._notes.append(note)
 
         if may_mix:
-            self._drop(
-                check_one_series(
-                    table, self._rows, self._time_s, self._each, self._time_at if is_wide else used
-                )
-            )
+            spoken_for, rates_at = self._time_at if is_wide else used, self._rates_at()
+            self._drop(check_one_series(table, self._rows, self._time_s, self._each, spoken_for, rates_at))
             check_unjoined(table, self._rows, series, None if self._step_s else self._time_s)
         elif known.series is not None and not source.events:
             check_known_series(table, self._rows, series, self._each)
@@ -200,6 +199,14 @@ class _Reading:
             table, head, table.known.time if source.time_column is None else source.time_column
         )
         return [0] if source.events and len(table.names) == 1 else found
+
+    def _rates_at(self) -> int | None:
+        """The first column of values, if it is said to hold rates. A volume's rate depends on its series' step."""
+        if not self.columns:
+            return None
+        at, given = self.columns[0], self._source.unit
+        unit = parse_unit(given) if given else unit_in_name(self._table.names[at], *_KINDS)
+        return at if unit and unit.kind == "rate" else None
 
     def _drop(self, summaries: pl.Series) -> None:
         """Leave out the rows on these lines."""

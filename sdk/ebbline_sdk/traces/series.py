@@ -10,9 +10,10 @@ import polars as pl
 from ebbline.units import DAY_S, WEEK_S
 from ebbline_sdk.arrays import Floats, Ints
 from ebbline_sdk.traces.dates import CLOCK, is_date, names_a_day
+from ebbline_sdk.traces.errors import TraceError
 from ebbline_sdk.traces.labels import unit_in_name
 from ebbline_sdk.traces.table import LINE, SUMMING, Table, floats, listed, trimmed
-from ebbline_sdk.traces.trace import TraceError, toml
+from ebbline_sdk.writing import toml
 
 _SAMPLE_ROWS = 20_000
 _MOST_COLUMNS = 8  # that are tried in pairs, or are read whole
@@ -25,10 +26,12 @@ _NAMES_A_SERIES = (
     rf"{_NAMES_A_CELL}|(?:.*(?:series|host|i(?:nter)?face|device|instance|metric|sensor)"
     r"|ue|imsi|if|port|source|direction|flow|stream|)(?:id|name|index)?"
 )
-_NAMES_A_TIME = (
-    r".*(?:hour|minute|second|day|week|month|year|date|time|frame|slot|harq|seq).*"
-    r"|hr|min|sec|dow|quarter|period|interval|sfn|tti"
+_NAMES_NO_SERIES = (
+    r".*(?:hour|minute|second|day|week|month|year|date|time|frame|slot|harq|seq"
+    r"|rate|load|traffic|throughput|count|users|packets|errors|prb).*"
+    r"|hr|min|sec|dow|quarter|period|interval|sfn|tti|cellular|lte|wifi|wlan|up|down|[ud]l|[rt]x"
 )
+"""A part of the time, or a measurement."""
 _DEVICE_STEP_S = 60  # a device logs more often than this, and a network's counters do not
 
 
@@ -40,13 +43,14 @@ def check_known_series(table: Table, rows: pl.DataFrame, keys: list[int], each: 
 
 
 def check_one_series(
-    table: Table, rows: pl.DataFrame, time_s: Floats, each: list[int], used: list[int]
+    table: Table, rows: pl.DataFrame, time_s: Floats, each: list[int], used: list[int], rates_at: int | None
 ) -> pl.Series:
     """Refuse rows that other columns show to be several series, and give the lines that are summaries.
 
     Args:
         each: The columns that already tell series apart.
         used: The columns of times, values and units.
+        rates_at: The column of values, if they are known to be rates.
     """
     if not (others := [at for at in range(len(table.names)) if at not in each + used]):
         return rows[LINE].clear()
@@ -66,7 +70,7 @@ def check_one_series(
         sample = sample.filter(pl.struct(cell) == pl.struct(cell).first())
     few = [at for at in others if 1 < sample[str(at)].n_unique() <= len(sample) / 2]
     for at in few:
-        if _take_turns(table, sample, at):
+        if _take_turns(table, sample, at, rates_at):
             raise TraceError(_advice(table, sample, [at], bool(each)) + _MERGE)
     # A row called "Total" is one only if every such row repeats a time or ends the file.
     apart = pl.col("time").is_duplicated() | (pl.col(LINE) > pl.col(LINE).max() - 6)
@@ -149,7 +153,7 @@ def _check_repeats(table: Table, moments: pl.DataFrame, others: list[int], each:
             raise TraceError(_advice(table, sample.sort(LINE), [*keys], each))
 
 
-def _take_turns(table: Table, sample: pl.DataFrame, at: int) -> bool:
+def _take_turns(table: Table, sample: pl.DataFrame, at: int, rates_at: int | None) -> bool:
     """Whether a column names series that are measured in turn. A state, such as a phone's cell, has runs."""
     key = trimmed(sample[str(at)]).fill_null("")
     rows = sample.select(LINE, "time", key=key).with_columns(gap=pl.col("time").diff().over("key"))
@@ -164,8 +168,10 @@ def _take_turns(table: Table, sample: pl.DataFrame, at: int) -> bool:
     if not (is_named or not table.names[at] or key.str.contains(_LABEL).all()):  # numbers of no known kind
         if turns < 0.9 * len(rows):  # a measurement often stays as it was
             return False
-        if _are_even(rows["time"].diff()[1:]) and not _may_be_names(table, at, key, floats(rows["time"])):
-            return False
+        if _are_even(rows["time"].diff()[1:]):  # the rows would also pass for one series
+            is_harmless = rates_at is not None and _are_alike(sample[str(rates_at)], key)
+            if is_harmless or not _may_be_names(table, at, key, floats(rows["time"])):
+                return False
     steps = lesser.select("gap", usual=pl.col("gap").median().over("key")).drop_nulls()
     is_calendar = steps["usual"].is_in([DAY_S, WEEK_S]).all()  # as a column of weekdays is
     return len(steps) >= 3 and not is_calendar and _are_even(steps["gap"], steps["usual"])
@@ -173,7 +179,7 @@ def _take_turns(table: Table, sample: pl.DataFrame, at: int) -> bool:
 
 def _may_be_names(table: Table, at: int, values: pl.Series, time_s: Floats) -> bool:
     """Whether a column of no known kind could name series. One that measures, or tells the time, could not."""
-    if at in table.named(_NAMES_A_TIME) or unit_in_name(table.names[at], "rate", "size", "time"):
+    if at in table.named(_NAMES_NO_SERIES) or unit_in_name(table.names[at], "rate", "size", "time"):
         return False
     if is_date(values[0]) or names_a_day(values[0]) or re.match(CLOCK, values[0]):
         return False
@@ -187,6 +193,18 @@ def _may_be_names(table: Table, at: int, values: pl.Series, time_s: Floats) -> b
         numbers.max() <= cycle and np.ptp((time_s // unit_s - numbers) % cycle) == 0
         for unit_s, cycle in ((1, 60), (60, 60), (3600, 24))
     )
+
+
+def _are_alike(cells: pl.Series, key: pl.Series) -> bool:
+    """Whether the key explains no more of the values' variance than chance would."""
+    values = trimmed(cells).str.replace(",", ".").cast(float, strict=False)
+    rows = pl.DataFrame({"key": key, "value": values}).drop_nulls()
+    if len(rows) < len(cells) / 2:
+        return False
+    between, total = rows.select(
+        between=pl.col("value").mean().over("key").var(), total=pl.col("value").var()
+    ).row(0)
+    return bool(between <= total * min(5 * key.n_unique() / len(rows), 0.5) + 1e-12)
 
 
 def _named(table: Table, pattern: str) -> list[int]:

@@ -4,8 +4,9 @@ import re
 
 import numpy as np
 
+from ebbline_sdk.arrays import Floats
+from ebbline_sdk.traces.errors import TraceError, switch
 from ebbline_sdk.traces.labels import parse_unit
-from ebbline_sdk.traces.trace import Floats, TraceError, switch
 
 _PERCENT = re.compile(r"(?i)%|(?<![a-z])(?:pct|perc|percent|percentage)(?![a-z])|(?-i:Pct|Percent)")
 _LEAST_CELL_BPS = 1e6  # a unit of no more than this is as likely a scale, or one percent of a cell

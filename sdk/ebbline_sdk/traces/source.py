@@ -1,9 +1,12 @@
 """A trace as a scenario names it. Only reading one imports the table library."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
+from ebbline_sdk.traces.errors import TraceError, about
 from ebbline_sdk.traces.options import TraceOptions
-from ebbline_sdk.traces.trace import Trace, TraceError, about
+from ebbline_sdk.traces.trace import Trace
+from ebbline_sdk.writing import exact_duration, path_from
 
 
 class TraceSource(TraceOptions):
@@ -25,3 +28,11 @@ class TraceSource(TraceOptions):
 
         with about(self.trace):
             return read_each(self, columns)
+
+    def written(self, folder: Path) -> dict[str, object]:
+        """The keys that were given, as a scenario in `folder` has them: the file, its column, and `where` last."""
+        keys = self.model_dump(exclude_defaults=True)
+        keys |= {key: exact_duration(keys[key]) for key in ("step", "scrape") if key in keys}
+        keys["trace"] = path_from(folder, self.trace)
+        places = {"trace": 0, "column": 1, "where": 3}
+        return dict(sorted(keys.items(), key=lambda item: places.get(item[0], 2)))

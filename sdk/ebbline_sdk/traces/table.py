@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from ebbline.checks import shown
-from ebbline_sdk.traces.trace import Floats, TraceError
+from ebbline_sdk.arrays import Floats
+from ebbline_sdk.traces.errors import TraceError
 
 MAX_ROWS = 50_000_000
 """Rows kept from one file, after `where`."""

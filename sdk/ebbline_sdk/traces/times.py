@@ -6,12 +6,15 @@ import numpy as np
 import polars as pl
 
 from ebbline.checks import shown
-from ebbline_sdk.traces.dates import CLOCK, DAY_S, is_date, parse_clock, parse_dates, serial_seconds
+from ebbline.units import DAY_S
+from ebbline_sdk.arrays import Floats
+from ebbline_sdk.traces.dates import CLOCK, is_date, parse_clock, parse_dates, serial_seconds
+from ebbline_sdk.traces.errors import TraceError, setting
 from ebbline_sdk.traces.labels import parse_unit, unit_in_name
 from ebbline_sdk.traces.numbers import parse_numbers
 from ebbline_sdk.traces.options import TableOptions
 from ebbline_sdk.traces.table import HAS_DIGITS, PADDING, Table, floats, trimmed
-from ebbline_sdk.traces.trace import EARLIEST_EPOCH_S, Floats, TraceError, setting
+from ebbline_sdk.traces.trace import EARLIEST_EPOCH_S
 
 _TIME_NAME = (
     r"(?:date)?time(?:stamp)?(?:utc|s|secs?|seconds|[mun]s)?|t|ts|date|epoch(?:s|ms)?|unixtime|seconds?"

@@ -1,20 +1,12 @@
 """A measured rate over time, and its mean in each slot of a simulation."""
 
-import json
-import re
-import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ebbline.errors import EbblineError
 from ebbline.units import format_duration
-
-Floats = NDArray[np.float64]
+from ebbline_sdk.arrays import Flags, Floats
+from ebbline_sdk.traces.errors import TraceError
 
 MAX_SLOTS = 50_000_000
 """Slots in one trace: a year and a half of seconds. One wrong stamp must not ask for all the memory."""
@@ -26,37 +18,13 @@ _HELD_STEPS = 1.5  # a longer silence than this is nearer to a missing row than 
 _SLIVER = 1e-3  # of a slot: less than this is rounding in the stamps
 
 
-class TraceError(EbblineError):
-    """A file of measurements cannot be read as asked."""
-
-
-@contextmanager
-def about(path: Path) -> Iterator[None]:
-    """Put the file's name before any complaint about it."""
-    try:
-        yield
-    except TraceError as error:
-        raise TraceError(f"{path}: {error}") from None
-
-
-def setting(key: str, example: str) -> str:
-    """How a message names what would settle a doubt: the option, and the scenario's key."""
-    quoted = shlex.quote(example if example.isprintable() else "NAME")
-    return f"--{key.replace('_', '-')} {quoted} (in a scenario, {key} = {toml(example)})"
-
-
-def switch(key: str) -> str:
-    """How a message asks for a yes or a no."""
-    return f"say which with --{key} or --no-{key} (in a scenario, {key} = true or false)"
-
-
 @dataclass(frozen=True, slots=True)
 class Slots:
     """A trace on an even grid. Slot `i` starts at `start_s + i × slot_s`."""
 
     start_s: float
     rate_bps: Floats
-    gaps: NDArray[np.bool_]
+    gaps: Flags
     """The slots that no sample covers. Their rate is interpolated."""
 
 
@@ -125,11 +93,3 @@ class Trace:
         until_next = np.diff(starts, append=np.inf)
         ends = starts + np.where(until_next < _HELD_STEPS * self.step_s, until_next, self.step_s)
         return starts, ends, np.add.reduceat(self.rate_bps, first) / np.diff(first, append=self.samples)
-
-
-def toml(value: object) -> str:
-    """A value as a scenario writes it."""
-    if isinstance(value, dict):
-        keys = (key if re.fullmatch(r"[\w-]+", key, re.ASCII) else toml(key) for key in value)
-        return "{ " + ", ".join(map("{} = {}".format, keys, map(toml, value.values()))) + " }"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")  # JSON's escapes are TOML's

@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import model_validator
 
+from ebbline.quantities import Duration
 from ebbline.record.cells import device_links, read_cell
 from ebbline.record.files import is_record
-from ebbline_sdk.schema import Duration, File
+from ebbline_sdk.arrays import Floats
+from ebbline_sdk.schema import File
+from ebbline_sdk.traces.errors import TraceError, about
 from ebbline_sdk.traces.options import Column, TableOptions, unit_of
-from ebbline_sdk.traces.trace import Floats, TraceError, about
 
 if TYPE_CHECKING:
     from ebbline_sdk.traces.table import Table

@@ -3,7 +3,9 @@
 import numpy as np
 
 from ebbline.units import format_duration
-from ebbline_sdk.traces.trace import MAX_SLOTS, Floats, TraceError, setting, switch
+from ebbline_sdk.arrays import Floats
+from ebbline_sdk.traces.errors import TraceError, setting, switch
+from ebbline_sdk.traces.trace import MAX_SLOTS
 
 _COUNTER_CHANGES = 20  # a volume that rises this often, and hardly ever falls, is a running total
 _WINDOW = 4  # changes of a counter, over which its scrapes are seen to be even

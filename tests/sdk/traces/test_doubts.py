@@ -60,6 +60,19 @@ def test_series_that_share_no_time_are_not_blended(read, key, rows):
     assert read(text, column=3, merge=True).samples == len(rows)
 
 
+def test_like_series_in_turn_are_a_doubt_only_for_volumes(read):
+    text = table("time,was,value", [(20 * row, 1 + row % 3, 600) for row in range(90)])
+    assert read(text, unit="bit/s").mean_bps == 600
+    with pytest.raises(TraceError, match="--where was=1"):
+        read(text, unit="B")
+
+
+def test_a_blank_line_does_not_hide_that_one_series_follows_another(read):
+    text = table("time,was,rate_bps", apart("ab", [5, 7], pause_s=900)).replace("\n950,", "\n\n950,")
+    with pytest.raises(TraceError, match="--where was=a"):
+        read(text)
+
+
 def test_rows_as_the_clock_do_not_blend_series(read):
     with pytest.raises(TraceError, match="--where link=lo"):
         read("link,rate_bps\n" + "lo,1\nwwan0,9\n" * 6, column=2, step="1s")

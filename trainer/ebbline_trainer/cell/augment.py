@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from ebbline.units import DAY_S
 from ebbline_sdk.cell.episodes import Episode, Episodes, check_uploads, episodes, over
 from ebbline_sdk.cell.parts import Part, span
 from ebbline_sdk.cell.scenario import CellScenario
-from ebbline_sdk.holdout import DAY_S
 from ebbline_sdk.traces import Slots
 
 SCALE = 1.25

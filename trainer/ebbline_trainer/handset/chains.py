@@ -9,10 +9,10 @@ import numpy as np
 
 from ebbline.handset.policy import MAX_AXIS
 from ebbline.handset.table import UNMEASURED, Axes, Table
+from ebbline_sdk.arrays import Floats
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.optimum import Chain, fitted_chain, zone_chain
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.zones import Floats
 from ebbline_trainer.handset.fitting import band_edges, link_states
 from ebbline_trainer.runs import TrainingError
 

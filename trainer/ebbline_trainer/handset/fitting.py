@@ -20,9 +20,9 @@ from numpy.typing import NDArray
 from ebbline.handset import backup
 from ebbline.handset.state import HandsetState
 from ebbline.handset.table import UNMEASURED, Axes, Costs, Table, updated
+from ebbline_sdk.arrays import Floats, Ints
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.zones import Floats, Ints
 
 Values = NDArray[np.float32]
 

@@ -6,9 +6,9 @@ from bisect import bisect
 import numpy as np
 
 from ebbline.handset.table import updated
+from ebbline_sdk.arrays import Floats, Ints
 from ebbline_sdk.handset.optimum import Chain
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.zones import Floats, Ints
 
 METHOD = "Q-learning, as in the handset paper"
 

@@ -9,12 +9,12 @@ from tqdm import trange
 
 from ebbline.handset.policy import HandsetPolicy, save_policy
 from ebbline.handset.table import Margins
+from ebbline_sdk.arrays import Floats, Ints
 from ebbline_sdk.handset.baselines import baselines, usual_rates
 from ebbline_sdk.handset.charts import draw_actions
 from ebbline_sdk.handset.episodes import links_of
 from ebbline_sdk.handset.optimum import Chain, expect, listed, solve, tabulate
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_sdk.handset.zones import Floats, Ints
 from ebbline_sdk.report import Chart, Section, Table, colours, drawing
 from ebbline_sdk.scenario import load_scenario
 from ebbline_trainer.handset.chains import chain_for, table_of

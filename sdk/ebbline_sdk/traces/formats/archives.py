@@ -14,9 +14,9 @@ from tempfile import TemporaryDirectory
 from typing import IO
 
 from ebbline.checks import shown
+from ebbline_sdk.traces.errors import TraceError
 from ebbline_sdk.traces.formats.file import File
 from ebbline_sdk.traces.table import listed
-from ebbline_sdk.traces.trace import TraceError
 
 MAX_UNPACKED_BYTES = 2 * 2**30
 MAX_RATIO, ANY_RATIO_BYTES = 300, 16 * 2**20

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
+from ebbline_sdk.traces.errors import TraceError, setting
 from ebbline_sdk.traces.formats import (
     dstat,
     iperf,
@@ -30,7 +31,6 @@ from ebbline_sdk.traces.formats.archives import Unpacker
 from ebbline_sdk.traces.formats.file import JSON, XML, File, Format, marked, refused
 from ebbline_sdk.traces.options import Column, TableOptions
 from ebbline_sdk.traces.table import Table, damaged, listed
-from ebbline_sdk.traces.trace import TraceError, setting
 
 MAX_FILE_BYTES = 4 * 2**30
 

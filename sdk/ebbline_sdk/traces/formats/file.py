@@ -12,9 +12,9 @@ from xml.parsers import expat
 import polars as pl
 import webencodings
 
+from ebbline_sdk.traces.errors import TraceError
 from ebbline_sdk.traces.options import Column, TableOptions
 from ebbline_sdk.traces.table import Table
-from ebbline_sdk.traces.trace import TraceError
 
 HEAD_BYTES = 2**20
 """The most that a file's format and layout are told from."""

@@ -3,10 +3,10 @@
 import polars as pl
 
 from ebbline.checks import shown
+from ebbline_sdk.traces.errors import TraceError
 from ebbline_sdk.traces.formats.file import JSON, File, Format, marked
 from ebbline_sdk.traces.labels import parse_unit
 from ebbline_sdk.traces.table import Known, Table
-from ebbline_sdk.traces.trace import TraceError
 
 _RATE = "bits_per_second"
 _DIRECTIONS = {"sum": "forward", "sum_bidir_reverse": "reverse"}

@@ -5,9 +5,9 @@ from dataclasses import replace
 import polars as pl
 
 from ebbline.checks import shown
+from ebbline_sdk.traces.errors import TraceError
 from ebbline_sdk.traces.formats.file import JSON, File, Format, marked
 from ebbline_sdk.traces.table import Known, Table
-from ebbline_sdk.traces.trace import TraceError
 
 
 def read(file: File) -> Table:

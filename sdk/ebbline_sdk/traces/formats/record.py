@@ -3,9 +3,9 @@
 import polars as pl
 
 from ebbline.record.files import is_record
+from ebbline_sdk.traces.errors import TraceError
 from ebbline_sdk.traces.formats.file import File, Format
 from ebbline_sdk.traces.table import Known, Table
-from ebbline_sdk.traces.trace import TraceError
 
 
 def read(file: File) -> Table:

@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
+from ebbline_sdk.traces.errors import TraceError
 from ebbline_sdk.traces.formats.file import JSON, XML, File, Format, marked, refused
 from ebbline_sdk.traces.table import Known, Table
-from ebbline_sdk.traces.trace import TraceError
 
 _FETCHED = r"\A[ \t]+\S[^\n]*\n\s*\n *\d{9,10}: "
 

@@ -2,9 +2,9 @@
 
 import polars as pl
 
+from ebbline_sdk.traces.errors import TraceError
 from ebbline_sdk.traces.formats.file import JSON, XML, File, Format, marked, refused
 from ebbline_sdk.traces.table import Known, Table, listed, plain
-from ebbline_sdk.traces.trace import TraceError
 
 _HEADER = "# hostname;interval;timestamp"
 _REMEDY = "make a table of it with `sadf -d FILE -- -n DEV`, where FILE is the day's file or that of `sar -o`"

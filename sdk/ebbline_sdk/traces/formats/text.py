@@ -5,10 +5,10 @@ from pathlib import Path
 
 import polars as pl
 
+from ebbline_sdk.traces.errors import TraceError
 from ebbline_sdk.traces.formats.file import HEAD_BYTES, File, Format
 from ebbline_sdk.traces.layout import NO_SEPARATOR, RULER, SPACED_FIELDS, Layout, find_layout
 from ebbline_sdk.traces.table import LINE, SURPLUS, Table, Types
-from ebbline_sdk.traces.trace import TraceError
 
 _SAMPLE_LINES = 300
 _SEPARATORS: dict[str | None, str] = {"tab": "\t"}

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 import polars as pl
 
 from ebbline.checks import shown
+from ebbline_sdk.traces.errors import TraceError
 from ebbline_sdk.traces.formats.file import XML, File, Format, marked
 from ebbline_sdk.traces.table import Known, Table, listed
-from ebbline_sdk.traces.trace import TraceError
 
 _DURATION = re.compile(r"P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?)?")
 _SERIES = ["localDn", "measObjLdn", "period_s"]

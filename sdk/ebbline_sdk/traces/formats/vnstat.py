@@ -5,9 +5,10 @@ from typing import Any
 
 import polars as pl
 
+from ebbline_sdk.traces.errors import TraceError
 from ebbline_sdk.traces.formats.file import JSON, XML, File, Format, marked, refused
 from ebbline_sdk.traces.table import Known, Table
-from ebbline_sdk.traces.trace import EARLIEST_EPOCH_S, TraceError
+from ebbline_sdk.traces.trace import EARLIEST_EPOCH_S
 
 _PERIODS_S = {"fiveminute": 300, "hour": 3600, "day": 86_400}
 

@@ -7,10 +7,10 @@ from dataclasses import replace
 import polars as pl
 
 from ebbline.checks import shown
+from ebbline_sdk.traces.errors import TraceError
 from ebbline_sdk.traces.formats.archives import ZIP, Unpacker, unpacking
 from ebbline_sdk.traces.formats.file import File
 from ebbline_sdk.traces.table import listed
-from ebbline_sdk.traces.trace import TraceError
 
 MAX_CELLS = 50_000_000
 """A sheet's last row times its last column. The parser keeps 32 bytes for each, filled or not."""

@@ -1,17 +1,17 @@
 """A commented cell scenario around a user's trace, sized so that it runs as it is."""
 
 import math
-import os
 from pathlib import Path
 
 import numpy as np
 
-from ebbline.units import format_duration, format_rate
+from ebbline.units import DAY_S, format_duration, format_rate
+from ebbline_sdk.traces.errors import TraceError
 from ebbline_sdk.traces.labels import parse_unit
 from ebbline_sdk.traces.source import TraceSource
-from ebbline_sdk.traces.trace import Trace, TraceError, toml
+from ebbline_sdk.traces.trace import Trace
+from ebbline_sdk.writing import exact_duration, toml_line
 
-_DAY_S = 86_400
 _LEAST_SLOTS, _MOST_SLOTS = 24, 720  # in an episode: enough to defer an upload, few enough to run in seconds
 _MOST_IN_GAPS = 0.75
 _FAR_OVER = 1.5  # times the capacity: more than a cell's luck with its radio explains
@@ -22,6 +22,11 @@ _CLASSES = (
     ("photos", 12, 0.12, 6, 1 / 12),
     ("backups", 8, 0.13, 12, 1 / 4),
 )
+
+_COMMENTS = {
+    "unit": "what 1 in the column stands for",
+    "where": "--each sets this aside, to judge every cell",
+}
 
 _CELL = """\
 # A starter scenario. The background is your measurement. The uploads are examples: replace them with yours.
@@ -57,18 +62,22 @@ def starter(source: TraceSource, trace: Trace, folder: Path, capacity: str | Non
     idle = not np.percentile(measured.rate_bps[~measured.gaps], 80) > 0
     span, mean = format_duration(trace.duration_s), format_rate(trace.mean_bps)
     return _CELL.format(
-        slot=_line("slot", _time(slot_s), "a plan holds for one slot"),
-        duration=_line(
-            "duration", _time(slots * slot_s), "one episode of training; the trace's last quarter is judged"
+        slot=toml_line("slot", exact_duration(slot_s), "a plan holds for one slot"),
+        duration=toml_line(
+            "duration",
+            exact_duration(slots * slot_s),
+            "one episode of training; the trace's last quarter is judged",
         ),
-        capacity=_line("capacity", capacity, f"what the cell can carry{origin}"),
-        target=_line(
+        capacity=toml_line("capacity", capacity, f"what the cell can carry{origin}"),
+        target=toml_line(
             "target",
             target or ("2 x mean" if idle else "p80"),
             'the load to stay under: a percentile of the background, "1.2 x mean" or "30 Mbit/s"',
         ),
         summary=f"{span} at steps of {format_duration(trace.step_s)}, with a mean of {mean}",
-        background=_background(source, folder),
+        background="\n".join(
+            toml_line(key, value, _COMMENTS.get(key, "")) for key, value in source.written(folder).items()
+        ),
         traffic="\n".join(_traffic(place, slot_s, slots) for place in range(len(_CLASSES))),
     )
 
@@ -93,8 +102,8 @@ def _episode(trace: Trace) -> tuple[float, int]:
     """A slot, never finer than the trace, and an episode's slots: a day, or a quarter of the trace."""
     if trace.duration_s < 4 * trace.step_s:
         raise TraceError(f"the trace spans {format_duration(trace.duration_s)}; a scenario needs four steps")
-    daily = trace.duration_s >= _DAY_S and trace.step_s * _LEAST_SLOTS <= _DAY_S
-    duration_s = _DAY_S if daily else min(trace.duration_s / 4, _LEAST_SLOTS * max(trace.step_s, 3600))
+    daily = trace.duration_s >= DAY_S and trace.step_s * _LEAST_SLOTS <= DAY_S
+    duration_s = DAY_S if daily else min(trace.duration_s / 4, _LEAST_SLOTS * max(trace.step_s, 3600))
     slot_s = trace.step_s * math.ceil(duration_s / _MOST_SLOTS / trace.step_s)
     slots = max(int(duration_s / slot_s + 1e-6), _LEAST_SLOTS)
     return slot_s, min(slots, int(trace.duration_s / slot_s + 1e-6))
@@ -109,27 +118,9 @@ def _capacity(source: TraceSource, trace: Trace) -> tuple[str, str]:
     return "2 x p100", '. This is just twice the peak: set it, as in "50 Mbit/s"'
 
 
-def _background(source: TraceSource, folder: Path) -> str:
-    keys = source.model_dump(exclude_defaults=True, exclude={"trace"})
-    keys |= {key: _time(keys[key]) for key in ("step", "scrape") if key in keys}
-    # A path that is given relative stays so, and the two files can move together.
-    path = (
-        source.trace
-        if source.trace.is_absolute()
-        else os.path.relpath(source.trace.resolve(), folder.resolve())
-    )
-    comments = {
-        "unit": "what 1 in the column stands for",
-        "where": "--each sets this aside, to judge every cell",
-    }
-    ordered = sorted(keys.items(), key=lambda item: (item[0] != "column", item[0] == "where"))
-    lines = [_line(key, value, comments.get(key, "")) for key, value in ordered]
-    return "\n".join([_line("trace", Path(path).as_posix(), ""), *lines])
-
-
 def _traffic(place: int, slot_s: float, slots: int) -> str:
     name, ues, share, least, part = _CLASSES[place]
-    period = _time(slot_s * min(max(least, round(part * slots)), slots // 2))
+    period = exact_duration(slot_s * min(max(least, round(part * slots)), slots // 2))
     keys = [
         ("name", name, ""),
         ("ues", ues, "devices"),
@@ -140,17 +131,5 @@ def _traffic(place: int, slot_s: float, slots: int) -> str:
         ("spread", 0.5, "sizes and links vary by this share"),
     ]
     return "[[traffic]]\n" + "".join(
-        f"{_line(key, value, '' if place else why)}\n" for key, value, why in keys
+        f"{toml_line(key, value, '' if place else why)}\n" for key, value, why in keys
     )
-
-
-def _line(key: str, value: object, comment: str) -> str:
-    line = f"{key} = {toml(value)}"
-    return f"{line:<24}  # {comment}" if comment else line
-
-
-def _time(time_s: float) -> str:
-    unit, size = next(
-        (unit, size) for unit, size in (("h", 3600), ("min", 60), ("s", 1)) if time_s % size == 0 or size == 1
-    )
-    return f"{time_s / size:.12g} {unit}"
