@@ -1,10 +1,13 @@
 """`ebbline send` and `spool` against real stores on loopback, which `.ci/tools` installs with rclone.
 
-python benchmarks/uploading.py large|small [Nginx|Tus|Minio]...   seconds beside rclone, unpaced
-python benchmarks/uploading.py trouble [Nginx|Tus|Minio]...       the bytes that fifty kills and cuts add
-python benchmarks/uploading.py held                               memory and processor time of a full spool
+large, small   seconds beside rclone, unpaced
+trouble        the bytes that fifty kills and cuts add
+held           memory and processor time of a full spool
+
+Files and stores are in the temporary folder. With TMPDIR=/dev/shm, the disk's speed does not hide the programs'.
 """
 
+import argparse
 import hashlib
 import os
 import runpy
@@ -23,7 +26,7 @@ import zmq
 real = SimpleNamespace(**runpy.run_path(Path(__file__).parent.parent / "tests/real_stores.py"))
 
 EBBLINE = [sys.executable, "-m", "ebbline"]
-ROUNDS = 3
+STORES, RIVALS = ["Nginx", "Tus", "Minio"], ["default", "tuned"]
 
 
 def write(folder, files, size_bytes):
@@ -36,39 +39,25 @@ def write(folder, files, size_bytes):
     return folder
 
 
-def rclone(server, source):
-    """With its checks before and after each file off, as its manual advises for a first copy, and 8 at once."""
-    command = [
-        real.program("rclone"),
-        "copy",
-        source,
-        "--config",
-        os.devnull,
-        "--no-check-dest",
-        "--transfers",
-        "8",
-    ]
+def rclone(server, source, rival):
+    """Tuned, it makes no checks before or after a file, never pauses between requests, and sends eight at once."""
+    tuning = "--no-check-dest --transfers 8 --webdav-pacer-min-sleep 0 --s3-no-check-bucket --s3-no-head"
     if isinstance(server, real.Nginx):
         assert server.lists, "rclone needs nginx's dav_ext module: install libnginx-mod-http-dav-ext"
-        return [
-            *command,
-            ":webdav:in",
-            "--webdav-pacer-min-sleep",
-            "0",
-            "--webdav-url",
-            f"http://{server.host}:{server.port}",
-        ]
-    endpoint = server.settings()["AWS_ENDPOINT_URL"]
-    s3 = ["--s3-provider", "Minio", "--s3-env-auth", "--s3-endpoint", endpoint, "--s3-no-check-bucket"]
-    return [*command, ":s3:clips/in", *s3, "--s3-no-head"]
+        target = f":webdav:in --webdav-url http://{server.host}:{server.port}"
+    else:
+        endpoint = server.settings()["AWS_ENDPOINT_URL"]
+        target = f":s3:clips/in --s3-provider Minio --s3-env-auth --s3-endpoint {endpoint}"
+    options = f"{target} --config {os.devnull} {tuning if rival == 'tuned' else ''}"
+    return [real.program("rclone"), "copy", source, *options.split()]
 
 
-def race(server, folder, ours):
+def race(server, folder, ours, options):
     commands = {"ebbline": [*EBBLINE, *ours, "--within", "1h"]}
     if not isinstance(server, real.Tus):  # rclone has no backend for a plain tus server
-        commands["rclone"] = rclone(server, folder)
+        commands |= {f"rclone, {rival},": rclone(server, folder, rival) for rival in options.rivals}
     times = {name: [] for name in commands}
-    for _ in range(ROUNDS):
+    for _ in range(options.rounds):
         for name, command in commands.items():
             shutil.rmtree(folder / ".ebbline", ignore_errors=True)
             os.sync()
@@ -92,22 +81,19 @@ def clocks():
     return now.elapsed, now.children_user + now.children_system
 
 
-def large(server, scratch):
+def large(server, scratch, options):
     folder = write(scratch / "in", 1, 2 * 10**9)
-    return race(
-        server,
-        folder,
-        ["send", folder / "0.bin", server.url() + "/0.bin" * (not isinstance(server, real.Tus))],
-    )
+    url = server.url() if isinstance(server, real.Tus) else f"{server.url()}/0.bin"
+    return race(server, folder, ["send", folder / "0.bin", url], options)
 
 
-def small(server, scratch):
+def small(server, scratch, options):
     folder = write(scratch / "in", 10_000, 4000)
     time.sleep(5)  # a spool takes no file until it has settled
-    return race(server, folder, ["spool", folder, server.url(), "--once"])
+    return race(server, folder, ["spool", folder, server.url(), "--once"], options)
 
 
-def trouble(server, scratch):
+def trouble(server, scratch, options):
     files, size_bytes = 40, 10**8
     folder = write(scratch / "in", files, size_bytes)
     sent_bytes = real.spool_through_trouble(server, folder, kills=25, cuts=25)
@@ -129,12 +115,9 @@ def held(scratch):
             "spool",
             folder,
             "s3://clips",
-            "--within",
-            "1d",
-            "--cell",
-            "c",
-            "--endpoint",
-            endpoint,
+            "--within=1d",
+            "--cell=c",
+            f"--endpoint={endpoint}",
         ]
         settings = real.AWS | {"AWS_ENDPOINT_URL": "http://127.0.0.1:1"}
         with subprocess.Popen(command, env=os.environ | settings, stderr=subprocess.DEVNULL) as spooler:
@@ -161,20 +144,24 @@ def processor_s(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def main(part="", *kinds):
-    if part not in ("large", "small", "trouble", "held"):
-        sys.exit(__doc__)
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("part", choices=["large", "small", "trouble", "held"])
+    parser.add_argument("--stores", nargs="+", choices=STORES, default=STORES)
+    parser.add_argument("--rivals", nargs="*", choices=RIVALS, default=RIVALS, help="rclone's settings")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
     os.environ.update(real.AWS, no_proxy="*")
     os.environ.pop("AWS_CA_BUNDLE", None)
-    for kind in [None] if part == "held" else kinds or ("Nginx", "Tus", "Minio"):
+    for kind in [None] if options.part == "held" else options.stores:
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["XDG_STATE_HOME"] = scratch
             if kind is None:
                 print(held(Path(scratch)))
                 continue
             with getattr(real, kind)(Path(scratch, "store")).running() as server:
-                print(f"{kind}: {globals()[part](server, Path(scratch))}", flush=True)
+                print(f"{kind}: {globals()[options.part](server, Path(scratch), options)}", flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
