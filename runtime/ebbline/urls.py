@@ -18,9 +18,13 @@ class Url(NamedTuple):
     login: dict[str, str]
 
     @property
+    def authority(self) -> str:
+        """The host, without a port that goes without saying."""
+        return self.host.removesuffix(":443" if self.scheme == "https" else ":80")
+
+    @property
     def origin(self) -> str:
-        """The scheme and the host, without a port that goes without saying."""
-        return f"{self.scheme}://{self.host}".removesuffix(":443" if self.scheme == "https" else ":80")
+        return f"{self.scheme}://{self.authority}"
 
     @property
     def address(self) -> tuple[str, int]:

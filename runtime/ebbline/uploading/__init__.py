@@ -7,5 +7,6 @@ through the same parts:
     gate      lets bytes through at the granted rate, which a `bucket` counts out
     upload    a file on its way, read from a `source` that notices a change
     stores    what to ask of a PUT, tus or S3 store
-    http      one request, with a paced `body`; `answers` says what came of it
+    http      one request: a paced `body` goes on a `connection` that `routes` opens, and a `reply` comes
+    answers   what a store's answer means; `failures` are the ways in which a try ends
 """

@@ -81,7 +81,7 @@ class Http:
         origin, target = url.origin, url.path + url.query
         if url.scheme == "http" and (proxy := self._routes.proxy(url)):
             target, headers = origin + target, headers | proxy.login
-        fields = {"Host": origin.partition("//")[2]} | USUAL_HEADERS | headers
+        fields = {"Host": url.authority} | USUAL_HEADERS | headers
         if method in ("PUT", "PATCH", "POST"):
             fields["Content-Length"] = str(len(body))
         head, reply, connection = request_head(method, target, fields), Reply(method), self._take(origin)

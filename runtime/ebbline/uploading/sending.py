@@ -66,7 +66,7 @@ async def _follow(upload: Upload, store: Store, reporter: Reporter | None, logge
 
     def need() -> Need:
         left_s = min(upload.left_s, expires_in_s(upload.note))
-        return Need(size_bytes - upload.sent_bytes, left_s, store.redo_bytes(size_bytes), store.resumes)
+        return store.need(size_bytes - upload.sent_bytes, left_s, size_bytes)
 
     follower = Follower(reporter, upload.name, need, lambda grant: upload.gate.set_rate(grant.rate_bps))
     try:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgpack
 
+from ebbline.coordination.grants import Grant
 from ebbline.errors import EbblineError
 from ebbline.handset.agent import HandsetAgent
 from ebbline.handset.logbook import Logbook
@@ -16,13 +17,12 @@ from ebbline.handset.state import HandsetState
 from ebbline.log import Logger
 from ebbline.throttle import Throttle
 from ebbline.uploading.gate import UNPACED
-from ebbline.uploading.reports import Reporter
+from ebbline.uploading.reports import FORCED, Reporter
 from ebbline.uploading.spool.batches import Batch
 from ebbline.uploading.spool.journal import Entry, Journal
 from ebbline.uploading.spool.links import Link, watch
 from ebbline.uploading.spool.meter import Meter
-from ebbline.uploading.spool.room import Room
-from ebbline.uploading.spool.steering import Steering
+from ebbline.uploading.spool.steering import Reported, Steering
 from ebbline.uploading.stores.store import Store
 
 DEVICE = "spool"
@@ -69,7 +69,9 @@ class Gateway(Steering):
         )
         self._journal, self._log_path, self._store = journal, log_path, store
         self._log, self._complaints = logger, Throttle(logger)
-        self._room = reporter and Room(reporter, store)
+        self._cell = reporter and Reported(reporter, store, self._follow)
+        self._given_bps = reporter.link_bps if reporter else None
+        self._granted_bps = self._room_bps = 0.0
         self._link: Link | None = None
         self._batch: Batch | None = None
         self._reason, self._seen, self._recheck_s = "", object(), 0.0
@@ -98,17 +100,14 @@ class Gateway(Steering):
         seen = (
             [(batch.number, batch.size_bytes) for batch in ready],
             [(link.usable, link.metered) for link in self._links],
-            (spare_bytes > 0, self._room and self._room.bps > 0),
+            (spare_bytes > 0, self._room_bps > 0),
         )
         if seen != self._seen or time.monotonic() >= self._recheck_s:
             self._seen = seen
             self._choose(ready, spare_bytes)
         self._apply(batches, spare_bytes)
-        if self._room:
-            on_wifi = self._batch and self._link is self._wifi
-            candidate = self._batch or next((batch for batch in ready if batch.left_s > 0), None)
-            wanted = self._cellular.usable and not on_wifi
-            self._room.ask_for(candidate if wanted else None, self._cellular.speed.bps)
+        if self._cell:
+            self._report(self._cell, ready)
         if time.monotonic() >= self._save_s:
             self._save()
 
@@ -122,8 +121,22 @@ class Gateway(Steering):
     async def close(self) -> None:
         self._meter.read()
         self._save()
-        if self._room:
-            await self._room.close()
+        if self._cell:
+            await self._cell.close()
+
+    def _report(self, cell: Reported, ready: list[Batch]) -> None:
+        """Tell the cell of the one batch that would go over cellular next."""
+        cell.reporter.link_bps = self._given_bps or self._cellular.speed.bps
+        batch = self._batch or next((batch for batch in ready if batch.left_s > 0), None)
+        if batch and self._cellular.usable and not (self._batch and self.roams):
+            cell.only([batch])
+        else:
+            cell.only([])
+            self._granted_bps = self._room_bps = 0.0
+
+    def _follow(self, batch: Batch, grant: Grant) -> None:
+        """What a deadline forces is no room to spare."""
+        self._granted_bps, self._room_bps = grant.rate_bps, 0.0 if grant.qos == FORCED else grant.rate_bps
 
     def _spare_bytes(self) -> float:
         """How much of the files the rest of the budget pays for."""
@@ -145,7 +158,7 @@ class Gateway(Steering):
             wifi_metered=self._wifi.metered,
             cellular_budget_bytes=spare_bytes if capped else None,
             budget_renews_s=max(self._meter.renews_s - now_s, 1.0) if capped else None,
-            cell_room_bps=self._room.bps if self._room else None,
+            cell_room_bps=self._room_bps if self._cell else None,
         )
         choice = self._agent.decide(state)
         self._write_log(lambda: self._logbook.links(state))
@@ -177,8 +190,8 @@ class Gateway(Steering):
             self._link, self._batch = min(open_links, key=attrgetter("metered"), default=None), None
         link, rate_bps = self._link, UNPACED
         self._store.http.use(link.name if link else None)
-        if self._room and link is self._cellular and self._reason in UNHURRIED:
-            rate_bps = self._room.granted_bps
+        if self._cell and link is self._cellular and self._reason in UNHURRIED:
+            rate_bps = self._granted_bps
         for each in self._links:
             each.speed.watch(self._batch if each is link and rate_bps == UNPACED else None)
         if link and link.metered:  # however fast the link, the rest of the budget then outlasts several ticks

@@ -27,11 +27,16 @@ class Intake:
     """`step` does a little of the work at a time. `on_taken` hears of each new file, and its time allowed."""
 
     def __init__(
-        self, folder: Folder, journal: Journal, batches: Batches, settings: Settings, complaints: Throttle
+        self,
+        folder: Folder,
+        journal: Journal,
+        batches: Batches,
+        settings: Settings,
+        complaints: Throttle,
+        on_taken: Callable[[Entry, float], None],
     ) -> None:
         self._folder, self._journal, self._batches = folder, journal, batches
-        self._settings, self._complaints = settings, complaints
-        self.on_taken: Callable[[Entry, float], None] = lambda entry, within_s: None
+        self._settings, self._complaints, self._on_taken = settings, complaints, on_taken
         self._scans = {b"": self._scan(b"")}
         self._written: set[bytes] = set()
         self._patrol: Iterator[bytes] = iter(())
@@ -109,9 +114,19 @@ class Intake:
         """One that was `watched` changing is timed by this clock, and not by the file system's."""
         rule, now_s = self._settings.rule(os.fsdecode(name)), time.time()
         changed_s = now_s if watched else min(now_s, stamp.ctime_ns / 1e9)
-        return Entry(
-            name, SETTLING, *stamp, now_s + rule.within_s, rule.priority, changed_s + self._settings.settle_s
-        )
+        settled_s = changed_s + self._settings.settle_s
+        entry = Entry(name, SETTLING, *stamp, now_s + rule.within_s, rule.priority, settled_s)
+        if settled_s <= now_s and self._batches.files < MAX_SPOOLED:
+            return self._queued(entry, rule.within_s)
+        return entry
+
+    def _queued(self, entry: Entry, within_s: float) -> Entry:
+        """A file that has stood still joins a batch, unless its writer has only paused."""
+        now_s = time.time()
+        if now_s - entry.ctime_ns / 1e9 < OPEN_S and self._folder.is_being_written(entry.name):
+            return entry._replace(next_s=now_s + 1)
+        self._on_taken(entry, within_s)
+        return self._batches.join(entry, within_s)
 
     def _drop(self, entry: Entry) -> None:
         if entry.state == WAITING:
@@ -126,18 +141,15 @@ class Intake:
             self._complaints.warning("spool_full", limit=MAX_SPOOLED, effect="more files wait their turn")
             return False
         ready = self._journal.ready(SETTLING, 0, room) or self._journal.ready(REFUSED, 0, room)
-        taken, changed, now_s = [], [], time.time()
+        taken, changed = [], []
         for entry in ready:
             within_s = self._settings.rule(os.fsdecode(entry.name)).within_s
             if entry.state == REFUSED:
                 taken.append(self._batches.join(entry, within_s))
             elif self._has_changed(entry):
                 changed.append(entry.name)
-            elif now_s - entry.ctime_ns / 1e9 < OPEN_S and self._folder.is_being_written(entry.name):
-                taken.append(entry._replace(next_s=now_s + 1))
             else:
-                taken.append(self._batches.join(entry, within_s))
-                self.on_taken(entry, within_s)
+                taken.append(self._queued(entry, within_s))
         self._journal.put(*taken)
         self.look(changed, written=True)
         return len(ready) == SLICE

@@ -1,9 +1,10 @@
 """What a spool knows of its files, in SQLite. It needs only the standard library."""
 
+import asyncio
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -61,6 +62,9 @@ class Entry(NamedTuple):
         return self.size_bytes, self.mtime_ns, self.ctime_ns
 
 
+_PUT = f"REPLACE INTO files VALUES ({', '.join('?' * len(Entry._fields))})"
+
+
 class SpooledFile(NamedTuple):
     """`due_s` is an epoch time, and `reason` is why the last try failed, if it did."""
 
@@ -91,7 +95,7 @@ def spooled_files(folder: StrPath) -> list[SpooledFile]:
 
 
 class Journal:
-    """Each write survives a kill, and after `sync` a power cut.
+    """Writes gather until the next read or `commit`. Then they survive a kill, and after `sync` a power cut.
 
     While the disk is full, it works in memory, since only sending can make room again.
     """
@@ -99,7 +103,8 @@ class Journal:
     def __init__(self, folder: Path, logger: "Logger") -> None:
         self._path, self._log = folder / STATE_FOLDER / FILE, logger
         self._return_s: float | None = None  # set while it is in memory
-        self.unsynced = False
+        self._writes: list[tuple[str, Sequence[Sequence[object]]]] = []
+        self._unsynced, self._syncing = False, asyncio.Lock()
         try:
             try:
                 self._database = self._open()
@@ -143,8 +148,8 @@ class Journal:
         self.write("UPDATE files SET next_s = ?1 WHERE state = ?2 AND next_s > ?1", [(now_s + 60, SETTLING)])
 
     def entry(self, name: bytes) -> Entry | None:
-        row = self._database.execute("SELECT * FROM files WHERE name = ?", (name,)).fetchone()
-        return row and Entry(*row)
+        rows = self.read("SELECT * FROM files WHERE name = ?", name)
+        return Entry(*rows[0]) if rows else None
 
     def entries(self, condition: str, *values: object) -> list[Entry]:
         return [Entry(*row) for row in self.read(f"SELECT * FROM files WHERE {condition}", *values)]
@@ -155,7 +160,7 @@ class Journal:
         return self.entries(condition, state, batch, time.time(), most)
 
     def put(self, *entries: Entry) -> None:
-        self.write(f"REPLACE INTO files VALUES ({', '.join('?' * len(Entry._fields))})", entries)
+        self.write(_PUT, entries)
 
     def forget(self, *names: bytes) -> None:
         self.write("DELETE FROM files WHERE name = ?", [(name,) for name in names])
@@ -168,29 +173,48 @@ class Journal:
         self.write("REPLACE INTO facts VALUES (?, ?)", [(key, value)])
 
     def read(self, query: str, *values: object) -> list[Any]:
+        self.commit()
         return self._database.execute(query, values).fetchall()
 
-    def write(self, statement: str, rows: Iterable[Sequence[object]] = ((),)) -> None:
-        """Run `statement` for each of `rows`, all or none."""
-        if not (rows := list(rows)):
+    def write(self, statement: str, rows: Sequence[Sequence[object]] = ((),)) -> None:
+        """Run `statement` for each of `rows`."""
+        if rows:
+            self._writes.append((statement, rows))
+
+    def commit(self) -> None:
+        if not self._writes:
             return
-        self.unsynced = True
         try:
             with self._database:
-                self._database.executemany(statement, rows)
+                for statement, rows in self._writes:
+                    self._database.executemany(statement, rows)
         except sqlite3.OperationalError as error:
             if self._return_s is not None:
                 raise
             self._leave_disk(error)
-            self.write(statement, rows)
+            self.commit()
+        self._writes, self._unsynced = [], True
 
-    def sync(self) -> None:
-        """Put all that was written on the disk. Any thread may call it."""
-        self.unsynced = False
+    async def sync(self) -> None:
+        """Put all that was written on the disk."""
+        self.commit()
+        self._return_to_disk()
+        async with self._syncing:  # those who wait here share the next one
+            if self._unsynced:
+                self._unsynced = False
+                await asyncio.to_thread(self._sync_log)
+
+    def close(self) -> None:
+        self.commit()
+        self._return_s = self._return_s and 0.0
+        self._return_to_disk()
+        self._database.close()
+
+    def _sync_log(self) -> None:
         with suppress(OSError), Path(f"{self._path}-wal").open("rb") as log:
             os.fsync(log.fileno())
 
-    def return_to_disk(self) -> None:
+    def _return_to_disk(self) -> None:
         if self._return_s is None or time.monotonic() < self._return_s:
             return
         self._return_s = time.monotonic() + RETURN_S
@@ -199,12 +223,8 @@ class Journal:
                 self._database.backup(disk)
             memory, self._database, self._return_s = self._database, self._open(), None
             memory.close()
+            self._unsynced = True
             self._log.info("journal_saved")
-
-    def close(self) -> None:
-        self._return_s = self._return_s and 0.0
-        self.return_to_disk()
-        self._database.close()
 
     def _open(self) -> sqlite3.Connection:
         self._path.parent.mkdir(mode=0o700, exist_ok=True)  # a note may hold a token

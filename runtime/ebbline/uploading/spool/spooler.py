@@ -66,12 +66,11 @@ class Spooler:
         logger: Logger,
     ) -> None:
         self._folder, self._journal, self._store, self._steering = folder, journal, store, steering
-        self._delete, self._log, self._complaints = settings.delete, logger, Throttle(logger)
+        self._delete, self._log, self._complaints = settings.delete, logger.bind(), Throttle(logger)
         journal.begin(store.service, store.place, max(rule.within_s for rule in settings.rules))
         self.tally = Tally()
         self.batches = Batches(journal, steering.batch_bytes)
-        self._intake = Intake(folder, journal, self.batches, settings, self._complaints)
-        self._intake.on_taken = steering.taken
+        self._intake = Intake(folder, journal, self.batches, settings, self._complaints, steering.taken)
         self._failures, self._quiet_until_s = 0, 0.0
         self._stopping = False
         self._wake = asyncio.Event()
@@ -92,14 +91,14 @@ class Spooler:
                     self._steering.steer(list(self.batches))
                     for batch in list(self.batches):
                         self._fill(batch)
+                    self._journal.commit()
                     progress()
                     if once and not self.batches.files and self._intake.idle:
                         break
                     await wait_for(self._wake, 0.0 if busy else TICK_S)
                 finished, self._stopping = not self._stopping, True
-                for task in chores + [
-                    flight.task for batch in self.batches for flight in batch.flights.values()
-                ]:
+                tries = [flight.task for batch in self.batches for flight in batch.flights.values()]
+                for task in chores + tries:
                     task.cancel()
             if finished:
                 with suppress(TimeoutError):
@@ -144,9 +143,12 @@ class Spooler:
 
         async def save(upload: Upload) -> None:
             self._journal.put(_noted(entry, upload))
-            await asyncio.to_thread(self._journal.sync)
+            await self._journal.sync()
 
-        due_s, note = time.monotonic() + entry.due_s - time.time(), json.loads(entry.note or "{}")
+        due_s, note = (
+            time.monotonic() + entry.due_s - time.time(),
+            json.loads(entry.note) if entry.note else {},
+        )
         upload = Upload(source, os.fsdecode(entry.name), batch.gate, due_s, note, save, entry.sent_bytes)
         upload.unanswered = entry.failures > 0
         task = self._tasks.create_task(self._try(batch, entry, upload))
@@ -181,6 +183,7 @@ class Spooler:
             for_good = isinstance(failure, RejectedError) and not isinstance(failure, AccessError)
             self._set_aside(entry, str(failure), math.inf if for_good else ACCESS_RETRY_S)
         if batch.files:
+            await asyncio.sleep(0)  # the files that end together then share a commit, before any other starts
             self._fill(batch)
         else:
             self._wake.set()
@@ -232,9 +235,7 @@ class Spooler:
             flights = (item for batch in self.batches for item in batch.flights.items())
             if saved != (saved := [(flight.upload.sent_bytes, name) for name, flight in flights]):
                 self._journal.write("UPDATE files SET sent_bytes = ? WHERE name = ?", saved)
-            self._journal.return_to_disk()
-            if self._journal.unsynced:
-                await asyncio.to_thread(self._journal.sync)
+            await self._journal.sync()
 
     async def _tidy(self) -> None:
         while True:

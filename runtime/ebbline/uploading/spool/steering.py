@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from operator import attrgetter
 
 from ebbline.coordination.grants import Grant
@@ -105,14 +106,38 @@ def _slack_s(batches: list[Batch], link_bps: float | None) -> float:
     return slack_s
 
 
+class Reported:
+    """The batches that a cell is told of. Each is one upload there, and `follow` hears of its grants."""
+
+    def __init__(self, reporter: Reporter, store: Store, follow: Callable[[Batch, Grant], None]) -> None:
+        self.reporter, self._store, self._follow = reporter, store, follow
+        self.followers: dict[Batch, Follower] = {}
+        self._closing: set[asyncio.Task[None]] = set()
+
+    def only(self, batches: list[Batch]) -> None:
+        for batch in self.followers.keys() - batches:
+            task = self.followers.pop(batch).close(abandoned=batch.files > 0 or batch.refused)
+            self._closing.add(task)
+            task.add_done_callback(self._closing.discard)
+        for batch in batches:
+            if batch not in self.followers:
+                need, follow = partial(self._need, batch), partial(self._follow, batch)
+                self.followers[batch] = Follower(self.reporter, batch.name, need, follow)
+
+    async def close(self) -> None:
+        self.only([])
+        await asyncio.gather(*self._closing)
+
+    def _need(self, batch: Batch) -> Need:
+        return self._store.need(batch.remaining_bytes, batch.safe_s, batch.largest_bytes, batch.files)
+
+
 class Granted(Steering):
-    """Each batch is one upload to the cell, and follows its own grant."""
+    """Each batch follows its own grant."""
 
     def __init__(self, reporter: Reporter, store: Store) -> None:
-        self._reporter, self._store = reporter, store
-        self._followers: dict[Batch, Follower] = {}
+        self._reported = Reported(reporter, store, self._follow)
         self._at_risk: set[Batch] = set()
-        self._closing: set[asyncio.Task[None]] = set()
 
     def steer(self, batches: list[Batch]) -> None:
         # The cell knows no priorities. So once a batch is at risk, the less important ones stand back.
@@ -122,37 +147,18 @@ class Granted(Steering):
         late = [batch for batch in order if batch.left_s <= 0 and batch.ready]
         timely = [batch for batch in order if batch.left_s > 0]
         reported = sorted(late, key=attrgetter("priority"))[:1] + timely[:MAX_REPORTED]
-        for batch in self._followers.keys() - reported:
-            self._withdraw(batch)
-        for batch in reported:
-            if batch not in self._followers:
-                self._report(batch)
+        for batch in self._reported.followers.keys() - reported:
+            batch.gate.set_rate(0.0)
+        self._reported.only(reported)
 
     def set_back(self, batch: Batch, *, reached: bool) -> None:
-        if batch in self._followers:
-            self._followers[batch].set_back()
+        if follower := self._reported.followers.get(batch):
+            follower.set_back()
 
     async def close(self) -> None:
-        self.steer([])
-        await asyncio.gather(*self._closing)
+        await self._reported.close()
 
-    def _report(self, batch: Batch) -> None:
-        def follow(grant: Grant) -> None:
-            batch.gate.set_rate(grant.rate_bps)
-            if grant.at_risk and batch.ready:
-                self._at_risk.add(batch)
-
-        self._followers[batch] = Follower(
-            self._reporter, batch.name, lambda: need(batch, self._store), follow
-        )
-
-    def _withdraw(self, batch: Batch) -> None:
-        batch.gate.set_rate(0.0)
-        task = self._followers.pop(batch).close(abandoned=batch.files > 0 or batch.refused)
-        self._closing.add(task)
-        task.add_done_callback(self._closing.discard)
-
-
-def need(batch: Batch, store: Store) -> Need:
-    redo_bytes = store.redo_bytes(batch.largest_bytes)
-    return Need(batch.remaining_bytes, batch.safe_s, redo_bytes, store.resumes, batch.files)
+    def _follow(self, batch: Batch, grant: Grant) -> None:
+        batch.gate.set_rate(grant.rate_bps)
+        if grant.at_risk and batch.ready:
+            self._at_risk.add(batch)

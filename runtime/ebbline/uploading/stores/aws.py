@@ -60,7 +60,7 @@ class Bucket:
             return Url(server.scheme, f"{self.name}.{server.host}", path, "", {})
         return Url(server.scheme, server.host, f"{path}/{self.name}", "", {})
 
-    async def signed(self, method: str, url: str, headers: dict[str, str]) -> dict[str, str]:
+    async def signed(self, method: str, url: Url, headers: dict[str, str]) -> dict[str, str]:
         """`headers`, with those of the signature."""
         credentials = self._credentials
         try:
@@ -70,6 +70,6 @@ class Bucket:
                 keys = credentials.get_frozen_credentials()
         except (BotoCoreError, ClientError, RuntimeError) as error:
             raise StoreError(f"the AWS credentials could not be renewed: {type(error).__name__}") from None
-        request = AWSRequest(method, url, headers)
+        request = AWSRequest(method, url.text, {"Host": url.authority} | headers)
         _Signer(keys, "s3", self.region).add_auth(request)
         return dict(request.headers.items())

@@ -149,7 +149,7 @@ class S3Store(Store):
         await self.http.connected()  # first, since a signature lasts only minutes
         home, region = self.http.home, self._bucket.region
         url = Url(home.scheme, home.host, f"{home.path}/{quote(os.fsencode(key))}", query, {})
-        signed = await self._bucket.signed(method, url.text, headers or {})
+        signed = await self._bucket.signed(method, url, headers or {})
         answer = await self.http.request(method, url, signed, body, timeout_s)
         if answer.status in (301, 400):
             named = answer.headers.get("x-amz-bucket-region") or answer.field("Region")

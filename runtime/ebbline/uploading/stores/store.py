@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 
 from ebbline.uploading.failures import ChangedError, RejectedError, SendError
+from ebbline.uploading.gate import Need
 from ebbline.uploading.http import Http
 from ebbline.uploading.upload import Note, Upload
 
@@ -28,9 +29,9 @@ class Store(ABC):
         self.http, self.host = http, http.home.host
         self.service, self.place = digest(service), digest(service, path)
 
-    def redo_bytes(self, size_bytes: int) -> int:
-        """The most that one failure costs a file of this size."""
-        return min(size_bytes, PART_BYTES) if self.resumes else size_bytes
+    def need(self, remaining_bytes: int, left_s: float, largest_bytes: int, files: int = 1) -> Need:
+        redo_bytes = min(largest_bytes, PART_BYTES) if self.resumes else largest_bytes
+        return Need(remaining_bytes, left_s, redo_bytes, self.resumes, files)
 
     async def send(self, upload: Upload) -> None:
         """One try, from wherever the last one got to. It returns once the store has confirmed the whole."""
