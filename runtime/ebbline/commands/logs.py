@@ -1,6 +1,7 @@
 """A command's log: one JSON object a line, on standard error."""
 
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -8,6 +9,16 @@ import click
 
 if TYPE_CHECKING:
     from ebbline.log import Logger
+
+
+class _Lines:
+    """Writes each line as it is. A closed or full stream stops nothing."""
+
+    def write(self, line: str) -> None:
+        with suppress(AttributeError, OSError, ValueError):  # with no stream at all, `sys.stderr` is None
+            sys.stderr.write(f"{line}\n")
+
+    debug = info = warning = error = critical = write
 
 
 def json_logger(level: str = "info") -> "Logger":
@@ -20,13 +31,13 @@ def json_logger(level: str = "info") -> "Logger":
         del sys.modules["rich"]
     import structlog
 
-    # A standard handler, since it outlives a closed or full stream.
+    # For the library's own logger, which a part that is given no other uses.
     standard, handler = logging.getLogger("ebbline"), logging.StreamHandler()
     standard.addHandler(handler)
     standard.setLevel(level.upper())
     click.get_current_context().call_on_close(lambda: standard.removeHandler(handler))
     logger: Logger = structlog.wrap_logger(
-        standard,
+        _Lines(),
         processors=[
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper(fmt="iso", key="time"),
@@ -35,4 +46,4 @@ def json_logger(level: str = "info") -> "Logger":
         ],
         wrapper_class=structlog.make_filtering_bound_logger(standard.level),
     )
-    return logger
+    return logger.bind()

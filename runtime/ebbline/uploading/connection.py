@@ -39,14 +39,14 @@ class Listener(Protocol):
     def hung_up(self, error: Exception | None) -> None: ...
 
 
-class Connection(asyncio.Protocol):
+class Connection(asyncio.BufferedProtocol):
     """All that comes goes to the `listener`. While there is none, anything that comes closes it."""
 
     def __init__(self) -> None:
         self.listener: Listener | None = None
         self._layers: list[asyncio.Transport] = []  # TCP, and then any TLS
         self._writable = asyncio.Event()
-        self._written_bytes = 0
+        self._written_bytes, self._incoming = 0, memoryview(bytearray(2**12))
 
     @property
     def is_open(self) -> bool:
@@ -108,9 +108,12 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._layers.append(cast(asyncio.Transport, transport))
 
-    def data_received(self, data: bytes) -> None:
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._incoming
+
+    def buffer_updated(self, nbytes: int) -> None:
         if self.listener:
-            self.listener.received(data)
+            self.listener.received(bytes(self._incoming[:nbytes]))
         else:
             self.abort()
 

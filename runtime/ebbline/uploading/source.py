@@ -32,14 +32,13 @@ class Source:
         if not stat.S_ISREG(self._status.st_mode):
             os.close(descriptor)
             raise SendError("it is not a regular file, so its size is not known")
-        self._file = os.fdopen(descriptor, "rb", buffering=0)
-        self.stamp = Stamp.of(self._status)
+        self._descriptor, self.stamp = descriptor, Stamp.of(self._status)
         self.size_bytes = self.stamp.size_bytes
 
     def read(self, offset: int, size: int) -> bytes:
         """The check follows the read, so every block that is returned belongs to the first version."""
         try:
-            block = os.pread(self._file.fileno(), size, offset)
+            block = os.pread(self._descriptor, size, offset)
             self.check()
         except OSError as error:
             raise SendError(f"it cannot be read: {error.strerror}") from None
@@ -56,15 +55,14 @@ class Source:
         return b64encode(digest.digest()).decode()
 
     def check(self) -> None:
-        old, new = self._status, os.fstat(self._file.fileno())
-        if Stamp.of(new) == Stamp.of(old):
-            return
-        if (new.st_size, new.st_mtime_ns) != (old.st_size, old.st_mtime_ns) or not self._relabelled(old, new):
+        old, new = self._status, os.fstat(self._descriptor)
+        written = (new.st_size, new.st_mtime_ns) != (old.st_size, old.st_mtime_ns)
+        if written or (new.st_ctime_ns != old.st_ctime_ns and not self._relabelled(old, new)):
             raise ChangedError("it changed while it was being sent")
         self._status = new
 
     def close(self) -> None:
-        self._file.close()
+        os.close(self._descriptor)
 
     def _relabelled(self, old: os.stat_result, new: os.stat_result) -> bool:
         """Whether a new name, link, mode or owner accounts for a new `ctime`."""

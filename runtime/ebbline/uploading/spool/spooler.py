@@ -66,7 +66,7 @@ class Spooler:
         logger: Logger,
     ) -> None:
         self._folder, self._journal, self._store, self._steering = folder, journal, store, steering
-        self._delete, self._log, self._complaints = settings.delete, logger.bind(), Throttle(logger)
+        self._delete, self._log, self._complaints = settings.delete, logger, Throttle(logger)
         journal.begin(store.service, store.place, max(rule.within_s for rule in settings.rules))
         self.tally = Tally()
         self.batches = Batches(journal, steering.batch_bytes)
