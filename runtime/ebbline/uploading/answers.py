@@ -25,6 +25,9 @@ PASSING_CODES = {"RequestTimeout", "BadDigest", "IncompleteBody", "OperationAbor
 ACCESS_CODES = {"ExpiredToken", "InvalidToken", "TokenRefreshRequired"}
 """S3's errors that its status does not tell apart from a refusal of the file."""
 
+INTERRUPTED = ("ERR_UPLOAD_INTERRUPTED", "ERR_UNEXPECTED_EOF", "Request aborted due to lock")
+"""How tus servers begin a 400 that only says that the request was cut short."""
+
 ACCESS, DIVERTED = {401, 402, 403, 404, 405, 407, 501, 505}, {301, 302, 303, 511}
 """The answers that are about the sender or the address, and not the file."""
 
@@ -80,7 +83,12 @@ class Answer(NamedTuple):
             return DivertedError(cause)
         if self.status in ACCESS or code in ACCESS_CODES:
             return AccessError(cause)
-        if self.status >= 500 or self.status in PASSING or code in PASSING_CODES:
+        if (
+            self.status >= 500
+            or self.status in PASSING
+            or code in PASSING_CODES
+            or self.text.startswith(INTERRUPTED)
+        ):
             after = self.headers.get("retry-after", "")
             wait_s = float(after) if after.isdecimal() else self.seconds_until("retry-after") or 0.0
             return StoreError(cause, min(wait_s, LONGEST_WAIT_S))

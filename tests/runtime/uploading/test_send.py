@@ -18,6 +18,7 @@ from ebbline.uploading import upload
 
 DATA = random.Random(1).randbytes(300_000)
 TIMEOUT = "<Error><Code>RequestTimeout</Code><Message>Your socket was idle.</Message></Error>"
+INTERRUPTED = "ERR_UPLOAD_INTERRUPTED: another request wants this upload"
 
 
 @pytest.fixture
@@ -149,7 +150,15 @@ def test_a_reason_is_shown_without_any_secret(send, store):
 
 
 @pytest.mark.parametrize(
-    "step", [early(503), early(400, TIMEOUT), early(200), lambda request: request.read(1000)], ids=range(4)
+    "step",
+    [
+        early(503),
+        early(400, TIMEOUT),
+        early(400, INTERRUPTED),
+        early(200),
+        lambda request: request.read(1000),
+    ],
+    ids=range(5),
 )
 def test_a_passing_failure_is_tried_again_promptly(send, store, cell, step):
     store.script, cell.rate = [step], lambda _: 1e9 if len(store.requests) > 1 else 80e3

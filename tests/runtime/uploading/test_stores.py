@@ -8,6 +8,8 @@ import time
 import pytest
 
 from ebbline.uploading import body, bookmarks
+from ebbline.uploading.spool.journal import spooled_files
+from ebbline.uploading.spool.spooler import Spooler
 from ebbline.uploading.stores.aws import Bucket
 from ebbline.uploading.stores.store import PART_BYTES
 
@@ -113,6 +115,18 @@ def test_a_spool_aborts_the_upload_of_a_file_that_is_removed(real_store, outbox,
     assert server.unfinished() == ["in/clip"]
     (outbox / "clip").unlink()
     eventually(lambda: not server.unfinished())
+
+
+def test_a_whole_upload_is_not_deleted_when_its_file_has_gone(real_store, run, outbox, monkeypatch):
+    """A power cut may keep a file's deletion, and lose the journal's word that it was stored."""
+    server = real_store("Tus")
+    (outbox / "clip").write_bytes(b"clip")
+    command = "spool", outbox, server.address, "--within", "1s", "--once", "--delete"
+    with monkeypatch.context() as cut:
+        cut.setattr(Spooler, "_stored", lambda self, entry: ((outbox / "clip").unlink(), self.stop()))
+        run(*command)
+    assert [file.state for file in spooled_files(outbox)] == ["waiting"]
+    assert (run(*command)[0], server.files()) == (0, [("clip", b"clip")])
 
 
 @pytest.mark.parametrize("kind", ["Tus", "Minio"])

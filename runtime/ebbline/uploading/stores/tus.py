@@ -9,7 +9,7 @@ from ebbline.uploading.body import Body, OnHold
 from ebbline.uploading.failures import RejectedError, StoreError
 from ebbline.uploading.http import Http
 from ebbline.uploading.stores.store import PART_BYTES, Store
-from ebbline.uploading.upload import Note, Upload
+from ebbline.uploading.upload import STALL_S, Note, Upload
 from ebbline.urls import split_url
 
 GONE = {404, 410}
@@ -24,13 +24,16 @@ class TusStore(Store):
         self._metadata = self._headers.pop("Upload-Metadata", "")
 
     async def abandon(self, note: Note) -> None:
+        """An upload that is whole stays: its answer may have been lost, and it may now be the only copy."""
+        if await self._offset(note, STALL_S[1]) in (None, note["stamp"][0]):
+            return
         answer = await self.http.request("DELETE", split_url(note["url"]), self._headers)
         if answer.status not in (*GONE, 405, 501):  # a server need not offer this
             answer.accepted()
 
     async def _send(self, upload: Upload) -> None:
         size_bytes = upload.source.size_bytes
-        offset = await self._offset(upload) if upload.note else None
+        offset = await self._offset(upload.note, upload.stall_s()) if upload.note else None
         if offset is None:
             offset = upload.sent_bytes = 0
             await self._create(upload)
@@ -61,14 +64,12 @@ class TusStore(Store):
         await upload.remember(url=answer.accepted().location().text)
         await self._note_expiry(upload, answer)
 
-    async def _offset(self, upload: Upload) -> int | None:
+    async def _offset(self, note: Note, timeout_s: float) -> int | None:
         """How much the server has, or None if it has lost the upload."""
-        answer = await self.http.request(
-            "HEAD", split_url(upload.note["url"]), self._headers, timeout_s=upload.stall_s()
-        )
+        answer = await self.http.request("HEAD", split_url(note["url"]), self._headers, timeout_s=timeout_s)
         if answer.status in (*GONE, 403):
             return None
-        return _offset_in(answer.accepted(), upload.source.size_bytes)
+        return _offset_in(answer.accepted(), note["stamp"][0])
 
     async def _note_expiry(self, upload: Upload, answer: Answer) -> None:
         if (left_s := answer.seconds_until("upload-expires")) is not None:
