@@ -4,12 +4,15 @@ from contextlib import suppress
 from dataclasses import replace
 from math import inf
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ebbline.checks import shown
 from ebbline.errors import PolicyError
 from ebbline.handset.state import ACTIONS, HandsetState
 from ebbline.throttle import Throttle
+
+if TYPE_CHECKING:
+    from ebbline.log import Logger
 
 
 class Advice(NamedTuple):
@@ -23,8 +26,8 @@ class Advice(NamedTuple):
 class Adviser:
     """Asks the object, and complains now and then if it fails."""
 
-    def __init__(self, policy: Any) -> None:
-        self._policy, self._complaints = policy, Throttle()
+    def __init__(self, policy: Any, logger: "Logger | None" = None) -> None:
+        self._policy, self._complaints = policy, Throttle(logger)
 
     def advice(self, state: HandsetState) -> Advice | None:
         """The object's answer, or None if it has no sound one."""

@@ -8,7 +8,7 @@ from collections.abc import Sized
 from dataclasses import asdict, dataclass, field, replace
 from hashlib import sha256
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import msgpack
 
@@ -20,6 +20,9 @@ from ebbline.handset.foreign import Adviser
 from ebbline.handset.snapshot import thawed
 from ebbline.handset.state import LARGEST, HandsetState
 from ebbline.handset.table import Axes, Costs, Margins, Table
+
+if TYPE_CHECKING:
+    from ebbline.log import Logger
 
 FORMAT = 1
 
@@ -86,15 +89,15 @@ class Decider(Protocol):
 PolicySource = StrPath | HandsetPolicy | Decider | None
 
 
-def load_policy(source: PolicySource = None) -> HandsetPolicy:
-    """The policy in a file, the bundled one, or one that asks an object. A loaded policy passes through."""
+def load_policy(source: PolicySource = None, logger: "Logger | None" = None) -> HandsetPolicy:
+    """The policy in a file, the bundled one, or one that asks an object and logs its failures."""
     if isinstance(source, HandsetPolicy):
         return source
     if isinstance(source, type):
         raise PolicyError(f"{source.__name__} is a class; make an object of it")
     if hasattr(source, "decide"):
         return replace(
-            load_policy(), about={}, name=type(source).__name__, sha256="", adviser=Adviser(source)
+            load_policy(), about={}, name=type(source).__name__, sha256="", adviser=Adviser(source, logger)
         )
     if source in (None, "bundled"):
         return parse_policy(read_policy(BUNDLED / "handset.msgpack"), "bundled")

@@ -1,7 +1,7 @@
 """The controller and the agent behind a server, and the files that they come from."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -42,7 +42,8 @@ class Deciders:
         elif cell_policy is not None:
             self._cell = WatchedPolicy(cell_policy, cell_policies.load_policy, logger)
         if handset_policy is not None:
-            self._handset = WatchedPolicy(handset_policy, handset_policies.load_policy, logger)
+            load = partial(handset_policies.load_policy, logger=logger)
+            self._handset = WatchedPolicy(handset_policy, load, logger)
 
     @cached_property
     def controller(self) -> CellController:

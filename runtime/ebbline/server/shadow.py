@@ -1,6 +1,7 @@
 """A candidate policy that decides beside the live one, and is never obeyed."""
 
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,13 +51,15 @@ class Shadow:
         self._logger = logger
         self._candidates: dict[str, Any] = {}  # by the kind of state
         own = is_importable(source) or hasattr(source, "decide")
+        unheard = structlog.wrap_logger(structlog.ReturnLogger())  # its failures are only counted
         self._watched: WatchedPolicy[Any]
         if own or Path(source).suffix.lower() != ".msgpack":
             self._watched = WatchedPolicy(source, cell_policies.load_policy, logger)
-            unheard = structlog.wrap_logger(structlog.ReturnLogger())  # its failures are only counted
             self._candidates["cell"] = CellController(self._watched.policy, logger=unheard)
         if own or not self._candidates:
-            self._watched = WatchedPolicy(source, handset_policies.load_policy, logger)
+            self._watched = WatchedPolicy(
+                source, partial(handset_policies.load_policy, logger=unheard), logger
+            )
             self._candidates["handset"] = HandsetAgent(self._watched.policy)
         self.refresh, self._policy, self.differences = (
             self._watched.refresh,

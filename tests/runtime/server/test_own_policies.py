@@ -52,11 +52,12 @@ def test_they_answer_inside_the_guards_and_can_be_replayed(serve, peer, message)
     assert CliRunner().invoke(main, ["replay", "site.rec", *options]).stdout.startswith("3 of 3 decisions")
 
 
-def test_a_rule_answers_for_one_that_fails(serve, peer, message):
+def test_a_rule_answers_for_one_that_fails(serve, peer, message, logged):
     client = peer(serve(cell_policy="own_policies:Broken", handset_policy="own_policies:Broken").endpoint)
     assert (
         client.ask(message())["source"] == client.ask(HANDSET | {"deadline_s": 9000})["reason"] == "fallback"
     )
+    assert logged("model failed; the laxity rule answers") and logged("handset_policy_failed")
 
 
 @pytest.mark.parametrize(
