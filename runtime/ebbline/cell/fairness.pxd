@@ -1,7 +1,7 @@
 cimport cython
 from math cimport ceil
 
-from ebbline.cell.allocator cimport fair_level, in_order, within_links
+from ebbline.cell.allocator cimport fair_level, in_order, wished_bps, within_links
 from ebbline.cell.history cimport History
 from ebbline.cell.slot cimport Link, Row, Slot
 

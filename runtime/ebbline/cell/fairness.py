@@ -5,7 +5,7 @@ So no device is held to blame for having been kept waiting.
 
 from math import ceil
 
-from ebbline.cell.allocator import fair_level, in_order, within_links
+from ebbline.cell.allocator import fair_level, in_order, wished_bps, within_links
 from ebbline.cell.slot import Row, Slot
 
 _INSTANT_S = 1e-9
@@ -61,7 +61,8 @@ def protect(slot: Slot) -> None:
         row.wish_bps = min(ceil(row.bits / max(row.edge_s - slot.slot_s, _INSTANT_S)), row.want_bps)
         row.rank = row.link.claim_bps
     within_links(modest)
-    slot.forced_bps += in_order(modest, slot.free_bps)
+    if wished_bps(modest) <= slot.free_bps:  # if not, even paces would shut out the one that is due first
+        slot.forced_bps += in_order(modest, slot.free_bps)
 
 
 def _age_s(row: Row) -> float:
