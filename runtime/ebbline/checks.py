@@ -54,7 +54,7 @@ def name(field: str, value: object) -> str | int:
         if len(value) > MAX_NAME_CHARS:
             raise StateError(f"{field} has {len(value):,} characters; the limit is {MAX_NAME_CHARS}")
         return str.__str__(value)  # plain text, of NumPy's string or an enum's
-    if isinstance(value, Integral) and not isinstance(value, bool) and -(2**63) <= int(value) < 2**64:
+    if isinstance(value, (int, Integral)) and not isinstance(value, bool) and -(2**63) <= int(value) < 2**64:
         return int(value)
     raise StateError(f"{field} is {shown(value)}; it must be text or a 64-bit integer")
 

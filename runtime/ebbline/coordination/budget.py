@@ -52,25 +52,27 @@ class Budget:
         self._pace_bps, self._end_s = 0.0, start_s + state.slot_s
         self._amended: dict[Upload, Amended] = {}
         self._untaken_bps = planned_bps = float(plan.rate_bps.sum())
-        parts = zip(
-            plan.qos.tolist(),
-            plan.rate_bps.tolist(),
-            plan.floor_bps.tolist(),
-            plan.at_risk.tolist(),
-            strict=True,
+        columns = (
+            plan.qos,
+            plan.rate_bps,
+            plan.floor_bps,
+            plan.at_risk,
+            state.remaining_bytes,
+            state.deadline_s,
         )
-        rows = zip(uploads, parts, state.remaining_bytes.tolist(), state.deadline_s.tolist(), strict=True)
-        for upload, (qos, rate_bps, floor_bps, at_risk), left_bytes, deadline_s in rows:
+        rows = zip(uploads, *(column.tolist() for column in columns), strict=True)
+        for upload, qos, rate_bps, floor_bps, at_risk, left_bytes, deadline_s in rows:
             finishing = rate_bps * state.slot_s / 8 >= left_bytes - 1
             share = self._shares[upload] = Share(qos, rate_bps, floor_bps, at_risk, finishing)
-            self._device_bps[upload.key.device] += rate_bps
             self._count(upload, share, left_bytes, deadline_s - max(state.slot_s, upload.hold_s))
             if rate_bps:
-                self._lenders.setdefault(upload.key.device, upload)
-            if upload.slow(state.slot_s) and upload.until_s > start_s + state.slot_s / 2 and left_bytes:
-                self._take(share, upload.link.uptake * upload.grant.rate_bps)  # it goes on at its old rate
+                self._device_bps[upload.device] += rate_bps
+                self._lenders.setdefault(upload.device, upload)
+            going_on = upload.likely_bps and left_bytes and upload.until_s > start_s + state.slot_s / 2
+            if going_on and upload.slow(state.slot_s):
+                self._take(share, upload.likely_bps)
         holds_some = any(
-            not self._device_bps[upload.key.device] and not share.open_ended and upload.report.link_bps != 0
+            not self._device_bps[upload.device] and not share.open_ended and upload.report.link_bps != 0
             for upload, share in self._shares.items()
         )
         background_bps = max(0.0, state.load_bps - (state.managed_bps or 0.0))
@@ -88,7 +90,7 @@ class Budget:
 
     def covers(self, upload: Upload) -> bool:
         """Take note of a report. False if it is news that the plan leaves too little time for."""
-        news, device = upload.changed or upload not in self._shares, upload.key.device
+        news, device = upload.changed or upload not in self._shares, upload.device
         share = self._shares.setdefault(upload, Share())
         if share.open_ended:
             wanted_bps = 8 * upload.report.remaining_bytes / self._slot_s - share.rate_bps
@@ -101,24 +103,16 @@ class Budget:
 
     def amend(self, uploads: Sequence[Upload], asking: Upload, hold_s: float) -> None:
         """Share the cell out anew, at rates that devices will keep to for `hold_s`."""
-        rest = CellState(
-            cell=0,
-            time_s=0,
-            slot_s=max(hold_s, MIN_SLOT_S),
-            capacity_bps=self._free_bps,
-            target_bps=self._target_bps,
-            load_bps=0,
-        )
         shares = {upload: self._shares.setdefault(upload, Share()) for upload in uploads}
         rates_bps = {upload: share.rate_bps for upload, share in shares.items()}
-        floors_bps = {upload: share.floor_bps for upload, share in shares.items()}
-        self._amended = amend(rest, rates_bps, floors_bps, asking, self._slot_s)
+        hold_s, free_bps = max(hold_s, MIN_SLOT_S), min(self._free_bps, LARGEST)
+        self._amended = amend(rates_bps, asking, hold_s, self._slot_s, free_bps, self._target_bps)
         for upload, share in shares.items():
             share.at_risk = self._amended[upload].at_risk
 
     def give(self, upload: Upload, *, first: bool) -> tuple[int, float, float]:
         """The level, rate and promised rate for an upload that has just reported, maybe for the `first` time."""
-        share, device = self._shares[upload], upload.key.device
+        share, device = self._shares[upload], upload.device
         remaining_bytes, deadline_s, reported_bps = upload.report
         link_bps = upload.link_bps(self._target_bps)
         self._take(share, 0.0)
@@ -157,7 +151,7 @@ class Budget:
         if share := self._shares.pop(upload, None):
             self._take(share, 0.0)
             self._count(upload, share, 0.0, 0.0)
-            self._device_bps[upload.key.device] -= share.rate_bps
+            self._device_bps[upload.device] -= share.rate_bps
 
     def _take(self, share: Share, rate_bps: float) -> None:
         self._untaken_bps += share.taken_bps - rate_bps
@@ -167,13 +161,13 @@ class Budget:
         pace_bps = 0.0
         if not share.at_risk:
             pace_bps = min(upload.link_bps(self._target_bps), 8 * left_bytes / max(within_s, 1e-6))
-        self._device_pace_bps[upload.key.device] += pace_bps - share.pace_bps
+        self._device_pace_bps[upload.device] += pace_bps - share.pace_bps
         self._pace_bps += pace_bps - share.pace_bps
         share.pace_bps = pace_bps
 
     def _tight(self, upload: Upload) -> bool:
         link_bps = upload.report.link_bps
-        if link_bps is not None and self._device_pace_bps[upload.key.device] > TIGHT_SHARE * link_bps:
+        if link_bps is not None and self._device_pace_bps[upload.device] > TIGHT_SHARE * link_bps:
             return True
         return self._pace_bps > TIGHT_SHARE * self._free_bps
 
@@ -189,7 +183,7 @@ class Budget:
 
         That is how a sender looks that was killed and has started again under a new name.
         """
-        lender = self._lenders.get(upload.key.device)
+        lender = self._lenders.get(upload.device)
         if lender in self._shares and lender.at_s < upload.start_s - self._slot_s / 100:
             return self._amended.get(lender, self._shares[lender]).rate_bps
         return 0.0

@@ -11,7 +11,7 @@ from ebbline import checks
 from ebbline.cell.state import LARGEST, CellPlan, CellState
 from ebbline.coordination.grants import Grant
 from ebbline.coordination.roster import Roster
-from ebbline.coordination.uploads import NO_GRANT, SILENT_S, Device, Key, Report, Upload
+from ebbline.coordination.uploads import NO_GRANT, SILENT_S, Key, Report, Upload
 from ebbline.errors import EbblineError, LimitError, StateError
 from ebbline.limits import MAX_OWNED_UPLOADS, MAX_REMEMBERED, MAX_ROWS
 from ebbline.log import Logger
@@ -59,8 +59,8 @@ class Coordinator:
         self._controller, self._clock, self._on_ended = controller, clock, on_ended
         self._lock = threading.Lock()
         self._rosters: OrderedDict[Name, Roster] = OrderedDict()  # the longest silent first
-        self._homes: dict[Key, Roster] = {}  # where each upload last reported
-        self._owned: dict[str, dict[Upload, Roster]] = {}  # by owner, the longest silent first
+        self._newest: dict[Key, Upload] = {}  # of those that share a key, in several cells
+        self._owned: dict[str, dict[Upload, None]] = {}  # by owner, the longest silent first
         self._uploads = 0
         self._ended: list[EndedUpload] = []  # not yet given to `on_ended`
         self._real_s = self._swept_s = clock()
@@ -106,7 +106,7 @@ class Coordinator:
             owner: Who vouches for the report, such as a device's key. It touches only that owner's uploads.
         """
         cell = checks.name("cell", cell)
-        key = Key(Device(owner, checks.name("ue", ue)), checks.name("content", content))
+        key = (owner, checks.name("ue", ue)), checks.name("content", content)
         report = Report(
             min(checks.number("remaining_bytes", remaining_bytes), LARGEST),
             max(-LARGEST, min(checks.number("deadline_s", deadline_s, -math.inf), LARGEST)),
@@ -127,26 +127,8 @@ class Coordinator:
 
     def waiting(self) -> list[WaitingUpload]:
         """The uploads of every cell, but for those that have fallen silent."""
-        listed = []
         with self._lock:
-            for cell, roster in self._rosters.items():
-                now_s = roster.clock.now(self._clock())
-                listed += [
-                    WaitingUpload(
-                        cell=cell,
-                        device=upload.key.device.ue,
-                        content=upload.key.content,
-                        size_bytes=upload.size_bytes,
-                        remaining_bytes=upload.report.remaining_bytes,
-                        deadline_s=upload.due_s - max(now_s, upload.at_s),
-                        qos=upload.grant.qos,
-                        rate_bps=upload.grant.rate_bps,
-                        at_risk=roster.at_risk(upload),
-                        waited_s=max(now_s, upload.at_s) - upload.start_s,
-                    )
-                    for upload in roster.present(now_s)
-                ]
-        return listed
+            return [upload for roster in self._rosters.values() for upload in roster.waiting(self._clock())]
 
     def expire(self) -> None:
         """Give up the uploads that have been silent for too long. `load` and `upload` do so too."""
@@ -155,79 +137,75 @@ class Coordinator:
         self._announce()
 
     def _report(self, cell: Name, key: Key, report: Report, time_s: float | None) -> Grant:
-        roster, owner = self._rosters.get(cell), key.device.owner
-        new = roster is None or key not in roster.uploads
-        moved = self._left_behind(key, report) if new else None
-        if new:
+        (owner, _), _ = key
+        moved = None
+        if new := not self._known(cell, key):
+            moved = self._left_behind(key, report)
             self._make_room(cell, None if moved else owner)
         roster = self._roster(cell, evict=owner is None)
         self._uploads += new
         if time_s is not None and owner is None:
             roster.clock.set_once(time_s, self._real_s)
         upload = roster.report(key, report, time_s, self._real_s)
-        if moved and key in self._homes:
-            self._remove(self._homes[key], moved)
+        if moved and key in self._newest:
+            self._remove(moved)
             upload.size_bytes, upload.late_bytes = moved.size_bytes, moved.late_bytes
             upload.start_s = upload.due_s - (moved.due_s - moved.start_s)
-        self._homes[key] = roster
+        self._newest[key] = upload
         if owner is not None:
             owned = self._owned.setdefault(owner, {})
-            owned[upload] = owned.pop(upload, roster)
+            owned[upload] = owned.pop(upload, None)
         if roster.clock.stale(upload.at_s):  # its feed has stopped, or spells the cell's name otherwise
             self._throttle.warning("cell_unfed", cell=cell, effect="its uploads are paced evenly")
         return roster.grant(upload, self._uploads / REPORTS_PER_S)
 
     def _finish(self, cell: Name, key: Key, report: Report, time_s: float | None, abandoned: bool) -> None:
-        roster = self._rosters.get(cell)
-        if roster is None or key not in roster.uploads:
-            if not self._left_behind(key, report):
-                return
-            roster, time_s = self._homes[key], None
-        upload = roster.uploads[key]
-        end_s = max(upload.at_s, roster.clock.reading(time_s, self._real_s))
-        # It may have been aiming early. A last report that only repeats the first one's deadline is not believed.
-        if (
-            report.deadline_s > 0
-            and 0 < end_s + report.deadline_s - upload.due_s < upload.due_s - upload.start_s
-        ):
-            upload.report = upload.report._replace(deadline_s=end_s + report.deadline_s - upload.at_s)
-            upload.late_bytes = 0.0
-        if abandoned:
-            self._abandon(roster, upload, end_s)
+        if not (upload := self._known(cell, key) or self._left_behind(key, report)):
             return
-        roster.book(upload, 0.0, end_s)
-        late_bytes = round(upload.left_when_due(0.0, end_s))
-        self._end(roster, upload, end_s, late_bytes, "late" if late_bytes else "in_time")
+        roster = self._rosters[upload.cell]
+        end_s = max(upload.at_s, roster.clock.reading(time_s if upload.cell == cell else None, self._real_s))
+        # It may have been aiming early. A last report that only repeats the first one's deadline is not believed.
+        due_s = end_s + report.deadline_s
+        if report.deadline_s > 0 and 0 < due_s - upload.due_s < upload.due_s - upload.start_s:
+            upload.report = upload.report._replace(deadline_s=due_s - upload.at_s)
+            upload.due_s, upload.late_bytes = due_s, 0.0
+        if abandoned:
+            self._abandon(upload, end_s)
+        else:
+            roster.book(upload, 0.0, end_s)
+            late_bytes = round(upload.left_when_due(0.0, end_s))
+            self._end(upload, end_s, late_bytes, "late" if late_bytes else "in_time")
+
+    def _known(self, cell: Name, key: Key) -> Upload | None:
+        return self._rosters[cell].uploads.get(key) if cell in self._rosters else None
 
     def _left_behind(self, key: Key, report: Report) -> Upload | None:
         """The upload in another cell that `report` carries on from.
 
         Two cells may each have a "camera-1", so besides the name, its bytes and its deadline must follow on.
         """
-        if (home := self._homes.get(key)) is None:
+        if (last := self._newest.get(key)) is None:
             return None
-        last = home.uploads[key]
-        countdown_s = last.report.deadline_s - report.deadline_s
-        most_s = home.clock.now(self._real_s) - last.heard_s + max(SILENT_S, 3 * home.clock.slot_s)
+        clock, countdown_s = self._rosters[last.cell].clock, last.report.deadline_s - report.deadline_s
+        most_s = clock.now(self._real_s) - last.heard_s + max(SILENT_S, 3 * clock.slot_s)
         follows = report.remaining_bytes <= last.report.remaining_bytes and 0 <= countdown_s <= most_s
-        twin = report == last.report and last.heard_s >= home.clock.start_s
+        twin = report == last.report and last.heard_s >= clock.start_s
         return last if follows and not twin else None
 
     def _make_room(self, cell: Name, owner: str | None) -> None:
         """Refuse a new upload that would pass a limit, unless a silent one can be given up for it."""
-        owned = {} if owner is None else self._owned.get(owner, {})
-        if len(owned) >= MAX_OWNED_UPLOADS:
-            upload, home = next(iter(owned.items()))
-            self._give_way(home, upload, f"this key has {MAX_OWNED_UPLOADS:,} uploads")
-        roster = self._rosters.get(cell)
-        if roster and len(roster.uploads) >= MAX_ROWS:
-            upload = next(iter(roster.uploads.values()))
-            self._give_way(roster, upload, f"cell {checks.shown(cell)} has {MAX_ROWS:,} uploads")
+        if owner is not None and len(owned := self._owned.get(owner, {})) >= MAX_OWNED_UPLOADS:
+            self._give_way(next(iter(owned)), f"this key has {MAX_OWNED_UPLOADS:,} uploads")
+        if cell in self._rosters and len(uploads := self._rosters[cell].uploads) >= MAX_ROWS:
+            self._give_way(
+                next(iter(uploads.values())), f"cell {checks.shown(cell)} has {MAX_ROWS:,} uploads"
+            )
 
-    def _give_way(self, roster: Roster, upload: Upload, full: str) -> None:
-        if not upload.silent(roster.clock.now(self._real_s), roster.clock.slot_s):
+    def _give_way(self, upload: Upload, full: str) -> None:
+        clock = self._rosters[upload.cell].clock
+        if not upload.silent(clock.now(self._real_s), clock.slot_s):
             raise LimitError(f"{full}, which is the limit")
-        self._abandon(roster, upload, upload.at_s)
+        self._abandon(upload, upload.at_s)
 
     def _roster(self, cell: Name, *, evict: bool = True) -> Roster:
         if cell not in self._rosters:
@@ -236,7 +214,7 @@ class Coordinator:
                     raise LimitError(f"the server has {MAX_REMEMBERED:,} cells, which is the limit")
                 oldest = next(iter(self._rosters.values()))
                 for upload in list(oldest.uploads.values()):
-                    self._abandon(oldest, upload, upload.at_s)
+                    self._abandon(upload, upload.at_s)
                 self._rosters.pop(oldest.cell, None)
             self._rosters[cell] = Roster(cell, self._real_s)
         self._rosters.move_to_end(cell)
@@ -254,39 +232,34 @@ class Coordinator:
     def _drop_lapsed(self, roster: Roster) -> None:
         now_s, slot_s = roster.clock.now(self._real_s), roster.clock.slot_s
         for upload in [upload for upload in roster.uploads.values() if upload.lapsed(now_s, slot_s)]:
-            self._abandon(roster, upload, upload.at_s)
+            self._abandon(upload, upload.at_s)
 
-    def _abandon(self, roster: Roster, upload: Upload, end_s: float) -> None:
-        self._end(roster, upload, end_s, max(upload.late_bytes, upload.report.remaining_bytes), "abandoned")
+    def _abandon(self, upload: Upload, end_s: float) -> None:
+        self._end(upload, end_s, max(upload.late_bytes, upload.report.remaining_bytes), "abandoned")
 
-    def _end(self, roster: Roster, upload: Upload, end_s: float, late_bytes: float, outcome: Outcome) -> None:
-        self._remove(roster, upload)
+    def _end(self, upload: Upload, end_s: float, late_bytes: float, outcome: Outcome) -> None:
         if self._on_ended:
-            time_s, real_s = roster.clock.time_s, self._real_s
-            self._ended.append(
-                EndedUpload(
-                    cell=roster.cell,
-                    device=upload.key.device.ue,
-                    content=upload.key.content,
-                    start_s=time_s(upload.start_s, real_s),
-                    size_bytes=upload.size_bytes,
-                    due_s=time_s(upload.due_s, real_s),
-                    end_s=time_s(end_s, real_s),
-                    late_bytes=late_bytes,
-                    outcome=outcome,
-                    link_bps=upload.report.link_bps or upload.link.proven_bps or None,
-                )
+            clock, link_bps = (
+                self._rosters[upload.cell].clock,
+                upload.report.link_bps or upload.link.proven_bps,
             )
+            start_s, due_s, end_s = (
+                clock.time_s(at_s, self._real_s) for at_s in (upload.start_s, upload.due_s, end_s)
+            )
+            figures = start_s, upload.size_bytes, due_s, end_s, late_bytes, outcome, link_bps or None
+            self._ended.append(EndedUpload(upload.cell, upload.ue, upload.content, *figures))
+        self._remove(upload)
 
-    def _remove(self, roster: Roster, upload: Upload) -> None:
+    def _remove(self, upload: Upload) -> None:
+        roster = self._rosters[upload.cell]
         roster.remove(upload)
         self._uploads -= 1
-        if self._homes.get(upload.key) is roster:
-            del self._homes[upload.key]
-        if (owner := upload.key.device.owner) is not None:
-            del self._owned[owner][upload]
-            if not self._owned[owner]:
-                del self._owned[owner]
+        if self._newest.get(upload.key) is upload:
+            del self._newest[upload.key]
+        if upload.owner is not None:
+            del self._owned[upload.owner][upload]
+            if not self._owned[upload.owner]:
+                del self._owned[upload.owner]
         if not roster.uploads and not roster.clock.fed:
             del self._rosters[roster.cell]
 

@@ -36,12 +36,10 @@ class LinkEstimate:
     _time_s: float = 0.0
 
     def learn(self, sent_bytes: float, allowed_bytes: float, promised_bytes: float, elapsed_s: float) -> None:
-        """Take in the progress between two reports. Time spent on hold shows nothing, and does not count.
+        """Take in the progress between two reports, of an upload that was not on hold.
 
         An enforcer that yields may withhold all but the promised bytes, so only those test the link.
         """
-        if allowed_bytes <= 0:
-            return
         self._sent_bytes += sent_bytes
         self._allowed_bytes += allowed_bytes
         self._promised_bytes += promised_bytes
@@ -49,10 +47,8 @@ class LinkEstimate:
         if self._allowed_bytes < TELLING_BYTES or self._time_s < TELLING_S:
             return
         self.uptake = min(1.0, self._sent_bytes / self._allowed_bytes)
-        speed_bps, fell_short = (
-            8 * self._sent_bytes / self._time_s,
-            self._sent_bytes < KEPT_UP * self._promised_bytes,
-        )
+        speed_bps = 8 * self._sent_bytes / self._time_s
+        fell_short = self._sent_bytes < KEPT_UP * self._promised_bytes
         self._sent_bytes = self._allowed_bytes = self._promised_bytes = self._time_s = 0.0
         if fell_short:
             self.proven_bps, self.limited, self.stretch = speed_bps, True, STRETCH[0]

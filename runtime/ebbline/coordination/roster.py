@@ -2,8 +2,7 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Callable
-from copy import copy
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -13,10 +12,10 @@ from ebbline.cell.state import LARGEST, CellPlan, CellState
 from ebbline.coordination.budget import Budget
 from ebbline.coordination.clock import CellClock
 from ebbline.coordination.grants import Grant, even_pace
-from ebbline.coordination.rows import when_heard, with_rows
+from ebbline.coordination.rows import with_rows
 from ebbline.coordination.traffic import Traffic
 from ebbline.coordination.uploads import NO_GRANT, Key, Report, Upload
-from ebbline.progress import Name
+from ebbline.progress import Name, WaitingUpload
 
 RECHECK_SLOTS, RECHECK_S = 0.1, 1.0
 """Devices ask this often within a slot, so that they can make way for an urgent joiner. While the plan is not
@@ -42,36 +41,35 @@ class Roster:
 
     def present(self, now_s: float) -> list[Upload]:
         """The uploads to plan for: not the silent, nor those that missed a report while their device spoke."""
-        spoke_s = {key.device: upload.at_s for key, upload in self.uploads.items()}
-        return [
-            upload
-            for key, upload in self.uploads.items()
-            if not upload.silent(now_s, self.clock.slot_s) and not upload.missed(spoke_s[key.device])
-        ]
+        uploads, slot_s = self.uploads.values(), self.clock.slot_s
+        spoke_s = {upload.device: upload.at_s for upload in uploads}
+        return [one for one in uploads if not (one.silent(now_s, slot_s) or one.missed(spoke_s[one.device]))]
 
-    def at_risk(self, upload: Upload) -> bool:
-        return upload.grant.at_risk or bool(self._budget and self._budget.at_risk(upload))
+    def waiting(self, real_s: float) -> Iterator[WaitingUpload]:
+        now_s = self.clock.now(real_s)
+        for upload in self.present(now_s):
+            at_s, (qos, rate_bps, at_risk, _) = max(now_s, upload.at_s), upload.grant
+            at_risk = at_risk or bool(self._budget and self._budget.at_risk(upload))
+            left = upload.size_bytes, upload.report.remaining_bytes, upload.due_s - at_s
+            yield WaitingUpload(
+                self.cell, upload.ue, upload.content, *left, qos, rate_bps, at_risk, at_s - upload.start_s
+            )
 
     def plan(self, load: CellState, decide: Callable[[CellState], CellPlan], real_s: float) -> CellPlan:
         """End the running slot, and plan the one that `load` begins."""
         current = self.clock.begin_slot(load.time_s, load.slot_s, real_s)
-        start_s = self.clock.start_s
-        for upload in self.uploads.values():  # its next report corrects this
-            sent_bytes = upload.sent_bytes(start_s)
-            self._traffic.running_bytes += sent_bytes - upload.booked_bytes
-            upload.booked_bytes = sent_bytes
-        sending = [
-            upload
-            for upload in self.uploads.values()
-            if upload.booked_bytes and not upload.silent(start_s, load.slot_s)
-        ]
-        prompt = all(max(upload.period_s, start_s - upload.at_s) < 1.5 * load.slot_s for upload in sending)
+        start_s, prompt = self.clock.start_s, True
+        for upload in self.uploads.values():
+            if upload.likely_bps and (sent_bytes := upload.sent_bytes(upload.likely_bps, start_s)):
+                self._traffic.running_bytes += sent_bytes - upload.booked_bytes
+                upload.booked_bytes = sent_bytes  # its next report corrects this
+                if prompt and not upload.silent(start_s, load.slot_s):
+                    prompt = max(upload.period_s, start_s - upload.at_s) < 1.5 * load.slot_s
         managed_bps = self._traffic.managed_bps(load, start_s, prompt=prompt)
-        load, background_bps = replace(load, managed_bps=managed_bps), max(0.0, load.load_bps - managed_bps)
+        background_bps = max(0.0, load.load_bps - managed_bps)
         uploads = self.present(start_s)
-        state = with_rows(load, uploads, [when_heard(upload, start_s, load.slot_s) for upload in uploads])
-        plan = copy(decide(state))
-        plan.ue = [upload.key.device.ue for upload in uploads]
+        state = with_rows(load, managed_bps, uploads, start_s)
+        plan = replace(decide(state), ue=[upload.ue for upload in uploads])
         if load.yields:  # a row's link errs high if it is an estimate, so its floor would come too late
             needed_bps = [upload.needed_bps(0.0) * (upload.report.link_bps is None) for upload in uploads]
             plan.floor_bps = np.maximum(plan.floor_bps, np.minimum(needed_bps, plan.rate_bps))
@@ -89,16 +87,15 @@ class Roster:
         now_s, at_s = self.clock.now(real_s), self.clock.reading(time_s, real_s)
         upload = self.uploads.get(key)
         if upload is None:
-            upload = self.uploads[key] = Upload(key, report, at_s, now_s, at_s, report.remaining_bytes)
-            upload.late_bytes = report.remaining_bytes
-            return upload
-        if time_s is None and self.clock.fed and upload.heard_s >= self.clock.start_s:
-            # A deadline counts down, so it too tells how much of the slot has passed.
-            at_s = max(at_s, min(upload.due_s - report.deadline_s, self.clock.end_s))
-        self.book(upload, report.remaining_bytes, at_s)
-        upload.update(report, at_s, self.clock.slot_s)
+            upload = self.uploads[key] = Upload(self.cell, key, report, at_s)
+        else:
+            if time_s is None and self.clock.fed and upload.heard_s >= self.clock.start_s:
+                # A deadline counts down, so it too tells how much of the slot has passed.
+                at_s = max(at_s, min(upload.due_s - report.deadline_s, self.clock.end_s))
+            self.book(upload, report.remaining_bytes, at_s)
+            upload.update(report, at_s, self.clock.slot_s)
+            self.uploads.move_to_end(key)
         upload.heard_s = now_s
-        self.uploads.move_to_end(key)
         return upload
 
     def book(self, upload: Upload, remaining_bytes: float, at_s: float) -> None:
@@ -117,20 +114,18 @@ class Roster:
 
     def grant(self, upload: Upload, least_valid_s: float) -> Grant:
         """What the upload that has just reported may do."""
-        if self._budget is None or self.clock.stale(upload.at_s):
-            remaining_bytes, deadline_s, link_bps = upload.report
-            rate_bps = min(even_pace(remaining_bytes, deadline_s), LARGEST if link_bps is None else link_bps)
-            valid_s = max(NO_GRANT.valid_s, least_valid_s)
-            upload.replan_s, upload.promised_bps = upload.at_s + valid_s, rate_bps
-            upload.grant = Grant(FORCED if rate_bps else HOLD, rate_bps, upload.hopeless(), valid_s)
-        else:
-            upload.grant = self._planned(self._budget, upload, least_valid_s)
-        return upload.grant
+        if self._budget and not self.clock.stale(upload.at_s):
+            return self._planned(self._budget, upload, least_valid_s)
+        remaining_bytes, deadline_s, link_bps = upload.report
+        rate_bps = min(even_pace(remaining_bytes, deadline_s), LARGEST if link_bps is None else link_bps)
+        upload.expect(valid_s := max(NO_GRANT.valid_s, least_valid_s))
+        return upload.take(
+            Grant(FORCED if rate_bps else HOLD, rate_bps, upload.hopeless(), valid_s), rate_bps
+        )
 
     def _planned(self, budget: Budget, upload: Upload, least_valid_s: float) -> Grant:
         at_s, slot_s, first = upload.at_s, self.clock.slot_s, upload.grant is NO_GRANT
-        left_s = max(self.clock.until_plan_s(at_s), least_valid_s)
-        upload.replan_s = at_s + left_s
+        upload.expect(left_s := max(self.clock.until_plan_s(at_s), least_valid_s))
         if not budget.covers(upload):
             self._amend_s = at_s
         amending = self._amend_s < math.inf
@@ -143,7 +138,8 @@ class Roster:
             rechecking = upload.period_s > 0 and all(other.period_s <= slot_s / 4 for other in uploads)
             budget.amend(uploads, upload, min(left_s, recheck_s if rechecking else slot_s))
             self._amend_s, self._reports = at_s + valid_s - slot_s / 1e6, 0
-        qos, rate_bps, upload.promised_bps = budget.give(upload, first=first)
+        qos, rate_bps, promised_bps = budget.give(upload, first=first)
         if first and (amending or qos == FORCED):  # those that join together soon hear of each other
             valid_s = min(valid_s, max(JOINER_SLOTS * slot_s, least_valid_s))
-        return Grant(qos, rate_bps, budget.at_risk(upload) or upload.hopeless(), valid_s)
+        at_risk = budget.at_risk(upload) or upload.hopeless()
+        return upload.take(Grant(qos, rate_bps, at_risk, valid_s), promised_bps)

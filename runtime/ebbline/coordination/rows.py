@@ -1,75 +1,47 @@
-"""Uploads as the rows of a state."""
+"""Uploads as the rows of a state, for a plan, and as the guard's own rows, for an amendment."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
-import numpy as np
-
+from ebbline.cell.fairness import find_claims
+from ebbline.cell.slot import Slot, arrange, new_link, new_row, new_slot
 from ebbline.cell.state import LARGEST, CellState
 from ebbline.coordination.grants import even_pace
 from ebbline.coordination.uploads import Device, Upload
-from ebbline.progress import Name
 
 
-def with_rows(load: CellState, uploads: Sequence[Upload], rows: Sequence[tuple[float, float]]) -> CellState:
-    """`load` with a row for each upload. `rows` has their bytes and deadlines."""
-    links = links_bps(uploads, min(load.target_bps, LARGEST))
-    devices = [upload.key.device for upload in uploads]
-    if greedy := _greedy(uploads, load.capacity_bps - load.load_bps + (load.managed_bps or 0.0)):
-        joint = {device: Device(device.owner, "") if device.owner in greedy else device for device in links}
-        apart, links = links, defaultdict(float)
-        for device, link_bps in apart.items():
-            links[joint[device]] += link_bps
-        devices = [joint[device] for device in devices]
-    names = _names(links)
-    return replace(
-        load,
-        ue=[names[device] for device in devices],
-        remaining_bytes=np.array([left_bytes for left_bytes, _ in rows]),
-        deadline_s=np.array([deadline_s for _, deadline_s in rows]),
-        link_bps=np.array([links[device] for device in devices]),
-    )
+def with_rows(load: CellState, managed_bps: float, uploads: Sequence[Upload], start_s: float) -> CellState:
+    """`load` with a row for each upload, as it will stand when its device hears of a plan made at `start_s`."""
+    free_bps = load.capacity_bps - load.load_bps + managed_bps
+    devices, links = planned_devices(uploads, start_s, free_bps, min(load.target_bps, LARGEST))
+    names = [ue for _, ue in devices]
+    if len(set(names)) < len(links):  # two owners use one name
+        users = Counter(ue for _, ue in links)
+        names = [device[1] if users[device[1]] == 1 else hash(device) for device in devices]
+    rows = [_when_heard(upload, start_s, load.slot_s) for upload in uploads]
+    columns: dict[str, Any] = {
+        "remaining_bytes": [left_bytes for left_bytes, _ in rows],
+        "deadline_s": [deadline_s for _, deadline_s in rows],
+        "link_bps": [links[device] for device in devices],
+    }
+    return replace(load, managed_bps=managed_bps, ue=names, **columns)
 
 
-def when_heard(upload: Upload, start_s: float, slot_s: float) -> tuple[float, float]:
-    """An upload's bytes and deadline when its device will hear of a plan that is made at `start_s`."""
-    if upload.at_s >= start_s:
-        return upload.report.remaining_bytes, upload.report.deadline_s
-    wait_s = max(upload.grant.valid_s, upload.period_s if upload.tardy else 0.0)
-    if wait_s < 1.5 * slot_s:
-        hears_s = max(start_s, upload.at_s + wait_s)
-        return upload.left_bytes(hears_s), upload.due_s - hears_s
-    # It may never hear. It starts sooner instead, by at most half its slack, so that it does not look lost.
-    left_bytes, deadline_s = upload.left_bytes(start_s), upload.due_s - start_s
-    link_bps = upload.report.link_bps or upload.link.proven_bps
-    slack_s = deadline_s - 8 * left_bytes / link_bps if link_bps else 0.0
-    return left_bytes, deadline_s - max(0.0, min(wait_s - slot_s, slack_s / 2))
-
-
-def modest(uploads: Sequence[Upload], free_bps: float) -> list[Upload]:
-    """The uploads of those who have claimed no more than an equal share. An owner's devices count as one."""
-    claims_bps: defaultdict[str | Device, float] = defaultdict(float)
-    for upload in uploads:
-        device = upload.key.device
-        claims_bps[device.owner or device] += 8 * upload.size_bytes / max(upload.due_s - upload.start_s, 1e-6)
-    devices = ((upload, upload.key.device) for upload in uploads)
-    return [
-        upload
-        for upload, device in devices
-        if claims_bps[device.owner or device] * len(claims_bps) <= free_bps
-    ]
-
-
-def _greedy(uploads: Sequence[Upload], free_bps: float) -> set[str | None]:
-    """The owners that claim over an equal share of a cell that may not serve all.
-
-    The guard shares such a cell among devices, so each of these is planned as one, whatever names it uses.
-    """
-    owners = {upload.key.device.owner for upload in uploads}
-    if len(owners) < 2 or sum(even_pace(*upload.report[:2]) for upload in uploads) <= free_bps:
-        return set()
-    return owners - {None, *(upload.key.device.owner for upload in modest(uploads, free_bps))}
+def as_slot(
+    uploads: Sequence[Upload], devices: Sequence[Device], links_bps: Mapping[Device, float], now_s: float
+) -> Slot:
+    """A slot, as yet without limits, whose rows know what their uploads first asked for."""
+    links = {device: new_link(number, bps) for number, (device, bps) in enumerate(links_bps.items())}
+    rows = []
+    for place, upload in enumerate(uploads):
+        row = new_row(place, links[devices[place]], upload.left_bytes(now_s), upload.due_s - now_s)
+        row.first_bits, row.tolerance_s = 8 * upload.size_bytes, upload.due_s - upload.start_s
+        row.at_risk = False
+        rows.append(row)
+    arrange(rows)
+    return new_slot(now_s, 0.0, 0.0, 0.0, rows)
 
 
 def links_bps(uploads: Sequence[Upload], target_bps: float) -> dict[Device, float]:
@@ -78,13 +50,47 @@ def links_bps(uploads: Sequence[Upload], target_bps: float) -> dict[Device, floa
     reported = {}
     for upload in uploads:
         if upload.report.link_bps is None:
-            estimated[upload.key.device] += upload.link_bps(target_bps)
+            estimated[upload.device] += upload.link_bps(target_bps)
         else:
-            reported[upload.key.device] = upload.report.link_bps
+            reported[upload.device] = upload.report.link_bps
     return estimated | reported
 
 
-def _names(devices: dict[Device, float]) -> dict[Device, Name]:
-    """A name for each device: its own, unless another owner uses that too."""
-    users = Counter(device.ue for device in devices)
-    return {device: device.ue if users[device.ue] == 1 else hash(device) for device in devices}
+def planned_devices(
+    uploads: Sequence[Upload], now_s: float, free_bps: float, target_bps: float
+) -> tuple[list[Device], dict[Device, float]]:
+    """The device as which each upload is planned, and those devices' links.
+
+    The guard shares a cell that may not serve all among its devices. So an owner that claims over an equal share
+    of such a cell is planned as one device, whatever names it uses.
+    """
+    devices, links = [upload.device for upload in uploads], links_bps(uploads, target_bps)
+    if (
+        len({owner for owner, _ in links}) < 2
+        or sum(even_pace(*one.report[:2]) for one in uploads) <= free_bps
+    ):
+        return devices, links
+    owners = [(owner, ue if owner is None else "") for owner, ue in devices]
+    claims = find_claims(as_slot(uploads, owners, dict.fromkeys(owners, 0.0), now_s))
+    greedy = {owners[row.given] for row in claims if row.link.claim_bps * len(claims) > free_bps}
+    planned = {
+        device: joint if joint in greedy else device for device, joint in zip(devices, owners, strict=True)
+    }
+    joined: defaultdict[Device, float] = defaultdict(float)
+    for device, link_bps in links.items():
+        joined[planned[device]] += link_bps
+    return [planned[device] for device in devices], joined
+
+
+def _when_heard(upload: Upload, start_s: float, slot_s: float) -> tuple[float, float]:
+    if upload.at_s >= start_s:
+        return upload.report.remaining_bytes, upload.report.deadline_s
+    wait_s = max(upload.grant.valid_s, upload.period_s) if upload.tardy else upload.grant.valid_s
+    if wait_s < 1.5 * slot_s:
+        hears_s = max(start_s, upload.at_s + wait_s)
+        return upload.left_bytes(hears_s), upload.due_s - hears_s
+    # It may never hear. It starts sooner instead, by at most half its slack, so that it does not look lost.
+    left_bytes, deadline_s = upload.left_bytes(start_s), upload.due_s - start_s
+    link_bps = upload.report.link_bps or upload.link.proven_bps
+    slack_s = deadline_s - 8 * left_bytes / link_bps if link_bps else 0.0
+    return left_bytes, deadline_s - min(wait_s - slot_s, slack_s / 2) if slack_s > 0 else deadline_s

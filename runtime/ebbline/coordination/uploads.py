@@ -1,6 +1,5 @@
 """One upload as a coordinator knows it: its last report, its last grant, and its habits."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ebbline.cell.allocator import HOLD
@@ -22,17 +21,10 @@ LAPSE_S = 120.0, 3600.0
 
 NO_GRANT = Grant(HOLD, 0.0, False, 1.0)
 
+Device = tuple[str | None, Name]
+"""An owner and a UE, whose uploads share a link. One name under two owners is two devices."""
 
-class Device(NamedTuple):
-    """Those who share a link. One name under two owners is two devices."""
-
-    owner: str | None
-    ue: Name
-
-
-class Key(NamedTuple):
-    device: Device
-    content: Name
+Key = tuple[Device, Name]
 
 
 class Report(NamedTuple):
@@ -43,7 +35,6 @@ class Report(NamedTuple):
     link_bps: float | None
 
 
-@dataclass(slots=True, eq=False)
 class Upload:
     """Times are readings of the cell's clock.
 
@@ -57,55 +48,34 @@ class Upload:
         tardy: It keeps to times of its own, and not to those of its grants.
         eager: It came back before its last grant had run out, and is taken to do so again.
         promised_bps: The part of `grant` that it can count on: all of it, unless the enforcer yields.
+        likely_bps: The part that it is expected to use.
         replan_s: When it should be back at the latest, to hear of the next plan.
+        until_s: It is taken to keep to its grant until then.
+        hold_s: The longest that it may do so.
         booked_bytes: What it is assumed to have sent between `report` and the running slot.
     """
 
-    key: Key
-    report: Report
-    at_s: float
-    heard_s: float
-    start_s: float
-    size_bytes: float
-    late_bytes: float = 0.0
-    link: LinkEstimate = field(default_factory=LinkEstimate)
-    changed: bool = False
-    period_s: float = 0.0
-    tardy: bool = False
-    eager: bool = False
-    grant: Grant = NO_GRANT
-    promised_bps: float = 0.0
-    replan_s: float = 0.0
-    booked_bytes: float = 0.0
-
-    @property
-    def due_s(self) -> float:
-        return self.at_s + self.report.deadline_s
-
-    @property
-    def back_s(self) -> float:
-        """When its grant runs out."""
-        return self.at_s + self.grant.valid_s
-
-    @property
-    def until_s(self) -> float:
-        """It is taken to keep to its grant until then."""
-        return max(self.replan_s, self.at_s + self.period_s) if self.tardy else self.replan_s
-
-    @property
-    def hold_s(self) -> float:
-        """The longest that it may keep to its grant."""
-        return max(self.replan_s - self.at_s, 1.5 * self.period_s if self.tardy else 0.0)
+    def __init__(self, cell: Name, key: Key, report: Report, at_s: float) -> None:
+        self.cell, self.key, self.report = cell, key, report
+        self.device, self.content = key
+        self.owner, self.ue = self.device
+        self.at_s = self.heard_s = self.start_s = at_s
+        self.due_s = at_s + report.deadline_s
+        self.size_bytes = self.late_bytes = report.remaining_bytes
+        self.link, self.grant = LinkEstimate(), NO_GRANT
+        self.changed = self.tardy = self.eager = False
+        self.period_s = self.replan_s = self.until_s = self.hold_s = 0.0
+        self.promised_bps = self.likely_bps = self.booked_bytes = 0.0
 
     def update(self, report: Report, at_s: float, slot_s: float) -> None:
         """Take in its next report."""
         elapsed_s, sent_bytes = at_s - self.at_s, self.report.remaining_bytes - report.remaining_bytes
-        if elapsed_s > 0 and sent_bytes >= 0:
-            allowed_bytes, promised_bytes = (
-                min(self._bytes_at(rate_bps, at_s), self.report.remaining_bytes)
-                for rate_bps in (self.grant.rate_bps, self.promised_bps)
-            )
-            self.link.learn(sent_bytes, allowed_bytes, promised_bytes, elapsed_s)
+        if (
+            elapsed_s > 0
+            and sent_bytes >= 0
+            and (allowed_bytes := self.sent_bytes(self.grant.rate_bps, at_s))
+        ):
+            self.link.learn(sent_bytes, allowed_bytes, self.sent_bytes(self.promised_bps, at_s), elapsed_s)
         if self.report.deadline_s > 0 or report.remaining_bytes > self.late_bytes:
             self.late_bytes = max(report.remaining_bytes, self.left_when_due(report.remaining_bytes, at_s))
         moved = abs(at_s + report.deadline_s - self.due_s) > max(1.0, slot_s / 4)
@@ -113,10 +83,26 @@ class Upload:
         self.changed = sent_bytes < 0 or faded or moved
         self.period_s = max(0.0, min(elapsed_s, LAPSE_S[1]))
         self.eager = elapsed_s < 0.9 * self.grant.valid_s
-        outstayed = (at_s - self.replan_s) / slot_s
-        self.tardy = outstayed > 0.25 or (self.tardy and not self._punctual(elapsed_s, slot_s))
-        self.report, self.at_s, self.booked_bytes = report, at_s, 0.0
+        punctual = abs(elapsed_s - self.grant.valid_s) <= 0.02 * slot_s
+        self.tardy = at_s - self.replan_s > slot_s / 4 or (self.tardy and not punctual)
+        self.report, self.at_s, self.due_s, self.booked_bytes = report, at_s, at_s + report.deadline_s, 0.0
         self.size_bytes = max(self.size_bytes, report.remaining_bytes)
+
+    def expect(self, within_s: float) -> None:
+        """Note how soon it should be back, to hear of the next plan."""
+        self.replan_s = self.until_s = self.at_s + within_s
+        self.hold_s = within_s
+        if self.tardy:
+            self.until_s = max(self.replan_s, self.at_s + self.period_s)
+            self.hold_s = max(within_s, 1.5 * self.period_s)
+
+    def take(self, grant: Grant, promised_bps: float) -> Grant:
+        self.grant, self.promised_bps, self.likely_bps = (
+            grant,
+            promised_bps,
+            self.link.uptake * grant.rate_bps,
+        )
+        return grant
 
     def left_when_due(self, remaining_bytes: float, at_s: float) -> float:
         """What it had left at its deadline, given that it has `remaining_bytes` at `at_s`."""
@@ -129,33 +115,38 @@ class Upload:
         granted_bps = self.promised_bps if at_s <= self.until_s else 0.0  # it may have finished early
         return max(remaining_bytes, had_bytes - max(mean_bps, granted_bps) * deadline_s / 8)
 
-    def sent_bytes(self, at_s: float) -> float:
-        """What it should have sent between its report and `at_s`."""
-        return min(self._bytes_at(self.link.uptake * self.grant.rate_bps, at_s), self.report.remaining_bytes)
+    def sent_bytes(self, rate_bps: float, at_s: float) -> float:
+        """What it would have sent at that rate, between its report and `at_s`."""
+        if at_s <= self.at_s:
+            return 0.0
+        return min(rate_bps * (min(at_s, self.until_s) - self.at_s) / 8, self.report.remaining_bytes)
 
     def left_bytes(self, at_s: float) -> float:
         """What it should have left at `at_s`, counting on no more than it was promised."""
-        return self.report.remaining_bytes - min(
-            self.sent_bytes(at_s), self._bytes_at(self.promised_bps, at_s)
-        )
+        if not self.likely_bps:
+            return self.report.remaining_bytes
+        return self.report.remaining_bytes - self.sent_bytes(min(self.likely_bps, self.promised_bps), at_s)
 
     def slow(self, slot_s: float) -> bool:
         """Whether it will not hear of each plan: it keeps to times of its own, or its grants outlast a slot."""
         return self.tardy or self.hold_s > 1.5 * slot_s
 
     def silent(self, now_s: float, slot_s: float) -> bool:
-        return now_s - self.heard_s > max(
-            SILENT_S, SILENT_REPORTS * max(slot_s, self.period_s, self.grant.valid_s)
+        quiet_s = now_s - self.heard_s
+        return quiet_s > SILENT_S and quiet_s > SILENT_REPORTS * max(
+            slot_s, self.period_s, self.grant.valid_s
         )
 
     def lapsed(self, now_s: float, slot_s: float) -> bool:
-        waited_s = max(LAPSE_S[0], min(self.report.deadline_s, LAPSE_S[1]))
-        return now_s - self.heard_s > waited_s and self.silent(now_s, slot_s)
+        if not self.silent(now_s, slot_s):
+            return False
+        return now_s - self.heard_s > max(LAPSE_S[0], min(self.report.deadline_s, LAPSE_S[1]))
 
     def missed(self, at_s: float) -> bool:
         """Whether it should have reported again well before `at_s`."""
-        gap_s = max(self.grant.valid_s, self.period_s or self.hold_s)
-        return at_s - self.at_s > 2 * gap_s
+        return at_s > self.at_s and at_s - self.at_s > 2 * max(
+            self.grant.valid_s, self.period_s or self.hold_s
+        )
 
     def link_bps(self, target_bps: float) -> float:
         remaining_bytes, deadline_s, link_bps = self.report
@@ -189,9 +180,3 @@ class Upload:
             return deadline_s <= 0
         link_bps = self.link.proven_bps if link_bps is None else link_bps
         return remaining_bytes - link_bps * deadline_s / 8 >= 1 or deadline_s <= 0
-
-    def _bytes_at(self, rate_bps: float, at_s: float) -> float:
-        return rate_bps * max(0.0, min(at_s, self.until_s) - self.at_s) / 8
-
-    def _punctual(self, elapsed_s: float, slot_s: float) -> bool:
-        return abs(elapsed_s - self.grant.valid_s) <= 0.02 * slot_s

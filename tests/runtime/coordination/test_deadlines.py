@@ -261,6 +261,33 @@ def test_modest_devices_are_in_time_beside_two_streams_of_joiners():
     assert late_bytes(run(cell))[:4] == [0] * 4
 
 
+def is_fair(seed):
+    """Whether a few devices within an equal share are in time, beside streams of uploads that overfill the cell."""
+    rng = random.Random(seed)
+    slot_s = rng.choice([1, 5, 10, 60])
+    span_s, modest, streams = slot_s * rng.uniform(2, 9), rng.randint(2, 4), rng.randint(1, 2)
+    names = rng.choice([1, 1, 5])
+    cell = Cell(slot_s, [], [], rng.uniform(10, 30) * MBPS)
+    for device in range(modest):
+        joins_s, within_s = slot_s + rng.uniform(0, 0.3) * span_s, rng.uniform(0.5, 1) * span_s
+        pace_bps = cell.free_bps / (modest + streams) * rng.uniform(0.6, 0.98)
+        cell.links_bps.append(pace_bps * rng.uniform(1.4, 10))
+        cell.clips.append(Clip(device, pace_bps * within_s / 8, joins_s, joins_s + within_s))
+    for _ in range(streams):
+        first, every_s = len(cell.links_bps), span_s / rng.uniform(4, 14)
+        within_s, size_bytes = every_s * rng.uniform(1, 2), cell.free_bps * every_s / 8 * rng.uniform(0.4, 1)
+        cell.links_bps += [40 * MBPS] * names
+        cell.owners |= {first + name: f"key {first}" for name in range(names) if names > 1}
+        for turn in range(int(1.2 * span_s / every_s)):
+            joins_s = slot_s + turn * every_s
+            cell.clips.append(Clip(first + turn % names, size_bytes, joins_s, joins_s + within_s))
+    return not any(late_bytes(run(cell))[:modest])
+
+
+def test_modest_devices_that_were_kept_waiting_do_not_shut_each_other_out():
+    assert [seed for seed in range(20) if not is_fair(seed)] == []
+
+
 @pytest.mark.parametrize(
     ("links_bps", "devices"), [([4 * MBPS], [0, 0, 0]), ([10 * MBPS] * 3, [0, 1, 2])], ids=["link", "cell"]
 )
