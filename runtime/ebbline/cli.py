@@ -4,6 +4,7 @@ A command's module imports only click at the top, and the rest once it runs, so 
 without the extras.
 """
 
+import sys
 from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
 
@@ -12,15 +13,11 @@ import click
 from ebbline import __version__
 from ebbline.errors import EbblineError
 
-_EXTRAS = {
-    **dict.fromkeys(("h11", "prometheus_client", "google", "websockets"), "site"),
-    **dict.fromkeys(("gymnasium", "jinja2", "matplotlib", "polars", "rich", "scipy", "tqdm"), "sdk"),
-    **dict.fromkeys(("cloudpickle", "loky"), "sdk"),
-    **dict.fromkeys(("torch", "onnx", "onnxscript"), "train"),
-    **dict.fromkeys(("inotify_simple", "jeepney"), "spool"),
-    "botocore": "s3",
-    "ray": "ray",
-}
+_EXTRAS = {"ebbline": "site", "ebbline_sdk": "sdk", "ebbline_trainer": "train"}
+"""For each package, the extra that brings what its commands need."""
+
+_OWN_EXTRAS = {"botocore": "s3", "inotify_simple": "spool", "jeepney": "spool", "ray": "ray"}
+"""The libraries that have a smaller extra, or one of their own."""
 
 
 class _Program(click.Group):
@@ -40,13 +37,14 @@ class _Program(click.Group):
         except EbblineError as error:
             raise click.ClickException(str(error)) from None
         except ModuleNotFoundError as error:
-            extra = _EXTRAS.get((error.name or "").partition(".")[0])
-            if extra is None:
+            library, command = (error.name or "").partition(".")[0], ctx.invoked_subcommand
+            if command is None or not library or library in _EXTRAS or library in sys.stdlib_module_names:
                 raise
-            if ctx.invoked_subcommand in ("demo", "export", "reproduce", "train") and extra != "ray":
-                extra = "train"
+            extra = _OWN_EXTRAS.get(library) or _EXTRAS.get(self._entries[command].module.partition(".")[0])
+            if extra is None:  # another project's command
+                raise
             raise click.ClickException(
-                f"this needs {error.name}, from the extra ebbline[{extra}]. "
+                f"this needs {library}, which comes with ebbline[{extra}]. "
                 f'In the project\'s folder, run: pip install ".[{extra}]"'
             ) from None
 

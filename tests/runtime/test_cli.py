@@ -30,3 +30,13 @@ def test_a_missing_extra_names_its_install_line(arguments, extra):
     assert result.returncode == 1
     assert f'pip install ".[{extra}]"' in result.stderr
     assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("library", "arguments", "extra"),
+    [("webencodings", ["trace", __file__], "sdk"), ("numpy", ["replay", __file__], "site")],
+)
+def test_so_does_any_library_that_a_smaller_install_lacks(library, arguments, extra):
+    program = WITHOUT_EXTRAS.replace('"torch"', repr(library))
+    result = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True)
+    assert f"this needs {library}, which comes with ebbline[{extra}]" in result.stderr
