@@ -46,81 +46,107 @@ def find_layout(lines: list[str], separator: str | None, header_line: int | None
     separator = separator or _separator([line for line in lines if line.strip() and not line.startswith("#")])
     rows = [_split(line, separator) for line in lines]
     if header_line is None:
-        first, names, units = _top(rows, separator)
+        first, names, units = _Top(rows).read(separator)
     else:
-        first, names, units = header_line, _uncommented([[], *rows][: header_line + 1][-1], separator), []
+        header = rows[:header_line][-1] if header_line else []
+        first, names, units = header_line, _uncommented(header, separator), []
     names = names or [""] * max([1, *map(len, rows[first:])])
-    fractions = {
-        match[1] or match[2] for row in rows[first:] for cell in row if (match := _FRACTION.fullmatch(cell))
-    }
-    marks = "".join(sorted(fractions)) or ";" * (separator == ";")
+    fractions = (_FRACTION.fullmatch(cell) for row in rows[first:] for cell in row)
+    marks = "".join(sorted({match[1] or match[2] for match in fractions if match}))
+    if not marks and separator == ";":
+        marks = ";"
     return Layout(separator, first, names, (units + [""] * len(names))[: len(names)], marks)
 
 
-def _top(rows: list[list[str]], separator: str) -> tuple[int, list[str], list[str]]:
-    """How many rows stand above the data, and the names and the units among them."""
-    filled = [at for at, row in enumerate(rows) if any(row)]
-    kinds = ["".join(map(_kind, row)) for row in rows]
-    body = [kinds[at] for at in filled[min(len(filled) // 2, 100) :]]  # well below any titles
-    width = mode(map(len, body)) if body else 1
-    columns = ["".join(row[at : at + 1] for row in body) for at in range(width)]
-    measured = [at for at, column in enumerate(columns) if column.count("v") >= max(1, column.count("t"))]
-    # What each row has where the body has values, with `x` past its end.
-    shapes = ["".join(row[at : at + 1] or "x" for at in measured) for row in kinds]
-    is_header = [
-        bool(re.fullmatch("[t-]+", s)) and (s[-1] == "t" or 2 * s.count("t") > len(s)) for s in shapes
-    ]
+class _Top:
+    """A file's first rows. A header is a row that has text where the rows below it have values.
 
-    def starts_data(at: int, below: int | None) -> bool:
-        """`Interval,60` above a header does not."""
-        has_values = "v" in shapes[at] and "t" not in shapes[at] and 2 * len(rows[at]) > measured[-1] + 1
-        return has_values and (shapes[at].count("v") > 1 or below is None or not is_header[below])
+    Attributes:
+        kinds: For each row, a letter for each cell, as `_kind` gives it.
+        width: The usual number of fields.
+        measured: The columns that hold values.
+        shapes: For each row, the kinds in those columns, with `x` past the row's end.
+    """
 
-    def names_columns(at: int) -> bool:
-        repeats = any(cell and cell == other for cell, other in zip(rows[at], rows[first], strict=False))
-        return is_header[at] and len(rows[at]) >= min(2, width) and not repeats
+    def __init__(self, rows: list[list[str]]) -> None:
+        self.rows, self.kinds = rows, ["".join(map(_kind, row)) for row in rows]
+        self.filled = [at for at, row in enumerate(rows) if any(row)]
+        body = [
+            self.kinds[at] for at in self.filled[min(len(self.filled) // 2, 100) :]
+        ]  # well below any titles
+        self.width = mode(map(len, body)) if body else 1
+        columns = ["".join(row[at : at + 1] for row in body) for at in range(self.width)]
+        self.measured = [
+            at for at, kinds in enumerate(columns) if kinds.count("v") >= max(1, kinds.count("t"))
+        ]
+        self.shapes = ["".join(row[at : at + 1] or "x" for at in self.measured) for row in self.kinds]
 
-    first = next((at for at, below in zip_longest(filled, filled[1:]) if starts_data(at, below)), -1)
-    if first < 0:  # no row of values: whatever comes first names the columns
-        header = filled[0] if filled else None
-    elif (header := next(filter(names_columns, reversed(range(first))), None)) is None and first:
-        last = rows[first - 1]  # then some of its names are numbers, or it has too few
-        if (
-            1 < len(last) <= width
-            and all(last)
-            and kinds[first - 1][0] == "t"
-            and not re.search(r"\d", last[0])
-        ):
-            header = first - 1
-    if header is None:
-        while first > 0 and len(rows[first - 1]) == width and _lacks_values_only(rows[first - 1], measured):
+    def read(self, separator: str) -> tuple[int, list[str], list[str]]:
+        """How many rows stand above the data, and the names and the units among them."""
+        pairs = zip_longest(self.filled, self.filled[1:])
+        first = next((at for at, below in pairs if self._starts_data(at, below)), None)
+        if first is None:  # no row of values: whatever comes first names the columns
+            return self._around(self.filled[0], separator) if self.filled else (0, [], [])
+        if (header := self._header(first)) is not None:
+            return self._around(header, separator)
+        while first > 0 and self._lacks_values_only(self.rows[first - 1]):
             first -= 1
-        return max(first, 0), [], []
+        return first, [], []
 
-    above, names, below = [[], *rows, []][header : header + 3]
-    first, units = header + 1, []
-    are_codes = (
-        not names[0] and _names_a_time(above) and not _names_a_time(names)
-    )  # as a vendor's counters have
-    are_sparse = _are_units(below[:1]) or (below[:1] == [""] and set(below[1:]) == {"-"})  # as in `ms,-,-`
-    if len(above) == len(names) and all(above) and (are_codes or _are_units(names)):
-        names, units = above, names
-    elif len(below) > 1 and "v" not in kinds[first] and are_sparse:
-        first, units = first + 1, below
-    names = _uncommented(names, separator)  # columns of text may go unnamed, but not of values
-    return first, names + [""] * (width - len(names)) * (len(names) > max(measured, default=0)), units
+    def _is_worded(self, at: int) -> bool:
+        shape = self.shapes[at]
+        return bool(re.fullmatch("[t-]+", shape)) and (shape[-1] == "t" or 2 * shape.count("t") > len(shape))
+
+    def _starts_data(self, at: int, below: int | None) -> bool:
+        """Whether a row has values, and is not such as `Interval,60` above a header."""
+        shape = self.shapes[at]
+        has_values = "v" in shape and "t" not in shape and 2 * len(self.rows[at]) > self.measured[-1] + 1
+        return has_values and (shape.count("v") > 1 or below is None or not self._is_worded(below))
+
+    def _header(self, first: int) -> int | None:
+        """The nearest row above the data that names its columns."""
+        rows = self.rows
+        for at in reversed(range(first)):
+            repeats = any(cell and cell == other for cell, other in zip(rows[at], rows[first], strict=False))
+            if self._is_worded(at) and len(rows[at]) >= min(2, self.width) and not repeats:
+                return at
+        # Or the row just above is one, though some of its names are numbers, or it has too few.
+        last = rows[first - 1] if first else []
+        begins_with_word = bool(last) and _kind(last[0]) == "t" and not re.search(r"\d", last[0])
+        return first - 1 if 1 < len(last) <= self.width and all(last) and begins_with_word else None
+
+    def _around(self, header: int, separator: str) -> tuple[int, list[str], list[str]]:
+        """What `read` gives for a header. It may be only the units of the names above it, or have its own below."""
+        above, names, below = [[], *self.rows, []][header : header + 3]
+        first, units = header + 1, []
+        # Vendors write each counter's code below its name, and none below the time's.
+        are_codes = not names[0] and _names_a_time(above) and not _names_a_time(names)
+        are_sparse = _are_units(below[:1]) or (
+            below[:1] == [""] and set(below[1:]) == {"-"}
+        )  # as in `ms,-,-`
+        if len(above) == len(names) and all(above) and (are_codes or _are_units(names)):
+            names, units = above, names
+        elif len(below) > 1 and "v" not in self.kinds[first] and are_sparse:
+            first, units = first + 1, below
+        names = _uncommented(names, separator)
+        if len(names) > max(self.measured, default=0):  # columns of text may go unnamed, but not of values
+            names += [""] * (self.width - len(names))
+        return first, names, units
+
+    def _lacks_values_only(self, row: list[str]) -> bool:
+        """Whether `row` is one of the data, but for values that are missing or garbled."""
+        if len(row) != self.width:
+            return False
+        if len(row) == 1:
+            return _kind(row[0]) == "-" and row[0][:1] not in ("", "`")
+        return any(row[1:]) and all(
+            _kind(row[at]) == "-" or re.search(r"\d", row[at]) for at in self.measured
+        )
 
 
 def _uncommented(names: list[str], separator: str) -> list[str]:
     is_apart = separator in SPACED_FIELDS and names[:1] == ["#"]
     return names[1:] if is_apart else [name.lstrip("# ") for name in names[:1]] + names[1:]
-
-
-def _lacks_values_only(row: list[str], measured: list[int]) -> bool:
-    """Whether `row` is one of the data, but for values that are missing or garbled."""
-    if len(row) == 1:
-        return _kind(row[0]) == "-" and row[0][:1] not in ("", "`")
-    return any(row[1:]) and all(_kind(row[at]) == "-" or re.search(r"\d", row[at]) for at in measured)
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -140,8 +166,10 @@ def _separator(lines: list[str]) -> str:
         return (lower.count(usual := mode(lower)), widths.count(usual)) if lower else (0, 0)
 
     # Blanks separate only if every comma could be a decimal mark, as in `1,5` and `10:00:00,250`.
-    spaced = not re.search(r"[;|]|\D,|,\D|\.\d+,|:\d\d,(?!\d{3} )", "\n".join(lines[len(lines) // 2 :]))
-    best = max(["\t", ";", "|", ",", *[*SPACED_FIELDS] * spaced], key=agreement)
+    separators = ["\t", ";", "|", ","]
+    if not re.search(r"[;|]|\D,|,\D|\.\d+,|:\d\d,(?!\d{3} )", "\n".join(lines[len(lines) // 2 :])):
+        separators += SPACED_FIELDS
+    best = max(separators, key=agreement)
     return best if any(agreement(best)) and not _is_one_column(lines) else NO_SEPARATOR
 
 

@@ -12,6 +12,7 @@ from ebbline_sdk.traces.labels import parse_unit, unit_in_name
 from ebbline_sdk.traces.table import HAS_DIGITS, Table, floats, trimmed
 
 _PARTS = r"^(?<number>[-+]?[.,]?\d(?:[\d.,' ]*\d)?[.,]?(?:[eE][-+]?\d+)?)\s*(?<unit>[^\d\s.,].*)?$"
+# For each decimal mark, a number as it may be written with it, in groups of thousands or not.
 _WRITTEN = {
     mark: rf"^[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+)(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?$"
     for mark, group in (".,", ",.")
@@ -53,7 +54,7 @@ def parse_numbers(table: Table, column: pl.Series, decimal: str | None) -> tuple
 def unit_column(table: Table, head: pl.DataFrame, index: int, kinds: tuple[str, ...]) -> int | None:
     """The column that gives each row's unit: the next one if it holds nothing else, or one named so."""
     named = table.named("units?")
-    for other in [index + 1] * (index + 1 < len(table.names)) + named:
+    for other in [index + 1, *named] if index + 1 < len(table.names) else named:
         texts = set(trimmed(head[str(other)]).drop_nulls()) - {"-", "NA", "n/a"}
         found = [unit.kind for text in texts if not text[0].isdigit() and (unit := parse_unit(text))]
         if texts and sum(kind in kinds for kind in found) == len(texts):
@@ -84,7 +85,8 @@ def parse_quantities(
     if column.dtype == pl.Duration and "time" in kinds:
         return Quantities(floats(column.dt.total_microseconds()) / 1e6, "time", "", False)
     values, own = parse_numbers(table, column, decimal)
-    name, label, title = table.names[at := int(column.name)], table.labels[at], table.title(at)
+    at = int(column.name)
+    name, label, title = table.names[at], table.labels[at], table.title(at)
     if np.isnan(values).all():
         found = f"; its first cell is {shown(str(column.drop_nulls()[0]))}" if column.count() else ""
         raise TraceError(f"{title} holds no numbers{found}")
@@ -97,11 +99,11 @@ def parse_quantities(
         usual = parse_unit(unit)
         note = "" if stated in (None, usual) else f"The header names another unit; {unit} is used."
     own = own if row_units is None else trimmed(row_units)
-    written = (
-        [] if own is None else own.filter(~np.isnan(values)).unique(maintain_order=True)[:1000].to_list()
-    )
+    written: list[str] = []
+    if own is not None:
+        written = own.filter(~np.isnan(values)).unique(maintain_order=True)[:1000].to_list()
     units = {text: one for text in written if text and (one := parse_unit(text)) and one.kind in kinds}
-    if not (some := next(iter(units.values()), usual)):
+    if not (some := next(iter(units.values()), usual)):  # any of them tells the column's kind
         raise TraceError(f"the file does not say what unit {title} is in; {remedy}")
     if own is None:
         return Quantities(np.multiply(values, some.scale, out=values), some.kind, note, True)

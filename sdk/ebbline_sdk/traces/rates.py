@@ -3,7 +3,7 @@
 import numpy as np
 
 from ebbline.units import format_duration
-from ebbline_sdk.arrays import Floats
+from ebbline_sdk.arrays import Floats, Ints
 from ebbline_sdk.traces import volumes
 from ebbline_sdk.traces.errors import TraceError
 from ebbline_sdk.traces.options import TraceOptions
@@ -43,21 +43,15 @@ def make_trace(
     counter = known.counter if keys.counter is None else keys.counter
     if keys.events:
         notes.append(f"Events are added up in steps of {format_duration(step_s)}: {len(values):,}.")
-        rows -= len(values)
+        unmeasured = rows - len(values)
         time_s, values = volumes.summed(time_s, values, step_s)
-        rows += len(values)
+        rows = len(values) + unmeasured
     elif is_volume and (volumes.is_counter(values) if counter is None else counter):
         rows -= 1  # a rate lies between two readings
-        scrape_s = keys.scrape or volumes.scrape_period_s(time_s, values, step_s)
-        if scrape_s and not keys.scrape and not known.is_scraped:
+        scrape_s = volumes.scrape_period_s(time_s, values, step_s) if keys.scrape is None else keys.scrape
+        if scrape_s and keys.scrape is None and not known.is_scraped:
             raise volumes.ask_about_scrapes(scrape_s, step_s)
-        if scrape_s := scrape_s if scrape_s and scrape_s > step_s else None:
-            notes.append(f"Each change is spread over a scrape of {format_duration(scrape_s)}; see --scrape.")
-        time_s, values = volumes.counted(time_s, values, scrape_s)
-        notes.append(
-            f"The values are a running total. Resets, which count as missing: {(values < 0).sum():,}."
-        )
-        time_s, values = _measured(time_s, values)
+        time_s, values = _counted(time_s, values, scrape_s if scrape_s and scrape_s > step_s else None, notes)
     elif is_volume:
         if may_be_events:
             volumes.check_samples(clock_s, step_s)
@@ -66,6 +60,16 @@ def make_trace(
     if not values.max() < 1e18:
         raise TraceError(f"a rate of {values.max():.3g} bit/s cannot be right; check the column and its unit")
     return Trace(time_s, values, step_s, rows - len(values), tuple(filter(None, notes)))
+
+
+def _counted(
+    time_s: Floats, totals: Floats, scrape_s: float | None, notes: list[str]
+) -> tuple[Floats, Floats]:
+    if scrape_s:
+        notes.append(f"Each change is spread over a scrape of {format_duration(scrape_s)}; see --scrape.")
+    time_s, rates = volumes.counted(time_s, totals, scrape_s)
+    notes.append(f"The values are a running total. Resets, which count as missing: {(rates < 0).sum():,}.")
+    return _measured(time_s, rates)
 
 
 def _measured(time_s: Floats, values: Floats) -> tuple[Floats, Floats]:
@@ -109,28 +113,37 @@ def _check_one_clock(time_s: Floats, values: Floats) -> None:
 def _stepped(time_s: Floats, values: Floats, in_order: bool, notes: list[str]) -> tuple[Floats, float]:
     """The usual step. Where most times repeat they were rounded, and rows are spread over each one's span."""
     gaps = np.diff(time_s)
-    if not len(gaps) or not (widest := gaps.max()) > 0:
+    if not len(gaps) or not gaps.max() > 0:
         raise TraceError("the rows have fewer than two different times, so they give no step")
-    if not (is_strict := (narrowest := gaps.min()) > 0):
-        gaps = gaps[moves := gaps > 0]
-    resolution = max(float(np.spacing(np.abs(time_s[[0, -1]]).max())), 1e-9)
-    usual = gaps[:1] if narrowest == widest else gaps
-    low, median, high = np.quantile(usual, [0.25, 0.5, 0.75], method="lower", overwrite_input=bool(is_strict))
-    even = float(f"{median:.2g}")  # what a clock that jitters was set to
-    gap_s = even if low <= even <= high else round(float(median), int(-np.log10(4 * resolution))) or even
-    if is_strict:
-        return time_s, gap_s
-    first = np.flatnonzero(np.append(True, moves))
-    counts = np.diff(first, append=len(time_s))
-    are_copies = not (changes := np.diff(values) != 0)[~moves].any() and changes.mean() > moves.mean() / 2
+    if gaps.min() > 0:
+        return time_s, _usual_gap_s(gaps, time_s)
+    moves = gaps > 0
+    gap_s, first = _usual_gap_s(gaps[moves], time_s), np.flatnonzero(np.append(True, moves))
+    counts, changes = np.diff(first, append=len(time_s)), np.diff(values) != 0
+    are_copies = not changes[~moves].any() and changes.mean() > moves.mean() / 2
     if not in_order or are_copies or np.median(counts) < 2:
         notes.append(f"Rows that repeat a time are averaged in their slot: {len(time_s) - len(first):,}.")
         return time_s, gap_s
-    whole = counts[1:-1] if len(counts) > 2 else counts.max(keepdims=True)  # a log starts and stops anywhere
     notes.append(f"Times are rounded to {format_duration(gap_s)}; rows that share one are spread evenly.")
+    return _spread(time_s, first, counts, gap_s)
+
+
+def _usual_gap_s(gaps: Floats, time_s: Floats) -> float:
+    """The median, as a round number if jitter or the stamps' precision explains the rest. It reorders `gaps`."""
+    some = gaps[:1] if gaps.min() == gaps.max() else gaps
+    low, median, high = np.quantile(some, [0.25, 0.5, 0.75], method="lower", overwrite_input=True)
+    if low <= (even := float(f"{median:.2g}")) <= high:
+        return even
+    resolution = max(float(np.spacing(np.abs(time_s[[0, -1]]).max())), 1e-9)
+    return round(float(median), int(-np.log10(4 * resolution))) or even
+
+
+def _spread(time_s: Floats, first: Ints, counts: Ints, gap_s: float) -> tuple[Floats, float]:
+    """Times and their step, with the `counts` rows from each of `first` spread over the time that they share."""
+    whole = counts[1:-1] if len(counts) > 2 else counts.max(keepdims=True)  # a log starts and stops anywhere
     per_time = float(whole.mean())
     step_s = gap_s / (round(per_time) if abs(round(per_time) / per_time - 1) < 0.05 else per_time)
-    spans = np.minimum(np.append(gaps, gap_s), gap_s)
+    spans = np.minimum(np.append(np.diff(time_s[first]), gap_s), gap_s)
     apart = spans / counts
     apart[[0, -1]] = apart[[0, -1]].clip(max=step_s)
     time_s = time_s + (np.arange(len(time_s)) - np.repeat(first, counts)) * np.repeat(apart, counts)

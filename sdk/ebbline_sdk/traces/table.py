@@ -32,8 +32,8 @@ Types = Mapping[str, type[pl.DataType]]
 
 SUMMARY = (
     r"(?i)^(?:grand |sub-?)?(?:totals?|sum|average|avg|mean|min|max|minimum|maximum):?$|^\(\d+ rows\b.*\)$"
+    r"|^total:? \d+ (?:records|rows)$|^(?:sums|averages) \(of \d+ values\)$"
 )
-SUMMARY += r"|^total:? \d+ (?:records|rows)$|^(?:sums|averages) \(of \d+ values\)$"
 SUMMING = r"(?i)\b(?:(?:sub)?totals?|sum|summary|average|avg|mean|min|max|minimum|maximum)\b"
 """`SUMMARY` is a whole cell that calls its row a summary; this is a word that may."""
 _HEAD_ROWS, _FOOTER_ROWS = 200, 6
@@ -216,9 +216,9 @@ def floats(values: pl.Series) -> Floats:
 def listed(values: list[str], most: int) -> str:
     more = f" and {len(values) - most:,} more" if len(values) > most else ""
     text = ", ".join(repr(value[:80]) for value in values[:most]) + more
-    return text + " (\ufffd is a letter that is not in UTF-8; save the file as UTF-8, or give --encoding)" * (
-        "\ufffd" in text
-    )
+    if "\ufffd" in text:
+        text += " (\ufffd is a letter that is not in UTF-8; save the file as UTF-8, or give --encoding)"
+    return text
 
 
 def _collect(rows: pl.LazyFrame) -> pl.DataFrame:

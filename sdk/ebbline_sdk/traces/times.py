@@ -31,7 +31,8 @@ def time_columns(table: Table, head: pl.DataFrame, wanted: str | int | None) -> 
         for at, text in enumerate(firsts)
         if head[str(at)].dtype.is_temporal() or (is_date(text) and not text.isdigit())
     )
-    if not (found := (table.named(_TIME_NAME) or [*dated]) if wanted is None else [table.find(wanted)]):
+    found = (table.named(_TIME_NAME) or [*dated]) if wanted is None else [table.find(wanted)]
+    if not found:
         return []
     hours, minutes = (
         [at for at in table.named(name) if re.match(_HOUR, firsts[at])]
@@ -93,9 +94,8 @@ def _seconds(table: Table, index: int, values: Floats, unit: str | None) -> tupl
     in_serials = _SERIAL_DAYS[0] < known.min() and known.max() < _SERIAL_DAYS[1]
     if in_serials and (scale == DAY_S if stated else _are_serials(table, index, known)):
         return serial_seconds(values), ""
-    return np.multiply(
-        values, scale, out=values
-    ), "" if stated else "Times are taken as seconds; --time-unit names another unit."
+    values *= scale
+    return values, "" if stated else "Times are taken as seconds; --time-unit names another unit."
 
 
 def _are_serials(table: Table, index: int, known: Floats) -> bool:
@@ -105,9 +105,8 @@ def _are_serials(table: Table, index: int, known: Floats) -> bool:
         return np.allclose(values, values.round(), rtol=0, atol=within)
 
     is_named = re.search(r"(?i)date|datum|fecha", table.names[index])
-    if is_named or (
-        whole(known * DAY_S, 0.01) and not whole(known * 1e6, 1e-4)
-    ):  # whole seconds only as days
+    round_only_as_days = whole(known * DAY_S, 0.01) and not whole(known * 1e6, 1e-4)
+    if is_named or round_only_as_days:
         return True
     if whole(known, 1e-9):
         return False

@@ -88,8 +88,8 @@ class UploadSource(TableOptions):
         if not (time_at := time_columns(table, head, self.time_column)):
             raise TraceError(f"name the column of times with time_column; {table.listing()}")
         device_at = self._column(table, "device")
-        keys = ["size", *["tolerance"] * (self.tolerance is None), *["link"] * (self.link_column is not None)]
-        places = {key: self._column(table, key) for key in keys}
+        wanted = {"size": True, "tolerance": self.tolerance is None, "link": self.link_column is not None}
+        places = {key: self._column(table, key) for key in wanted if wanted[key]}
         units_at = {key: unit_column(table, head, at, _KINDS[key][:1]) for key, at in places.items()}
         used = {*time_at, device_at, *places.values()}
         rows = table.read([0, *used, *(at for at in units_at.values() if at is not None)], self.where, {})
@@ -134,6 +134,6 @@ class UploadSource(TableOptions):
         if (wanted := getattr(self, f"{key}_column")) is not None:
             return table.find(wanted)
         if len(found := table.named(_USUAL_NAMES[key])) != 1:
-            other = ", or give one tolerance for all" * (key == "tolerance")
+            other = ", or give one tolerance for all" if key == "tolerance" else ""
             raise TraceError(f"name the column with {key}_column{other}; {table.listing()}")
         return found[0]

@@ -75,9 +75,7 @@ class Unpacker(ExitStack):
         return Path(self.enter_context(TemporaryDirectory(prefix="ebbline-")))
 
     def _gunzipped(self, file: File) -> File:
-        if not replace(file).start.startswith(
-            GZIP
-        ):  # asks a copy, so that many members do not each keep a MiB
+        if not replace(file).start.startswith(GZIP):  # of a copy, or each of many members would keep a MiB
             return file
         with unpacking(), file.path.open("rb") as packed, (path := self.new_path()).open("wb") as copy:
             for piece in self.pieces(gzip.GzipFile(fileobj=packed)):

@@ -16,9 +16,9 @@ _NO_YEAR = {r"^\d\d-\d\d \d\d:\d\d:\d\d": "%d-%m", r"^[A-Z][a-z]{2}-\d\d \d\d:\d
 def read(file: File) -> Table:
     text = file.text()
     title = re.match(_TITLE, text)
-    version = (
-        tuple(int(part or 0) for part in title.groups()[1:]) if title and title[1].lower() == "dool" else ()
-    )
+    version: tuple[int, ...] = ()  # dool's
+    if title and title[1].lower() == "dool":
+        version = tuple(int(part or 0) for part in title.groups()[1:])
     # dstat writes bytes even with --bits. dool did too, until some release between 1.2.0 and 1.3.2.
     is_known = title and not (1, 2, 0) < version < (1, 3, 2)
     runs = [
@@ -30,11 +30,8 @@ def read(file: File) -> Table:
     uses = Counter(subtitles.values())
     aliases = {short: name for name, short in subtitles.items() if uses[short] == 1}
     units = {name: "B/s" for name in rows.columns if name.startswith("net/") and is_known}
-    note = (
-        ""
-        if "Date:" in text or "epoch" in aliases
-        else "The file gives no year, so its dates have a made-up one."
-    )
+    is_dated = "Date:" in text or "epoch" in aliases
+    note = "" if is_dated else "The file gives no year, so its dates have a made-up one."
     return Table.of(rows, Known(units=units, aliases=aliases, series=[], note=note))
 
 

@@ -9,6 +9,7 @@ from ebbline_sdk.traces.labels import parse_unit
 from ebbline_sdk.traces.table import Known, Table
 
 _RATE = "bits_per_second"
+_KNOWN = Known(units={_RATE: "bit/s"}, column=_RATE)
 _DIRECTIONS = {"sum": "forward", "sum_bidir_reverse": "reverse"}
 _SPAN = r"(?P<start>\d+\.\d+) *- *(?P<end>\d+\.\d+)"
 _TEXT = (
@@ -22,11 +23,8 @@ def read_json(file: File) -> Table:
     """`--json` and `--json-stream`, of one test or many."""
     rows, start_s, error = [], 0.0, None
     for report in file.json():
-        if "event" in report:
-            report = {
-                report["event"]: report["data"],
-                "intervals": [report["data"]] * (report["event"] == "interval"),
-            }
+        if (event := report.get("event")) is not None:  # a stream has a line for each part of a report
+            report = {"intervals": [report["data"]]} if event == "interval" else {event: report["data"]}
         start_s = report.get("start", {}).get("timestamp", {}).get("timesecs", start_s)
         error = report.get("error", error)
         sums = [
@@ -43,10 +41,8 @@ def read_json(file: File) -> Table:
     if not rows:
         raise TraceError(f"the test has no intervals{f'; iperf3 says {shown(error)}' if error else ''}")
     schema = {"time_s": pl.Float64, "seconds": pl.Float64, "direction": pl.String, _RATE: pl.Float64}
-    known = Known(units={_RATE: "bit/s"}, column=_RATE, aliases={"bytes": _RATE}, series=["direction"])
-    return Table.of(
-        _whole(pl.DataFrame(rows, schema, orient="row")), known._replace(where={"direction": "forward"})
-    )
+    known = _KNOWN._replace(aliases={"bytes": _RATE}, series=["direction"], where={"direction": "forward"})
+    return Table.of(_whole(pl.DataFrame(rows, schema, orient="row")), known)
 
 
 def read_text(file: File) -> Table:
@@ -84,14 +80,12 @@ def _intervals(rows: pl.DataFrame, positions: range) -> Table:
         raise TraceError("it holds iperf's summaries alone; run iperf with -i 1, and iperf3 with --json")
     if (sums := rows["stream"] == "SUM").any():
         rows = rows.filter(sums)
-    elif rows.filter(
-        start == start.shift(), start > 0
-    ).is_empty():  # one stream at a time, whatever its number
+    elif rows.filter(start == start.shift(), start > 0).is_empty():  # one stream at a time, of any number
         rows = rows.with_columns(stream=pl.lit("SUM"))
     ended = pl.when(start <= start.shift()).then(pl.col("end").shift()).otherwise(0).cum_sum().over(series)
     table = rows.select((start + ended).alias("time_s"), *series, pl.col("rate").alias(_RATE))
     aliases = dict.fromkeys([*map(str, positions), "Bandwidth", "Bitrate", "Transfer"], _RATE)
-    return Table.of(table, Known(units={_RATE: "bit/s"}, column=_RATE, aliases=aliases, series=series))
+    return Table.of(table, _KNOWN._replace(aliases=aliases, series=series))
 
 
 def _whole(rows: pl.DataFrame) -> pl.DataFrame:

@@ -11,15 +11,8 @@ from ebbline_sdk.traces.layout import NO_SEPARATOR, RULER, SPACED_FIELDS, Layout
 from ebbline_sdk.traces.table import LINE, SURPLUS, Table, Types
 
 _SAMPLE_LINES = 300
-_SEPARATORS: dict[str | None, str] = {"tab": "\t"}
-_PACKED = (
-    b"\x1f\x8b",
-    b"\x28\xb5\x2f\xfd",
-    b"x\x01",
-    b"x\x5e",
-    b"x\x9c",
-    b"x\xda",
-)  # polars would unpack these
+_PACKED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"x\x01", b"x\x5e", b"x\x9c", b"x\xda")
+"""How gzip, zstd and zlib begin. polars would unpack them, with no limit."""
 
 
 def read(file: File) -> Table:
@@ -31,16 +24,10 @@ def read(file: File) -> Table:
     line_end = "\n" if "\n" in head.rstrip() or "\r" not in head.rstrip() else "\r"
     lines = head.split(line_end, _SAMPLE_LINES)
     whole = lines[:-1] if len(file.start) == HEAD_BYTES else lines[:_SAMPLE_LINES]
-    layout = find_layout(
-        [line.rstrip("\r") for line in whole],
-        _SEPARATORS.get(given := file.options.separator, given),
-        file.options.header_line,
-    )
-    source = (
-        file.path
-        if file.decode(file.start)[1] == "utf-8"
-        else file.decode(file.path.read_bytes())[0].encode()
-    )
+    separator = "\t" if file.options.separator == "tab" else file.options.separator
+    layout = find_layout([line.rstrip("\r") for line in whole], separator, file.options.header_line)
+    is_utf8 = file.decode(file.start)[1] == "utf-8"
+    source = file.path if is_utf8 else file.decode(file.path.read_bytes())[0].encode()
     return Table(partial(_rows, source, layout, line_end), layout.names, layout.units, layout.marks)
 
 
@@ -50,14 +37,12 @@ def _rows(
     """The file's rows, less comments, rulers and a header that comes again."""
     if layout.separator in SPACED_FIELDS:
         types = {}
-    rows = (
-        _scan(source, layout, line_end, types).slice(0, lines).with_row_index(LINE, layout.skipped_lines + 1)
-    )
+    rows = _scan(source, layout, line_end, types).slice(0, lines)
+    rows = rows.with_row_index(LINE, layout.skipped_lines + 1)
     if "0" not in types:  # such a line is no number, so a scan with types fails on it
         first, last = pl.col("0"), len(layout.names) - 1
-        worded = pl.when(~first.is_between(pl.lit("0"), pl.lit(":"))).then(
-            first
-        )  # spares those that begin with a digit
+        # Lines that begin with a digit are spared the pattern.
+        worded = pl.when(~first.is_between(pl.lit("0"), pl.lit(":"))).then(first)
         aside = worded.str.contains(rf"^(?:#(?:\s|eof|$)|```|{RULER}$)")
         if layout.names[0] and not types:
             aside |= (first == layout.names[0]) & (pl.col(str(last)).fill_null("") == layout.names[last])

@@ -28,16 +28,9 @@ def read(*files: File) -> Table:
     if not rows:
         raise TraceError(f"no counter {shown(wanted)} has values; the counters are {listed([*counters], 60)}")
     name = str(wanted or next(iter(counters)))
-    schema = {
-        "time": pl.Float64,
-        "localDn": pl.String,
-        "measObjLdn": pl.String,
-        "period_s": pl.Int64,
-        name: pl.String,
-    }
-    table = pl.DataFrame(rows, schema, orient="row").unique(
-        maintain_order=True
-    )  # two jobs may count the same
+    schema = {"time": float, "localDn": str, "measObjLdn": str, "period_s": int, name: str}
+    # Two jobs may count the same.
+    table = pl.DataFrame(rows, schema, orient="row").unique(maintain_order=True)
     if table[name].str.contains(",").any():
         raise TraceError(f"{shown(name)} is a distribution over several bins, and no volume or rate")
     return Table.of(table, Known(column=name, aliases={name: name}, series=_SERIES, period="period_s"))
@@ -70,10 +63,8 @@ def _rows(file: File, wanted: str | int | None, counters: dict[str, None]) -> It
                 if wanted is None or name.casefold() == str(wanted).casefold():
                     place = at
         elif tag == "granPeriod":
-            period_s, end = (
-                _seconds(attributes["duration"]),
-                datetime.fromisoformat(_iso(attributes["endTime"])),
-            )
+            period_s = _seconds(attributes["duration"])
+            end = datetime.fromisoformat(_iso(attributes["endTime"]))
             start_s = end.replace(tzinfo=end.tzinfo or UTC).timestamp() - period_s
         elif tag == "measInfo":
             places, place = {}, None
