@@ -10,8 +10,8 @@ from ebbline.cell.state import LARGEST
 from ebbline.errors import LimitError
 from ebbline.faults import faults
 from ebbline.progress import EndedUpload, WaitingUpload
-from ebbline.shaping.filters import Address, unmapped
 from ebbline.shaping.journal import JournalError
+from ebbline.shaping.packets import Address, unmapped
 from ebbline.shaping.shaper import Shaper
 
 MAX_DEADLINE_S = 366 * 86_400

@@ -10,8 +10,8 @@ from ebbline.errors import EbblineError
 from ebbline.limits import MAX_NAME_CHARS
 from ebbline.quantities import Duration, Rate, Size
 from ebbline.server.settings import Settings, read_settings
-from ebbline.shaping.filters import Network
 from ebbline.shaping.layout import Cell, Usual, parse_store
+from ebbline.shaping.packets import Network
 from ebbline.urls import split_url
 
 

@@ -10,7 +10,7 @@ import math
 from dataclasses import dataclass, field
 
 from ebbline.progress import EndedUpload, Outcome
-from ebbline.shaping.filters import Address
+from ebbline.shaping.packets import Address
 from ebbline.shaping.tap import Source
 
 WHOLE = 0.97
@@ -73,6 +73,11 @@ class Upload:
     def whole(self) -> bool:
         return self.counted_bytes + self.unsure_bytes >= WHOLE * self.size_bytes
 
+    @property
+    def banked_whole(self) -> bool:
+        """Whether connections that have ended carried all of it."""
+        return self.banked_bytes >= WHOLE * self.size_bytes
+
     def ending(self, cell: str, link_bps: float | None) -> EndedUpload:
         """What became of it, if it ends now. One that was only assumed is as large as it turned out."""
         size_bytes = self.counted_bytes if self.assumed_for else self.size_bytes
@@ -104,6 +109,10 @@ class Lane:
     connections: list[Connection] = field(default_factory=list)
     borrows: bool = False
 
+    @property
+    def lacks_connection(self) -> bool:
+        return len(self.connections) < len(self.uploads)
+
 
 class Device:
     def __init__(self) -> None:
@@ -128,7 +137,7 @@ class Device:
         own = [each for each in loose if each.carried_bytes < OPENING_BYTES]
         spare = [lane for lane in self.lanes if len(lane.connections) > len(lane.uploads)]
         if spare and not own:
-            spare[0].uploads = sorted([*spare[0].uploads, upload], key=lambda each: each.due_s)
+            spare[0].uploads = _soonest_first([*spare[0].uploads, upload])
             return
         self.lanes.append(lane := Lane([upload]))
         for each in own or (loose if upload.reported_s is not None else ()):
@@ -155,21 +164,20 @@ class Device:
         upload.size_bytes = max(upload.size_bytes, remaining_bytes)
         upload.banked_bytes = upload.size_bytes - remaining_bytes
         _credit(upload, upload.banked_bytes, now_s)
-        lane.uploads.sort(key=lambda each: each.due_s)
+        lane.uploads = _soonest_first(lane.uploads)
 
     def connect(self, connection: Connection) -> None:
+        """Merge all lanes that lack a connection, since the new one may be for any of them."""
         self.connections.append(connection)
         lacking = [
             lane
             for lane in self.lanes
-            if (lane.borrows or len(lane.connections) < len(lane.uploads))
+            if (lane.borrows or lane.lacks_connection)
             and lane.uploads[0].assumed_for in (None, connection.source)
         ]
         if not lacking:
             return
-        merged = Lane(
-            sorted((each for lane in lacking for each in lane.uploads), key=lambda each: each.due_s)
-        )
+        merged = Lane(_soonest_first([each for lane in lacking for each in lane.uploads]))
         for lane in lacking:
             kept = [] if lane.borrows else list(lane.connections)
             _empty(lane)
@@ -196,14 +204,14 @@ class Device:
             if not lane.connections:
                 self._find_connection(lane)
             carried, uploads = sorted(each.carried_bytes for each in lane.connections), list(lane.uploads)
+            # The longest connection is told apart once it has carried more than all uploads but one could be.
             while len(carried) >= len(uploads) > 1 and len(fitting := _fitting(uploads, carried[-1])) == 1:
                 uploads.remove(known := fitting[0])
                 _credit(known, known.banked_bytes + carried.pop(), now_s)
             spare_bytes = 0.0
             for at, upload in enumerate(uploads):  # one connection may carry several in turn
-                _credit(
-                    upload, upload.banked_bytes + (carried[0] if at < len(carried) else spare_bytes), now_s
-                )
+                least_bytes = carried[0] if at < len(carried) else spare_bytes
+                _credit(upload, upload.banked_bytes + least_bytes, now_s)
                 spare_bytes = max(upload.counted_bytes - upload.size_bytes, 0.0)
 
     def over(self, now_s: float) -> list[Upload]:
@@ -214,16 +222,15 @@ class Device:
                 idle = not lane.connections and now_s > upload.moved_s + LINGER_S
                 if upload.reported_s is not None:
                     ended = idle and now_s > upload.reported_s + LINGER_S
-                elif upload.banked_bytes >= WHOLE * upload.size_bytes and len(lane.connections) < len(
-                    lane.uploads
-                ):
+                elif upload.banked_whole and lane.lacks_connection:
                     ended = True
                 elif upload.outgrown:  # perhaps by another's bytes, while its own connection is yet to come
                     ended = now_s > upload.due_s or (lane.uploads[-1].outgrown and not lane.borrows)
                 else:
-                    ended = idle and (
-                        upload.whole or bool(upload.assumed_for) or now_s > upload.due_s + LINGER_S
+                    is_expected = (
+                        not (upload.whole or upload.assumed_for) and now_s <= upload.due_s + LINGER_S
                     )
+                    ended = idle and not is_expected
                 if ended:
                     found.append(upload)
         return found
@@ -231,9 +238,7 @@ class Device:
     def _find_connection(self, lane: Lane) -> None:
         """Give the lane the newest connection that has none."""
         loose = next((each for each in reversed(self.connections) if each.lane is None), None)
-        if loose is None or all(
-            each.assumed_for or each.banked_bytes >= WHOLE * each.size_bytes for each in lane.uploads
-        ):
+        if loose is None or all(each.assumed_for or each.banked_whole for each in lane.uploads):
             return
         _join(lane, loose)
         lane.borrows = loose.start_s < min(upload.start_s for upload in lane.uploads)
@@ -242,6 +247,10 @@ class Device:
 
     def _lane_of(self, upload: Upload) -> Lane:
         return next(lane for lane in self.lanes if upload in lane.uploads)
+
+
+def _soonest_first(uploads: list[Upload]) -> list[Upload]:
+    return sorted(uploads, key=lambda upload: upload.due_s)
 
 
 def _join(lane: Lane, connection: Connection) -> None:

@@ -1,58 +1,149 @@
-"""Sorting packets by address, at a cost that does not grow with the number of addresses."""
+"""Sorting packets with u32 filters, at a cost that does not grow with the number of addresses.
 
+As in `rules`, each request prints as the tc command that does the same. The numbers are those of linux/pkt_cls.h.
+"""
+
+import socket
+import struct
 from collections import defaultdict
 from collections.abc import Iterator
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from dataclasses import dataclass
 from itertools import count
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
-from ebbline.shaping.netlink import Request
-from ebbline.shaping.rules import IPV4, IPV6, AddFilter, AddTable, Chain, DeleteFilter, Key, byte_key
+from ebbline.shaping.netlink import CREATE, Packed, Request, attribute
+from ebbline.shaping.packets import ANY, IPV4, IPV6, Header, Key, Network, byte_key
+from ebbline.shaping.rules import HTB, INGRESS, KIND, Link, of_kind, tc_header
 
-Address = IPv4Address | IPv6Address
-Network = IPv4Network | IPv6Network
-
-TCP, UDP = 6, 17
-FIN = 0x01
 MAX_NODE = 0xFFF
 """The kernel numbers a bucket's filters in twelve bits."""
 
+_NEW_FILTER, _DELETE_FILTER = 44, 45
+_CLASS_ID, _HASH, _LINK, _DIVISOR, _SELECTOR, _ACTIONS = 1, 2, 3, 4, 5, 7  # TCA_U32_*
+_FIRST_ACTION, _MIRRED_PARAMETERS, _REDIRECT, _MIRROR = 1, 2, 1, 2
+_VERDICTS = {"continue": -1, "pipe": 3, "stolen": 4}
+_PROTOCOLS = {IPV4: "ip", IPV6: "ipv6", ANY: "all"}
+_EVERY_PACKET = (Key(0, 0, 0),)
 
-class Header(NamedTuple):
-    """Where a version of IP keeps its fields, in bytes from the start of the packet."""
 
-    ethertype: int
+class Chain(NamedTuple):
+    """The u32 filters of one protocol, on an interface's incoming side or at the root of its HTB queue."""
+
+    link: Link
+    priority: int
     protocol: int
-    source: int
-    address_bytes: int
-    subnet_bytes: int
-    """The bytes of an address that name its subnet: a /24, or the /64 that a mobile core gives each device."""
+    ingress: bool = False
+
+    def packed(self, handle: int) -> bytes:
+        info = self.priority << 16 | socket.htons(self.protocol)
+        return tc_header(self.link, handle, INGRESS if self.ingress else HTB, info)
+
+    def __str__(self) -> str:
+        parent = "ffff:" if self.ingress else "1:"
+        return (
+            f"dev {self.link.name} parent {parent} prio {self.priority} protocol {_PROTOCOLS[self.protocol]}"
+        )
+
+
+@dataclass(slots=True)
+class AddTable:
+    """A hash table of filters, with a bucket for each value of a byte."""
+
+    chain: Chain
+    table: int
+    needs: ClassVar = "cls_u32"
+
+    def packed(self) -> Packed:
+        return (
+            _NEW_FILTER,
+            CREATE,
+            self.chain.packed(self.table << 20) + of_kind("u32", attribute(_DIVISOR, 256)),
+        )
+
+    def __str__(self) -> str:
+        return f"tc filter add {self.chain} handle {self.table:x}: u32 divisor 256"
+
+
+@dataclass(slots=True)
+class AddFilter:
+    """A filter in a table's bucket; table 0 is the chain itself. Within a bucket, lower nodes are tried first.
+
+    A packet that passes `keys` goes `to_class`; or is looked up in `to_table` by its byte at `by_byte`, and
+    comes back if nothing there takes it. It may also be copied or moved to another link. If it is only
+    copied, it goes on to the next filter.
+    """
+
+    chain: Chain
+    table: int
+    bucket: int
+    node: int
+    keys: tuple[Key, ...]
+    to_class: int = 0
+    to_table: int = 0
+    by_byte: int = 3
+    copy_to: Link | None = None
+    move_to: Link | None = None
 
     @property
-    def ports(self) -> int:
-        """Where TCP and UDP begin, if the header has no options."""
-        return self.source + 2 * self.address_bytes
+    def needs(self) -> str:
+        return "cls_u32 and act_mirred" if self.copy_to or self.move_to else "cls_u32"
 
-    def comes_from(self, network: Network) -> tuple[Key, ...]:
-        return _address_keys(self.source, network)
+    def packed(self) -> Packed:
+        keys, hashed = self.keys or _EVERY_PACKET, byte_key(self.by_byte, 0)
+        selector = struct.pack("BxB7xh", not self.to_table, len(keys), hashed.offset)  # struct tc_u32_sel
+        selector += hashed.mask.to_bytes(4)
+        selector += b"".join(struct.pack(">II", k.mask, k.value) + struct.pack("i4x", k.offset) for k in keys)
+        options = attribute(_SELECTOR, selector)
+        if self.table:
+            options += attribute(_HASH, self.table << 20 | self.bucket << 12)
+        if self.to_class:
+            options += attribute(_CLASS_ID, HTB + self.to_class)
+        if self.to_table:
+            options += attribute(_LINK, self.to_table << 20)
+        if other := self.copy_to or self.move_to:
+            verdict, action = _VERDICTS[self._verdict], _MIRROR if self.copy_to else _REDIRECT
+            mirred = attribute(_MIRRED_PARAMETERS, struct.pack("8xi8xiI", verdict, action, other.number))
+            options += attribute(_ACTIONS, attribute(_FIRST_ACTION, of_kind("mirred", mirred)))
+        return _NEW_FILTER, CREATE, self.chain.packed(self.node) + of_kind("u32", options)
 
-    def goes_to(self, network: Network) -> tuple[Key, ...]:
-        return _address_keys(self.source + self.address_bytes, network)
+    def __str__(self) -> str:
+        words = [f"tc filter add {self.chain} handle ::{self.node:x} u32"]
+        if self.table:
+            words.append(f"ht {self.table:x}:{self.bucket:x}:")
+        words += (f"match u32 {k.value:#x} {k.mask:#x} at {k.offset}" for k in self.keys or _EVERY_PACKET)
+        if self.to_class:
+            words.append(f"classid 1:{self.to_class:x}")
+        if self.to_table:
+            hashed = byte_key(self.by_byte, 0)
+            words.append(f"hashkey mask {hashed.mask:#x} at {hashed.offset} link {self.to_table:x}:")
+        if other := self.copy_to or self.move_to:
+            action = (
+                f"mirror dev {other.name} {self._verdict}" if self.copy_to else f"redirect dev {other.name}"
+            )
+            words.append(f"action mirred egress {action}")
+        return " ".join(words)
 
-    def carries(self, protocol: int) -> Key:
-        return byte_key(self.protocol, protocol)
-
-    def from_port(self, port: int) -> Key:
-        return Key(self.ports, port << 16, 0xFFFF_0000)
-
-    def to_port(self, port: int) -> Key:
-        return Key(self.ports, port, 0xFFFF)
-
-    def closes(self) -> tuple[Key, ...]:
-        return self.carries(TCP), byte_key(self.ports + 13, FIN, FIN)
+    @property
+    def _verdict(self) -> str:
+        return "stolen" if self.move_to else "pipe" if self.to_class else "continue"
 
 
-HEADERS = {4: Header(IPV4, 9, 12, 4, 3), 6: Header(IPV6, 6, 8, 16, 8)}
+@dataclass(slots=True)
+class DeleteFilter:
+    """One filter, or with no table the whole chain."""
+
+    chain: Chain
+    table: int = 0
+    bucket: int = 0
+    node: int = 0
+    needs: ClassVar = "cls_u32"
+
+    def packed(self) -> Packed:
+        handle = self.table << 20 | self.bucket << 12 | self.node
+        return _DELETE_FILTER, 0, self.chain.packed(handle) + attribute(KIND, "u32")
+
+    def __str__(self) -> str:
+        return f"tc filter delete {self.chain} handle {self.table:x}:{self.bucket:x}:{self.node:x} u32"
 
 
 class SourceTable:
@@ -114,17 +205,3 @@ class SourceTable:
         table = next(self._numbers)
         self._requests.append(AddTable(self._chain, table))
         return table
-
-
-def unmapped(address: Address) -> Address:
-    """The address as packets have it. An IPv6 socket shows an IPv4 peer as ::ffff:a.b.c.d, and may add a zone."""
-    return getattr(address, "ipv4_mapped", None) or type(address)(address.packed)
-
-
-def _address_keys(offset: int, network: Network) -> tuple[Key, ...]:
-    address, mask = network.network_address.packed, network.netmask.packed
-    words = range(0, -(-network.prefixlen // 8), 4)
-    return tuple(
-        Key(offset + at, int.from_bytes(address[at : at + 4]), int.from_bytes(mask[at : at + 4]))
-        for at in words
-    )

@@ -15,8 +15,10 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from subprocess import DEVNULL, PIPE, Popen
 
 from ebbline.shaping import queries, rules
+from ebbline.shaping.filters import Chain, DeleteFilter
 from ebbline.shaping.netlink import KernelError, Netlink, ShapingError
-from ebbline.shaping.rules import Chain, Link
+from ebbline.shaping.packets import ANY
+from ebbline.shaping.rules import Link
 from ebbline.shaping.tap import Tap
 
 GRACE_S = 10.0
@@ -59,7 +61,7 @@ def tap_name(name: str) -> str:
 
 
 def diversion(link: Link) -> Chain:
-    return Chain(link, PRIORITY, rules.ANY, ingress=True)
+    return Chain(link, PRIORITY, ANY, ingress=True)
 
 
 def lock(name: str) -> Tap:
@@ -97,18 +99,19 @@ def release(kernel: Netlink, name: str) -> None:
         if priorities == {PRIORITY} or (ifb and not priorities):
             kernel.send([rules.DeleteIngress(link)])
         elif PRIORITY in priorities:
-            kernel.send([rules.DeleteFilter(diversion(link))])
+            kernel.send([DeleteFilter(diversion(link))])
     if ifb:  # only now: a filter that leads to a missing device drops every packet
-        free = rules.UNLIMITED_BPS
-        kernel.send(
-            rules.SetClass(ifb, number, 0, free, free) for number in queries.all_counters(kernel, ifb)
-        )
-        until_s = time.monotonic() + _DRAIN_S
-        while time.monotonic() < until_s and any(
-            c.waiting for c in queries.all_counters(kernel, ifb).values()
-        ):
-            time.sleep(0.02)
+        _drain(kernel, ifb)
         kernel.send([rules.DeleteLink(ifb.name)])
+
+
+def _drain(kernel: Netlink, ifb: Link) -> None:
+    """Lift every class's limit, and wait a moment for their packets to go."""
+    free = rules.UNLIMITED_BPS
+    kernel.send(rules.SetClass(ifb, number, 0, free, free) for number in queries.all_counters(kernel, ifb))
+    until_s = time.monotonic() + _DRAIN_S
+    while time.monotonic() < until_s and any(c.waiting for c in queries.all_counters(kernel, ifb).values()):
+        time.sleep(0.02)
 
 
 def _companion(prefix: str, name: str) -> str:

@@ -8,8 +8,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 from ebbline.checks import shown
 from ebbline.limits import MAX_SHAPED_CELLS, MAX_STORES, MAX_WIDE_RANGES
-from ebbline.shaping.filters import HEADERS, Address, Network
 from ebbline.shaping.netlink import ShapingError
+from ebbline.shaping.packets import HEADERS, Address, Network
 from ebbline.shaping.rules import UNLIMITED_BPS
 from ebbline.units import format_rate
 

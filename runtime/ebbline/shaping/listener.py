@@ -14,8 +14,8 @@ import h11
 from ebbline.limits import MAX_DECLARATION_BYTES
 from ebbline.log import Logger
 from ebbline.shaping.api import Answer, Call, refusal
-from ebbline.shaping.filters import Address, unmapped
 from ebbline.shaping.netlink import ShapingError
+from ebbline.shaping.packets import Address, unmapped
 from ebbline.throttle import Throttle
 
 PATIENCE_S = 10.0
@@ -84,16 +84,16 @@ class Listener:
             try:
                 call = await _read(caller, reader, writer)
             except h11.RemoteProtocolError as error:
-                answer = refusal(
-                    min(error.error_status_hint, 431), f"that is not HTTP/1.1: {str(error)[:100]}"
-                )
+                status = (
+                    431 if error.error_status_hint == 431 else 400
+                )  # never its 501: the fault is the caller's
+                answer = refusal(status, f"that is not HTTP/1.1: {str(error)[:100]}")
             else:
                 answer = self._answer(call) if isinstance(call, Call) else call
         writer.write(_response(answer))
         writer.write_eof()
-        while await reader.read(
-            2**16
-        ):  # closing on unread bytes would reset the connection, and lose the answer
+        # Closing on unread bytes would reset the connection, and lose the answer.
+        while await reader.read(2**16):
             await asyncio.sleep(0.001)
 
 

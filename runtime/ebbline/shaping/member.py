@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ebbline.shaping.device import Connection, Device, Lane, Upload
-from ebbline.shaping.filters import HEADERS, Address
 from ebbline.shaping.layout import Usual
+from ebbline.shaping.packets import HEADERS, TCP, TRANSPORT_BYTES, Address
+from ebbline.shaping.rules import PACKET_BYTES
 from ebbline.shaping.tree import LOWEST, Queue
 from ebbline.shaping.uplink import Uplink
 
@@ -79,7 +80,7 @@ class Member:
 
     def __post_init__(self) -> None:
         self.name = str(self.address)
-        self.gross = 1514 / (1500 - 32 - HEADERS[self.address.version].ports)
+        self.gross = PACKET_BYTES / (1500 - HEADERS[self.address.version].ports - TRANSPORT_BYTES[TCP])
 
     @property
     def stated_bps(self) -> float | None:
@@ -176,10 +177,10 @@ def _demands(lane: Lane, slot_bytes: float) -> Iterator[tuple[Upload, float]]:
     And since a lane's connections share alike, each must carry what the most urgent upload needs.
     """
     uploads = _live(lane)
-    sizes = [
-        max(1.01 * each.size_bytes - each.counted_bytes, min(0.03 * each.size_bytes + 15e3, slot_bytes / 4))
-        for each in uploads
-    ]
+    sizes = []
+    for upload in uploads:
+        tail_bytes = min(0.03 * upload.size_bytes + 15e3, slot_bytes / 4)
+        sizes.append(max(1.01 * upload.size_bytes - upload.counted_bytes, tail_bytes))
     for at, upload in enumerate(uploads):
         own_bytes = size_bytes = sizes[at]
         for later in range(at + 1, min(len(lane.connections), len(uploads))):

@@ -25,6 +25,12 @@ _BATCH = 100
 """Requests in one call. The socket's buffer has room for as many refusals."""
 
 
+Packed = tuple[int, int, bytes]
+"""A message's type, flags and body."""
+
+NO_PRIVILEGE = "shaping needs the privilege CAP_NET_ADMIN: run it as root, or grant that"
+
+
 class ShapingError(EbblineError):
     """The shaper cannot start, or cannot go on."""
 
@@ -44,8 +50,7 @@ class Request(Protocol):
     def needs(self) -> str:
         """The kernel module that serves it."""
 
-    def packed(self) -> tuple[int, int, bytes]:
-        """The message's type, flags and body."""
+    def packed(self) -> Packed: ...
 
 
 class Netlink:
@@ -123,7 +128,7 @@ def _refusal(body: bytes, request: Request) -> KernelError:
     number = -struct.unpack_from("i", body)[0]
     said = attributes(body, 4 + _HEADER.size).get(1, b"").rstrip(b"\0").decode() or os.strerror(number)
     if number == errno.EPERM:
-        return KernelError(number, "shaping needs the privilege CAP_NET_ADMIN: run it as root, or grant that")
+        return KernelError(number, NO_PRIVILEGE)
     message = f"the kernel refused `{request}`: {said}"
     if number in (errno.ENOENT, errno.EOPNOTSUPP):
         message += f". Does it have the module {request.needs}?"

@@ -9,14 +9,16 @@ from ipaddress import ip_network
 from typing import Any
 
 from ebbline.log import Logger
-from ebbline.shaping.filters import Network
 from ebbline.shaping.layout import Cell
+from ebbline.shaping.packets import Network
 from ebbline.throttle import Throttle
 from ebbline.urls import Url
 
 POLL_S = 2.0
 MAX_REPLY_BYTES = 64 * 2**20
 """An AMF writes about 1 kB for each device."""
+
+_UNREADABLE = (OSError, HTTPException, ValueError, KeyError, TypeError, AttributeError, RecursionError)
 
 
 class Open5gs:
@@ -38,7 +40,7 @@ class Open5gs:
             try:
                 ues = [ue for tracker in self._trackers for ue in _items(tracker, "ue-info")]
                 found, unknown = places(_items(self._smf, "pdu-info"), ues, self._cells)
-            except (OSError, HTTPException, ValueError, KeyError, TypeError, AttributeError) as error:
+            except _UNREADABLE as error:
                 self._throttle.warning("open5gs_unread", cause=f"{type(error).__name__}: {error}"[:200])
             else:
                 if found != self.places:
@@ -54,9 +56,8 @@ def places(
 ) -> tuple[dict[Network, int], set[int]]:
     """The cell of each session's addresses, joined on the subscriber; and the cell ids that `cells` lacks."""
     ids = {}
-    for ue in sorted(
-        ues, key=lambda ue: ue.get("cm_state") == "connected"
-    ):  # it may be idle in the other core
+    # A device may be idle in the other core, so where it is connected comes last, and wins.
+    for ue in sorted(ues, key=lambda ue: ue.get("cm_state") == "connected"):
         number = ue.get("location", {}).get("nr_cgi", {}).get("nci", ue.get("enb", {}).get("cell_id"))
         if number is not None and "supi" in ue:
             ids[ue["supi"].removeprefix("imsi-")] = number
@@ -71,9 +72,11 @@ def places(
 
 
 def _items(url: Url, name: str) -> list[Any]:
-    where = f"{url.scheme}://{url.host}{url.path.rstrip('/')}/{name}?page=-1"
+    request = urllib.request.Request(f"{url.origin}{url.path.rstrip('/')}/{name}?page=-1")
+    for header, value in url.login.items():
+        request.add_unredirected_header(header, value)
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(urllib.request.Request(where, headers=url.login), timeout=5.0) as reply:
+    with direct.open(request, timeout=5.0) as reply:
         body = reply.read(MAX_REPLY_BYTES + 1)
     if len(body) > MAX_REPLY_BYTES:
         raise ValueError(f"{name} is over the limit of 64 MiB")

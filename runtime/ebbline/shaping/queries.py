@@ -3,7 +3,7 @@
 import struct
 from typing import NamedTuple
 
-from ebbline.shaping.netlink import Netlink, attribute, attributes
+from ebbline.shaping.netlink import Netlink, attributes
 from ebbline.shaping.rules import (
     CLOCK_S,
     HTB,
@@ -13,11 +13,13 @@ from ebbline.shaping.rules import (
     LINK_HEADER,
     TC_HEADER,
     Link,
+    link_header,
     tc_header,
 )
 
 _GET_LINK, _GET_ADDRESS, _GET_QUEUE, _GET_CLASS, _GET_FILTER = 18, 22, 38, 42, 46
-_STATS = 7
+_MTU, _STATS = 4, 7
+_SENT, _QUEUE, _HTB_STATS = 1, 3, 4  # TCA_STATS_BASIC, _QUEUE and _APP
 
 
 class Counters(NamedTuple):
@@ -32,10 +34,10 @@ class Counters(NamedTuple):
 
 
 def find_link(kernel: Netlink, name: str) -> Link | None:
-    if (found := kernel.get(_GET_LINK, LINK_HEADER.pack(0, 0, 0, 0) + attribute(3, name))) is None:
+    if (found := kernel.get(_GET_LINK, link_header(name))) is None:
         return None
     hardware, number, _, _ = LINK_HEADER.unpack_from(found)
-    (mtu,) = struct.unpack("I", attributes(found, LINK_HEADER.size)[4])
+    (mtu,) = struct.unpack("I", attributes(found, LINK_HEADER.size)[_MTU])
     return Link(name, number, mtu, 14 if hardware in (1, 772) else 0)  # Ethernet and loopback
 
 
@@ -62,10 +64,8 @@ def ingress_priorities(kernel: Netlink, link: Link) -> set[int]:
 
 def all_counters(kernel: Netlink, link: Link) -> dict[int, Counters]:
     """Every HTB class's counters, by its number."""
-    classes = (
-        (TC_HEADER.unpack_from(found)[1], found) for found in kernel.dump(_GET_CLASS, tc_header(link, 0, HTB))
-    )
-    return {handle - HTB: _counters(found) for handle, found in classes}
+    classes = kernel.dump(_GET_CLASS, tc_header(link, 0, HTB))
+    return {TC_HEADER.unpack_from(found)[1] - HTB: _counters(found) for found in classes}
 
 
 def counters(kernel: Netlink, link: Link, number: int) -> Counters | None:
@@ -75,7 +75,7 @@ def counters(kernel: Netlink, link: Link, number: int) -> Counters | None:
 
 def _counters(found: bytes) -> Counters:
     stats = attributes(attributes(found, TC_HEADER.size)[_STATS])
-    sent_bytes, packets = struct.unpack_from("QI", stats[1])
-    waiting, drops = struct.unpack_from("I4xI", stats[3])
-    (tokens,) = struct.unpack_from("12xi", stats[4])
+    sent_bytes, packets = struct.unpack_from("QI", stats[_SENT])
+    waiting, drops = struct.unpack_from("I4xI", stats[_QUEUE])
+    (tokens,) = struct.unpack_from("12xi", stats[_HTB_STATS])
     return Counters(sent_bytes, packets, waiting, drops, -tokens * CLOCK_S)

@@ -24,11 +24,11 @@ _EXPECTED_S = 10.0
 class Sector:
     def __init__(self, number: int, cell: Cell, slot_s: float) -> None:
         self.number, self.cell, self._slot_s = number, cell, slot_s
-        self.members: dict[Member, None] = {}
+        self.members: dict[Member, None] = {}  # a set that keeps its order
         self.tuning = Tuning(number, cell)
         self._planned: list[tuple[Member, list[Row], float]] = []
         self._background_bps: float | None = None  # its moving mean
-        self._seen = 0.0, 0
+        self._seen = 0.0, 0  # when the background's counter was last read, and its bytes
         self._spare_bps, self._trials_bps = cell.capacity_bps, 0.0
 
     def see(self, background_bytes: int, now_s: float) -> bool:
@@ -40,6 +40,7 @@ class Sector:
         return self.tuning.see(8 * (background_bytes - then_bytes) / (now_s - then_s))
 
     def state(self, now_s: float, load_bps: float, background_bps: float) -> CellState:
+        """The cell as a slot ends, with a row for each upload of a device that is sending, or soon will."""
         cell, mean_bps = self.cell, self._background_bps
         self._background_bps = background_bps if mean_bps is None else 0.8 * mean_bps + 0.2 * background_bps
         self._spare_bps = cell.capacity_bps - background_bps

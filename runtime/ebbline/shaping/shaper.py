@@ -12,10 +12,10 @@ from ebbline.limits import MAX_CONNECTIONS, MAX_DEVICE_CONNECTIONS, MAX_DEVICE_U
 from ebbline.log import Logger
 from ebbline.progress import EndedUpload, WaitingUpload
 from ebbline.shaping.device import Connection, Upload
-from ebbline.shaping.filters import Address, Network
 from ebbline.shaping.journal import Journal, JournalError
 from ebbline.shaping.layout import UNPLACED, Layout, Ranges, Usual
 from ebbline.shaping.member import Flow, Member
+from ebbline.shaping.packets import Address, Network
 from ebbline.shaping.sector import Sector
 from ebbline.shaping.tap import Sighting, Source
 from ebbline.shaping.tree import Tree
@@ -141,6 +141,7 @@ class Shaper:
                 member.move(sector.number)
 
     def notice(self, sightings: Sequence[Sighting]) -> None:
+        """Give each new connection a queue, and take it from each that has closed."""
         now_s = self.clock()
         for source, closing, payload_bytes in sightings:
             if source not in self._flows and not closing:
@@ -169,6 +170,7 @@ class Shaper:
         self._tree.forgive()
 
     def step(self) -> None:
+        """End a slot: count what was sent, end the uploads that are over, plan, and set the queues."""
         loads, now_s = self._tree.read(), self.clock()
         elapsed_s, self._read_s = now_s - self._read_s, now_s
         ended = []
@@ -180,9 +182,10 @@ class Shaper:
             elif now_s > member.device.last_s + REMEMBERED_S or len(self._members) > 2 * MAX_CONNECTIONS:
                 del self._members[member.address], self._sector(member).members[member]
         sectors = [sector for sector in self._sectors if sector.cell is not UNPLACED or sector.members]
-        states = [
-            each.state(now_s, *(8 * size / elapsed_s for size in loads[each.number])) for each in sectors
-        ]
+        states = []
+        for sector in sectors:
+            all_bytes, background_bytes = loads[sector.number]
+            states.append(sector.state(now_s, 8 * all_bytes / elapsed_s, 8 * background_bytes / elapsed_s))
         for sector, plan in zip(sectors, self._planner.decide_many(states), strict=True):
             sector.follow(plan)
             shares = [share for member in sector.members if member.flows for share in member.shares(now_s)]
@@ -241,9 +244,8 @@ class Shaper:
         del self.uploads[upload.id]
         if upload.assumed_for and upload.counted_bytes < _CHATTER_BYTES:
             return
-        ended = upload.ending(
-            self._sector(member).cell.name, member.stated_bps or member.uplink.shown_bps or None
-        )
+        link_bps = member.stated_bps or member.uplink.shown_bps or None
+        ended = upload.ending(self._sector(member).cell.name, link_bps)
         self.endings[upload.id] = ended
         if len(self.endings) > MAX_SHAPED_UPLOADS:
             self.endings.popitem(last=False)

@@ -12,8 +12,8 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import NamedTuple
 
-from ebbline.shaping.filters import FIN, HEADERS, TCP, UDP, Address
-from ebbline.shaping.netlink import KernelError
+from ebbline.shaping.netlink import NO_PRIVILEGE, KernelError
+from ebbline.shaping.packets import FIN, HEADERS, TCP, UDP, Address
 
 _TUNSETIFF = 0x400454CA
 _PLAIN_NEW_TUN = 0x0001 | 0x1000 | 0x8000  # IFF_TUN, IFF_NO_PI and IFF_TUN_EXCL
@@ -96,5 +96,5 @@ def _refusal(error: OSError) -> KernelError:
     if number == errno.EBUSY:
         return KernelError(number, "another `ebbline shape` is running on this interface")
     if number in (errno.EPERM, errno.EACCES):
-        return KernelError(number, "shaping needs the privilege CAP_NET_ADMIN: run it as root, or grant that")
+        return KernelError(number, NO_PRIVILEGE)
     return KernelError(number, f"shaping needs /dev/net/tun, from the kernel's module tun: {error.strerror}")

@@ -15,11 +15,12 @@ from itertools import count
 from typing import NamedTuple
 
 from ebbline.shaping import interface, queries, rules
-from ebbline.shaping.filters import HEADERS, TCP, UDP, Network, SourceTable
+from ebbline.shaping.filters import AddFilter, Chain, SourceTable
 from ebbline.shaping.layout import Layout, Store
 from ebbline.shaping.netlink import Netlink, Request, ShapingError
+from ebbline.shaping.packets import HEADERS, TCP, TRANSPORT_BYTES, UDP, Key, Network
 from ebbline.shaping.queries import Counters
-from ebbline.shaping.rules import PACKET_BYTES, UNLIMITED_BPS, AddFilter, Chain, Key, Link
+from ebbline.shaping.rules import PACKET_BYTES, UNLIMITED_BPS, Link
 from ebbline.shaping.tap import Source
 
 LOWEST = 5
@@ -77,11 +78,11 @@ class Tree:
         self._kernel, self._link, self._ifb, self._cells = kernel, link, ifb, layout.cells
         self._leaves: dict[int, _Leaf] = {}
         self._free = deque(range(_FIRST_LEAF, 0xFFFF))
-        self._seen: dict[int, int] = {}
+        self._seen: dict[int, int] = {}  # each class of a cell, and its bytes at the last `read`
+        self._charged: dict[int, int] = {}  # each cell, and its bytes at the last `forgive`
         self._forgiven: set[int] = set()
-        self._charged: dict[int, int] = {}
         self._placed: dict[Network, AddFilter] = {}
-        self._connections: dict[int, SourceTable] = {}
+        self._connections: dict[int, SourceTable] = {}  # by version of IP, as is the next
         self._places: dict[int, SourceTable] = {}
 
         self.requests.append(rules.AddHtb(ifb, _background(layout.default)))
@@ -106,7 +107,8 @@ class Tree:
         ]
 
     def flush(self) -> None:
-        requests, self.requests[:] = list(self.requests), []
+        requests = self.requests.copy()
+        self.requests.clear()  # the tables hold this same list
         self._kernel.send(requests)
 
     def open(self, source: Source, setting: Setting) -> Queue | None:
@@ -123,8 +125,8 @@ class Tree:
         if added is None:
             self._delete_leaf(number)
             return None
-        transport_bytes = {TCP: 32, UDP: 8}.get(source.protocol, 0)  # with timestamps, as nearly all TCP has
-        queue = Queue(source, setting, added, self._link.header_bytes + header.ports + transport_bytes)
+        header_bytes = self._link.header_bytes + header.ports + TRANSPORT_BYTES.get(source.protocol, 0)
+        queue = Queue(source, setting, added, header_bytes)
         self._leaves[number] = _Leaf(queue)
         return queue
 
@@ -163,10 +165,7 @@ class Tree:
         self.flush()
         counters = queries.all_counters(self._kernel, self._ifb)
         cells = range(_root(0), _root(len(self._cells)))
-        if not (
-            self._leaves.keys() <= counters.keys() >= set(cells)
-            and interface.is_ours(self._kernel, self._link)
-        ):
+        if not (counters.keys() >= {*cells, *self._leaves} and interface.is_ours(self._kernel, self._link)):
             raise ShapingError(f"{self._link.name} has gone, or something else has removed the rules on it")
         for leaf in self._leaves.values():
             leaf.queue.pressed = False

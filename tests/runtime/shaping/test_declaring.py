@@ -56,7 +56,12 @@ def test_slow_and_garbled_callers_hold_up_nobody(site, eventually):
         slow.connect(("10.0.0.1", 8470))
         slow.send(b"POST /uploads HTTP/1.1\r\nHost: x\r\nContent-Length: 50\r\n\r\n{")
     assert slow.recv(100).startswith(b"HTTP/1.1 429")
-    for garbage, status in ((b"\x16\x03\x01\r\n\r\n", b"400"), (b"GET /" + b"a" * 20_000, b"431")):
+    packed = b"POST /uploads HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: gzip\r\n\r\n"
+    for garbage, status in (
+        (b"\x16\x03\x01\r\n\r\n", b"400"),
+        (packed, b"400"),
+        (b"GET /" + b"a" * 20_000, b"431"),
+    ):
         caller = site.socket()
         caller.connect(("10.0.0.1", 8470))
         caller.send(garbage)

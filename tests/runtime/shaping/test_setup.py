@@ -4,17 +4,23 @@ import shutil
 import sqlite3
 import sys
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from ipaddress import ip_address, ip_network
 from pathlib import Path
+from queue import Queue
+from threading import Thread
 
 import pytest
 from click.testing import CliRunner
 
 from ebbline.cli import main
+from ebbline.log import default_logger
+from ebbline.shaping import open5gs
 from ebbline.shaping.journal import Journal, JournalError
 from ebbline.shaping.layout import parse_store
 from ebbline.shaping.open5gs import places
 from ebbline.shaping.uplink import Uplink
+from ebbline.urls import split_url
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="shaping needs Linux")
 
@@ -135,3 +141,24 @@ def test_a_link_is_judged_only_by_slots_in_which_it_was_the_limit():
     for _ in range(4):  # it fills whatever it is given, so it has recovered
         uplink.observe(uplink.guess_bps(None, hoped_bps=4e6), held_back=True, elapsed_s=1)
     assert uplink.guess_bps(None, hoped_bps=4e6) == 4e6
+
+
+def test_open5gs_is_asked_again_after_any_reply_and_its_login_follows_no_redirect(monkeypatch):
+    logins = Queue()
+
+    class Core(BaseHTTPRequestHandler):
+        def do_GET(self):
+            moved = self.path == "/moved"
+            logins.put((moved, "Authorization" in self.headers))
+            self.send_response(200 if moved else 302)
+            self.send_header("Location", "/moved")
+            self.end_headers()
+            self.wfile.write(b"[" * 5000 if moved else b"")
+
+    monkeypatch.setattr(open5gs, "POLL_S", 0.01)
+    with HTTPServer(("127.0.0.1", 0), Core) as server:
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = split_url(f"http://user:secret@127.0.0.1:{server.server_port}")
+        with closing(open5gs.Open5gs(url, [url], [], default_logger())):
+            assert [logins.get(timeout=20) for _ in range(3)] == [(False, True), (True, False), (False, True)]
+        server.shutdown()
