@@ -112,7 +112,7 @@ def baselines(scenario: HandsetScenario, training: Links) -> dict[str, Callable[
 
     def tuned(make: Callable[[float, Links], Rule], settings: Iterable[float]) -> Callable[[Links], Decider]:
         trips = journeys(scenario, training, affordable(scenario, TUNING_JOURNEYS), np.random.default_rng(0))
-        single = scenario.model_copy(update={"budget": None})
+        single = scenario.without_budget()
         best = min(
             settings,
             key=lambda each: simulate(single, training, trips, make(each, training))["cost"].mean(),
@@ -148,14 +148,11 @@ def _fitted(scenario: HandsetScenario, links: Links, usable_bps: float) -> Calla
     wifi_edges = [usable_bps, max(usable_bps, 0.9 * usual_rates(links)[1])]
     locations = 3 * np.digitize(links.cellular_bps, cellular_edges) + np.digitize(links.wifi_bps, wifi_edges)
     chain = fitted_chain(scenario, links, locations, 15)
-    if chain is None:
-        return None
-    return _solved(
-        chain,
-        lambda view: (
-            3 * bisect_right(cellular_edges, view.cellular_bps) + bisect_right(wifi_edges, view.wifi_bps)
-        ),
-    )
+
+    def locate(view: View) -> int:
+        return 3 * bisect_right(cellular_edges, view.cellular_bps) + bisect_right(wifi_edges, view.wifi_bps)
+
+    return None if chain is None else _solved(chain, locate)
 
 
 def _solved(chain: Chain, locate: Callable[[View], int]) -> Callable[[View], str]:
@@ -163,11 +160,8 @@ def _solved(chain: Chain, locate: Callable[[View], int]) -> Callable[[View], str
 
     def act(view: View) -> str:
         units = min(math.ceil(view.size_bytes / chain.unit_bytes - 1e-6), chain.units)
-        return ACTIONS[
-            actions.item(
-                min(max(round(view.deadline_s / chain.slot_s), 1), chain.slots) - 1, locate(view), units
-            )
-        ]
+        slots = min(max(round(view.deadline_s / chain.slot_s), 1), chain.slots)
+        return ACTIONS[actions.item(slots - 1, locate(view), units)]
 
     return act
 

@@ -11,6 +11,7 @@ from ebbline.checks import shown
 from ebbline.files import StrPath
 from ebbline.handset.policy import Decider
 from ebbline.handset.state import ACTIONS, HandsetState
+from ebbline.handset.triage import queue
 from ebbline_sdk.comparison import EvaluationError
 from ebbline_sdk.handset.baselines import Rule, View
 from ebbline_sdk.handset.episodes import Part, journeys, links_of
@@ -31,10 +32,11 @@ def observation(state: HandsetState) -> Observation:
     Five values are log10(1 + x): MB left, tens of seconds to the first deadline, and the Mbit/s that are
     needed, on cellular and on Wi-Fi. Then, for each of the two links, 1 if it is up but unmeasured.
     """
-    needed_bps = total_bytes = 0.0
-    for deadline_s, size_bytes in sorted(zip(state.deadlines_s, state.sizes_bytes, strict=True)):
-        total_bytes += size_bytes
-        needed_bps = max(needed_bps, 8 * total_bytes / max(deadline_s, 1e-3))
+    _, demands, _ = queue(state)
+    total_bytes = demands[-1][0] if demands else 0.0
+    needed_bps = max(
+        (8 * size_bytes / max(deadline_s, 1e-3) for size_bytes, deadline_s in demands), default=0.0
+    )
     rates = (state.cellular_bps, state.wifi_bps)
     first_s = max(min(state.deadlines_s, default=0.0), 0.0)
     levels = np.log10(
@@ -59,7 +61,7 @@ class HandsetEnv(gymnasium.Env[Observation, np.int64]):
             )
         if part not in ("train", "evaluate"):
             raise ScenarioError(f"part is {shown(part)}; expected train or evaluate")
-        self.scenario, self.part = loaded.model_copy(update={"budget": None}), part
+        self.scenario, self.part = loaded.without_budget(), part
         self.links = links_of(loaded, part)
         typical_bytes = float(np.mean(loaded.sizes_bytes))
         self.reward_unit = (

@@ -77,8 +77,14 @@ def evaluate(scenario: HandsetScenario, policies: Mapping[str, Any], options: Op
     notes = _notes(scenario, course.note, options)
     if files and not options.guard:
         notes.append(f"The guards are off for {', '.join(files)}.")
-    gaps = _gaps(scenario, chain, {name: everyone[name] for name in files}) if chain and files else {}
-    totals = {name: _totals(trips, result) for name, result in results.items()} if scenario.lives else {}
+    tables: list[Table] = []
+    facts: dict[str, Any] = {}
+    if chain and files:
+        facts["above_optimum"] = _gaps(scenario, chain, {name: everyone[name] for name in files})
+        tables.append(_gaps_table(facts["above_optimum"]))
+    if scenario.lives:
+        facts["per_life"] = {name: _totals(trips, result) for name, result in results.items()}
+        tables.append(_totals_table(facts["per_life"]))
     return Comparison(
         kind="handset",
         scenario=scenario.name,
@@ -88,8 +94,8 @@ def evaluate(scenario: HandsetScenario, policies: Mapping[str, Any], options: Op
         reference=own(REFERENCE),
         draws=course.days,
         notes=notes,
-        extra_tables=[_gaps_table(gaps)] if gaps else [_totals_table(totals)] if totals else [],
-        extra_json={"above_optimum": gaps} if gaps else {"per_life": totals} if totals else {},
+        extra_tables=tables,
+        extra_json=facts,
         detail=Detail(scenario, links, trips, everyone),
     )
 

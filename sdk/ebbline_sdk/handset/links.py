@@ -103,10 +103,9 @@ class Recording:
         match info.get("trained_on"):
             case {"link": "cellular" | "wifi" as link} as claim:
                 return holdout.seen(self._traces[link], claim, self._time_s, self._slot_s)
-            case {"block_s": float(block_s), "sha256": digest} if block_s > 0 and digest == self._digest(
-                block_s
-            ):
-                return np.asarray((np.arange(len(self.links)) + 0.5) * self._slot_s // block_s % 4 != 3)
+            case {"block_s": float(block_s), "sha256": digest}:
+                if block_s > 0 and digest == self._digest(block_s):
+                    return np.asarray((np.arange(len(self.links)) + 0.5) * self._slot_s // block_s % 4 != 3)
         return np.zeros(len(self.links), np.bool_)
 
     def _digest(self, block_s: float) -> str:

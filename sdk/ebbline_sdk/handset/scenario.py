@@ -83,9 +83,8 @@ class HandsetScenario(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         given = [key for key in ("zones", "synthetic", "routine", "cellular", "wifi") if getattr(self, key)]
-        if given not in (["zones"], ["synthetic"], ["routine"], ["cellular", "wifi"]) and (
-            given or not self.log
-        ):
+        from_log = self.log and not given
+        if not from_log and given not in (["zones"], ["synthetic"], ["routine"], ["cellular", "wifi"]):
             raise ValueError(
                 "the links need a log, [zones], [synthetic], [routine], or both [cellular] and [wifi]"
             )
@@ -110,9 +109,8 @@ class HandsetScenario(Section):
                     f"a deadline of {format_duration(deadline_s)} must be from 1 to {MAX_DEADLINE_SLOTS:,} "
                     f"slots of {format_duration(self.slot_s)}"
                 )
-        if not all(
-            1 <= size <= 1e15 for size in (*self.sizes_bytes, self.largest_bytes, self.data_unit_bytes)
-        ):
+        sizes_bytes = [*self.sizes_bytes, self.largest_bytes, self.data_unit_bytes]
+        if min(sizes_bytes) < 1 or max(sizes_bytes) > 1e15:
             raise ValueError("sizes and data_unit must be from 1 B to 1000 TB")
         return self
 
@@ -121,9 +119,8 @@ class HandsetScenario(Section):
             self.sizes_bytes.extend(traffic.sizes)
             self.deadlines_s.extend(traffic.deadlines)
         if not self.traffic and len(self.files):
-            sizes, deadlines = np.quantile(
-                self.files[:, 1:3], [0.1, 0.5, 0.9, 1], axis=0, method="lower"
-            ).T.tolist()
+            typical = np.quantile(self.files[:, 1:3], [0.1, 0.5, 0.9, 1], axis=0, method="lower")
+            sizes, deadlines = typical.T.tolist()
             self.sizes_bytes.extend(sizes)
             self.deadlines_s.extend(map(self.deadline_of, deadlines))
 
@@ -146,6 +143,10 @@ class HandsetScenario(Section):
     def files(self) -> Floats:
         """The log's files, less the empty ones."""
         return np.asarray(self.logged.files[self.logged.files[:, 1] >= 1])
+
+    def without_budget(self) -> Self:
+        """For training and tuning: it is the guard that keeps a budget, and a table knows none."""
+        return self.model_copy(update={"budget": None})
 
     def traces(self) -> tuple[Trace, Trace]:
         """The recorded cellular and Wi-Fi rates."""

@@ -65,7 +65,8 @@ class Simulation:
         cellular, wifi = self._rates(0 if self._links.foresight else 1)
         sizes = [each.left_bytes for each in waiting]
         deadlines = [(each.transfer.due - self.slot) * slot_s for each in waiting]
-        single, capped = scenario.transfers == 1 and waiting and not self._lives, self._renews < inf
+        single = scenario.transfers == 1 and waiting and not self._lives
+        capped = self._renews < inf
         return HandsetState(
             remaining_bytes=sizes[0] if single else sizes,
             deadline_s=deadlines[0] if single else deadlines,

@@ -58,9 +58,8 @@ class Synthetic(Section):
 
 def cellular_factor(slots: int, slot_s: float, rng: np.random.Generator) -> Floats:
     """What outages and fading make of a median rate of 1."""
-    return _coverage(slots, slot_s, OUTAGE_GAP_S, OUTAGE_S, rng) * _fading(
-        slots, slot_s, CELLULAR_FADING, rng
-    )
+    up = _coverage(slots, slot_s, OUTAGE_GAP_S, OUTAGE_S, rng)
+    return up * _fading(slots, slot_s, CELLULAR_FADING, rng)
 
 
 def wifi_factor(slots: int, slot_s: float, rng: np.random.Generator) -> Floats:

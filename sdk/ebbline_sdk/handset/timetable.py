@@ -53,6 +53,7 @@ class Timetable:
         return HandsetChoice(action, row, [False] * len(state.sizes_bytes), "rule", 0.0)
 
     def _urgent(self, state: HandsetState) -> int | None:
+        """The first transfer that Wi-Fi cannot finish, once cellular has only just the time for all such."""
         now_s, total_bytes, first = state.time_s or 0.0, 0.0, None
         for row in queue(state)[0]:
             size_bytes, deadline_s = state.sizes_bytes[row], state.deadlines_s[row]

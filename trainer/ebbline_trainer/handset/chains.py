@@ -1,9 +1,7 @@
 """Tables whose values come from a Markov chain: the exact solver's, and the paper's learner's."""
 
-import math
 from array import array
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -13,7 +11,7 @@ from ebbline_sdk.arrays import Floats
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.optimum import Chain, fitted_chain, zone_chain
 from ebbline_sdk.handset.scenario import HandsetScenario
-from ebbline_trainer.handset.fitting import band_edges, link_states
+from ebbline_trainer.handset.axes import band_edges, link_states, middles
 from ebbline_trainer.runs import TrainingError
 
 FITTED_UNITS = 200
@@ -27,8 +25,7 @@ def chain_for(scenario: HandsetScenario, links: Links) -> tuple[Chain, Axes]:
     """
     if (chain := zone_chain(scenario)) and scenario.zones:
         rates = scenario.zones.rates[::-1]
-        middles = [math.sqrt(low * high) for low, high in pairwise(rates)]
-        cellular = wifi = [rates[0] / 1.5, *middles, rates[-1] * 1.5]
+        cellular = wifi = [rates[0] / 1.5, *middles(rates), rates[-1] * 1.5]
     else:
         cellular, wifi = band_edges(links.cellular_bps, 4), band_edges(links.wifi_bps, 2)
         bands = Axes([], [[]], cellular, wifi)
@@ -51,10 +48,8 @@ def table_of(chain: Chain, axes: Axes, q: Floats) -> Table:
     hold = np.where((chain.wifi_bps > 0)[:, None], wifi, idle)
     spend = np.where((chain.cellular_bps > chain.wifi_bps)[:, None], cellular, hold)
 
-    states, bands = (
-        link_states(Links(chain.cellular_bps, chain.wifi_bps, foresight=True), axes),
-        len(axes.wifi_bps),
-    )
+    states = link_states(Links(chain.cellular_bps, chain.wifi_bps, foresight=True), axes)
+    bands = len(axes.wifi_bps)
     weights = np.zeros((axes.shape[0], len(states)))
     weights[states, np.arange(len(states))] = 1.0
     up = np.flatnonzero(chain.cellular_bps > 0)

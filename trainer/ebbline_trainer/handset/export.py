@@ -13,7 +13,7 @@ from ebbline_sdk.handset.baselines import usual_rates
 from ebbline_sdk.handset.environment import HandsetEnv, observation
 from ebbline_sdk.handset.links import Recording
 from ebbline_trainer.handset import checkpoint
-from ebbline_trainer.handset.fitting import axes_for, tabulated
+from ebbline_trainer.handset.axes import axes_for, tabulated
 from ebbline_trainer.handset.training import SHARES
 from ebbline_trainer.runs import TrainingError
 

@@ -7,30 +7,21 @@ table's value for its next state (1 − λ). λ = 0 is a first-order chain; a hi
 that a chain forgets, at the price of more noise.
 """
 
-import math
 from array import array
-from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ebbline.handset import backup
-from ebbline.handset.state import HandsetState
 from ebbline.handset.table import UNMEASURED, Axes, Costs, Table, updated
 from ebbline_sdk.arrays import Floats, Ints
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
+from ebbline_trainer.handset.axes import axes_for, link_states
 
 Values = NDArray[np.float32]
-
-MAX_ENTRIES = 120_000
-"""States in a table. Two float32 each keep the file under 1 MB."""
-
-SIZE_OCTAVES = 9
-"""A row's sizes reach this far down from the most that the links could send in its time."""
 
 PRIOR_PATHS = 20.0
 """A state with few paths leans on its neighbours, whose mean counts as this many."""
@@ -68,6 +59,7 @@ def fit(scenario: HandsetScenario, links: Links, recipe: Recipe, rng: np.random.
     for row, deadline_s in enumerate(axes.deadlines_s):
         slots = scenario.slots(deadline_s)
         link = states[(ends - slots) % len(links)]
+        # On a blind path, any cellular band but the first, which is no link, becomes the unmeasured one.
         link = np.where(blind & (link >= bands), UNMEASURED * bands + link % bands, link)
         moved = _between(totals, ends - slots, ends - done)
         targets = _targets(scenario.costs, axes, row, moved, returns)
@@ -84,27 +76,6 @@ def fit(scenario: HandsetScenario, links: Links, recipe: Recipe, rng: np.random.
     return Table(axes, array("f", q.clip(max=1e38).tobytes()))
 
 
-def tabulated(scenario: HandsetScenario, axes: Axes, act: Callable[[list[HandsetState]], list[str]]) -> Table:
-    """A table that takes cellular where `act` does, in the middle of each pair of bands."""
-
-    def middles(edges: list[float]) -> list[float]:
-        return [math.sqrt(low * high) for low, high in pairwise(edges)]
-
-    q, longest_s = np.zeros(axes.shape, np.float32), max(scenario.deadlines_s)
-    rates = product([0.0, None, *middles(axes.cellular_bps)], [0.0, *middles(axes.wifi_bps)])
-    for link, (cellular, wifi) in enumerate(rates):
-        states = [
-            HandsetState(
-                remaining_bytes=size, deadline_s=min(row_s, longest_s), cellular_bps=cellular, wifi_bps=wifi
-            )
-            for row_s, sizes in zip(axes.deadlines_s, axes.sizes_bytes, strict=True)
-            for size in sizes[1:]
-        ]
-        spends = np.reshape(act(states), (len(axes.deadlines_s), -1)) == "cellular"
-        q[link, :, 1:] = np.stack([spends, ~spends], axis=-1)
-    return Table(axes, array("f", q.tobytes()))
-
-
 def _varied(links: Links, variants: int, rng: np.random.Generator) -> Links:
     """The log, then copies with cellular shifted against Wi-Fi, and both a little faster or slower."""
     cellular, wifi = [links.cellular_bps], [links.wifi_bps]
@@ -114,52 +85,10 @@ def _varied(links: Links, variants: int, rng: np.random.Generator) -> Links:
     return Links(np.concatenate(cellular), np.concatenate(wifi), links.foresight)
 
 
-def axes_for(scenario: HandsetScenario, links: Links) -> Axes:
-    """Rows that thin out with time, bands that cover the log's rates, and as many sizes as will fit."""
-    slot_s, longest = scenario.slot_s, scenario.slots(scenario.longest_s)
-    rows = [1]
-    while rows[-1] < longest:  # steps are powers of two, so that a device can learn them from few windows
-        rows.append(rows[-1] + max(1, 2 ** (rows[-1].bit_length() - (3 if rows[-1] < 256 else 2))))
-    deadlines_s = [row * slot_s for row in rows]
-
-    cellular, wifi = band_edges(links.cellular_bps, 9), band_edges(links.wifi_bps, 4)
-    bands = Axes(deadlines_s, [[0.0]], cellular, wifi).shape[0]
-    per_octave = min(8, (MAX_ENTRIES // (bands * len(rows)) - 3) // SIZE_OCTAVES)
-    top_bps = max(float(np.quantile(np.maximum(links.cellular_bps, links.wifi_bps), 0.9)), 1.0)
-    sizes_bytes = []
-    for deadline_s in deadlines_s:
-        # Every row's sizes lie on one lattice, so that idling from row to row blurs nothing.
-        below = max(0, math.floor(per_octave * math.log2(8 * scenario.largest_bytes / top_bps / deadline_s)))
-        steps = np.arange(-per_octave * SIZE_OCTAVES, 1) - below
-        lattice = scenario.largest_bytes * 2.0 ** (steps / per_octave)
-        sizes_bytes.append([0.0, *lattice.tolist(), 2 * scenario.largest_bytes])
-    return Axes(deadlines_s, sizes_bytes, cellular, wifi)
-
-
-def band_edges(rates_bps: Floats, bands: int) -> list[float]:
-    """Edges evenly spaced in log over the usual rates, with a wide band at each end."""
-    up = rates_bps[rates_bps >= 1]
-    low, high = np.quantile(up, [0.06, 0.88]) if len(up) else (1e6, 1e6)
-    inner = np.geomspace(min(low, high / 2), high, bands - 1).tolist()
-    return [inner[0] / 8, *inner, float(high) * 8]
-
-
-def link_states(links: Links, axes: Axes) -> Ints:
-    """The link state that the agent would see in each slot. Rates beyond the table are pulled in."""
-    cellular, wifi = links.seen()
-    cellular = cellular.clip(axes.cellular_bps[0], axes.cellular_bps[-1] * 0.999) * (cellular > 0)
-    wifi = wifi.clip(max=axes.wifi_bps[-1] * 0.999)
-    return np.array(list(map(axes.link_state, cellular.tolist(), wifi.tolist())), np.int64)
-
-
 def _totals(links: Links, axes: Axes, slot_s: float) -> Floats:
     """[manner, Wi-Fi or cellular, slot]: bytes sent before each slot, waiting, on the spot and rushing."""
-    sent = (
-        np.array(backup.rates(links.cellular_bps, links.wifi_bps, axes.wifi_bps[0], links.seen()))
-        * slot_s
-        / 8
-    )
-    return np.pad(sent.cumsum(axis=2), ((0, 0), (0, 0), (1, 0)))
+    rates_bps = np.array(backup.rates(links.cellular_bps, links.wifi_bps, axes.wifi_bps[0], links.seen()))
+    return np.pad((rates_bps * slot_s / 8).cumsum(axis=2), ((0, 0), (0, 0), (1, 0)))
 
 
 def _between(totals: Floats, starts: Ints, ends: Ints) -> Values:
@@ -182,11 +111,8 @@ def _targets(costs: Costs, axes: Axes, row: int, moved: Values, returns: Values 
         lower += np.arange(0, returns.size, len(below), dtype=np.int32)[:, None]
         return returns.take(lower) * (1 - place) + returns.take(lower + 1) * place
 
-    sizes, wifi, cellular = (
-        np.array(axes.sizes_bytes[row], np.float32),
-        moved[:, 0, :, None],
-        moved[:, 1, :, None],
-    )
+    sizes = np.array(axes.sizes_bytes[row], np.float32)
+    wifi, cellular = moved[:, 0, :, None], moved[:, 1, :, None]
     price = backup.price(costs, wifi, cellular)
     return np.asarray(backup.target(sizes, wifi + cellular, price, to_come, np.minimum), np.float32)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -15,8 +16,9 @@ from ebbline_sdk.handset.links import Links, Recording
 from ebbline_sdk.handset.optimum import solve, zone_chain
 from ebbline_sdk.handset.scenario import HandsetScenario
 from ebbline_trainer.handset import checkpoint, paper
+from ebbline_trainer.handset.axes import tabulated
 from ebbline_trainer.handset.chains import chain_for, table_of
-from ebbline_trainer.handset.fitting import Recipe, fit, tabulated
+from ebbline_trainer.handset.fitting import Recipe, fit
 from ebbline_trainer.handset.validation import Score, Validation
 
 SHARES = (1.0, 0.85, 0.7, 0.5)
@@ -32,69 +34,74 @@ Stages = Iterator[tuple[int, Table]]
 """A learner's steps so far, and its table then."""
 
 
+class Offer(NamedTuple):
+    """A policy that a run could keep, with its cost on validation."""
+
+    policy: HandsetPolicy
+    method: str
+    cost: float
+
+
 def train(
     scenario: HandsetScenario, run: Path, *, seed: int, preset: str, effort: float, progress: bool
 ) -> None:
-    scenario = scenario.model_copy(
-        update={"budget": None}
-    )  # the guard keeps a budget, and the table knows none
+    scenario = scenario.without_budget()
     links = links_of(scenario, "train", seed)
     validation = Validation(scenario, links, seed, effort)
     method, learner = _learner(scenario, preset, seed, effort)
 
-    def policies(tables: list[Table], share: float) -> list[HandsetPolicy]:
-        margins = Margins(share, scenario.slot_s, *usual_rates(links))
-        return [HandsetPolicy(table, margins, scenario.costs, {}) for table in tables]
+    def policy_of(table: Table, share: float) -> HandsetPolicy:
+        return HandsetPolicy(table, Margins(share, scenario.slot_s, *usual_rates(links)), scenario.costs, {})
+
+    def score(tables: list[Table], share: float) -> Score:
+        return validation.of_tables([policy_of(table, share) for table in tables])
 
     with tqdm(
         desc="training", bar_format="{desc}: {n:,} steps [{elapsed}]", disable=not progress, leave=False
     ) as bar:
+        # Learn a table for each fold.
         curve: dict[int, Score] = {}
         for stage in zip(*(learner(fold.taught) for fold in validation.folds), strict=True):
-            tables = [table for _, table in stage]
-            curve[stage[0][0]] = score = validation.of_tables(policies(tables, SHARES[0]))
-            bar.update(stage[0][0] - bar.n)
+            steps, tables = stage[0][0], [table for _, table in stage]
+            curve[steps] = score(tables, SHARES[0])
+            bar.update(steps - bar.n)
 
+        # Choose the lowest share that costs little more than the best.
         bar.set_description_str("validating")
-        by_share = {SHARES[0]: score} | {
-            each: validation.of_tables(policies(tables, each)) for each in SHARES[1:]
-        }
+        by_share = {SHARES[0]: curve[steps]} | {share: score(tables, share) for share in SHARES[1:]}
         best = min(by_share.values())
         spare = 0.0 if zone_chain(scenario) else CAUTION * best.payment
-        share = min(each for each, score in by_share.items() if score.cost <= best.cost + spare)
+        share = min(each for each in SHARES if by_share[each].cost <= best.cost + spare)
+        table = tables[0]
         if len(tables) > 1:  # each fold's table saw only part of the log
-            *_, (_, tables[0]) = learner(links)
-        [policy] = policies(tables[:1], share)
+            *_, (_, table) = learner(links)
 
-        scores = {name: score.cost for name, score in validation.of_rules().items()}
-        rule = min(scores, key=scores.__getitem__)
-        offers = {"learned": (policy, method)}
-        scores["learned"] = by_share[share].cost
+        # Set it beside the bundled table and, if a rule beats both, that rule written as a table.
+        rules = {name: each.cost for name, each in validation.of_rules().items()}
+        rule = min(rules, key=rules.__getitem__)
+        offers = {"learned": Offer(policy_of(table, share), method, by_share[share].cost)}
         if scenario.name != BUNDLED_SCENARIO:  # its successor must not depend on it
             bundled = load_policy()
-            offers["bundled"] = (bundled, "the bundled table, unchanged")
-            scores["bundled"] = validation.of_tables([bundled] * len(tables)).cost
-        if scores[rule] < min(scores[name] for name in offers):
-            as_tables = [
-                _rule_table(scenario, fold.taught, rule, policy.table.axes) for fold in validation.folds
-            ]
-            [as_policy] = policies([_rule_table(scenario, links, rule, policy.table.axes)], share)
-            offers[f"{rule} as a table"] = (
-                as_policy,
+            cost = validation.of_tables([bundled] * len(tables)).cost
+            offers["bundled"] = Offer(bundled, "the bundled table, unchanged", cost)
+        if rules[rule] < min(offer.cost for offer in offers.values()):
+            tables = [_rule_table(scenario, fold.taught, rule, table.axes) for fold in validation.folds]
+            offers[f"{rule} as a table"] = Offer(
+                policy_of(_rule_table(scenario, links, rule, table.axes), share),
                 f"the {rule} rule written as a table; nothing is learned",
+                score(tables, share).cost,
             )
-            scores[f"{rule} as a table"] = validation.of_tables(policies(as_tables, share)).cost
 
+    scores = rules | {name: offer.cost for name, offer in offers.items()}
     kept = "learned" if preset == "paper" else min(offers, key=scores.__getitem__)
-    policy, method = offers[kept]
     about = {
-        "method": method,
+        "method": offers[kept].method,
         "scenario": scenario.name,
         "seed": seed,
         "scores": {name: _rounded(cost) for name, cost in {"policy": scores[kept], **scores}.items()},
         "verdict": _verdict(scores, rule, kept),
         "curves": {
-            f"validation_{key}": [[step, _rounded(getattr(score, key))] for step, score in curve.items()]
+            f"validation_{key}": [[step, _rounded(getattr(each, key))] for step, each in curve.items()]
             for key in Score._fields
         },
     }
@@ -103,7 +110,7 @@ def train(
         about["fitted_to"] = {"wifi_bps": float(links.wifi_bps.mean()), "rush_bps": float(faster_bps.mean())}
     if scenario.recorded:
         about["trained_on"] = Recording(scenario).trained_on()
-    checkpoint.save(run, replace(policy, about=about), curve)
+    checkpoint.save(run, replace(offers[kept].policy, about=about), curve)
 
 
 def _learner(
@@ -146,11 +153,12 @@ def _verdict(scores: dict[str, float], rule: str, kept: str) -> str:
     rivals = f"{scores[rule]:.5g} for the best rule, {rule}"
     if "bundled" in scores:
         rivals += f", and {scores['bundled']:.5g} for the bundled table"
-    outcome = {"learned": "", "bundled": ", so this file holds the bundled table"}.get(
-        kept, f", so this file holds {kept}, which cost {scores[kept]:.5g}"
-    )
-    if scores[rule] < scores[kept] and kept == "learned":
-        outcome = ": the rule did better"
+    if kept == "learned":
+        outcome = ": the rule did better" if scores[rule] < scores[kept] else ""
+    elif kept == "bundled":
+        outcome = ", so this file holds the bundled table"
+    else:
+        outcome = f", so this file holds {kept}, which cost {scores[kept]:.5g}"
     return (
         f"On validation the learned table cost {scores['learned']:.5g} a transfer, against {rivals}{outcome}."
     )
