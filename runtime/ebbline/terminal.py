@@ -15,9 +15,8 @@ def plain(name: object, most_chars: int = MAX_SHOWN_CHARS) -> str:
     text = printable(str(name))
     if len(text) <= most_chars:
         return text
-    return (
-        f"{text[: most_chars // 2 - 1]}…{text[-(most_chars // 2) :]}"  # files' names often differ at the end
-    )
+    half = most_chars // 2
+    return f"{text[: half - 1]}…{text[-half:]}"  # files' names often differ at the end
 
 
 def table(heads: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[str] = ()) -> Iterator[str]:

@@ -55,3 +55,8 @@ class Table:
             for name, *cells in lines
         ]
         return "\n".join(filter(None, (printable(self.title), *body, printable(self.caption))))
+
+
+def cut_short(shown: int, count: int) -> str:
+    """The caption of a table that shows only the first of `count` rows."""
+    return f"The first {shown:,} of {count:,}; --json has them all." if shown < count else ""

@@ -1,1 +1,1 @@
-"""Fleets: the single-cell code, run on Ray for every cell of a long table."""
+"""Fleets: the single-cell code, run for every cell of a table, on this machine or on a Ray cluster."""

@@ -11,7 +11,7 @@ from ebbline.terminal import printable
 from ebbline.units import DAY_S, format_size
 from ebbline_sdk.arrays import Floats
 from ebbline_sdk.cell.headline import UNAIDED, Headline, Side, side_name
-from ebbline_sdk.tables import Table, amount
+from ebbline_sdk.tables import Table, amount, cut_short
 
 JSON_FORMAT = 1
 FIGURES = ("cost_bytes", "excess_bytes", "late_bytes")
@@ -67,10 +67,8 @@ class Ranking:
         return {"won": won, "tied": len(ours) - won - lost, "lost": lost}
 
     @cached_property
-    def headline(self) -> Headline | None:
-        """The average cell. A journal that an earlier version began lacks these figures."""
-        if not all("uploads" in cell["results"][self.policy] for cell in self.cells.values()):
-            return None
+    def headline(self) -> Headline:
+        """The average cell."""
         unaided = [name for name in self.named("baseline") if name in (self.uncontrolled, *UNAIDED)]
         means = {
             name: {key: float(self.daily(name, key).mean()) for key in KEPT}
@@ -92,7 +90,8 @@ class Ranking:
         before, after = self.daily(self.uncontrolled).sum(), self.daily(self.policy).sum()
         rival = min(self.named("baseline"), key=lambda name: self.daily(name).sum())
         record = self.record(self.policy, rival)
-        return (f"{self.headline.text} " if self.headline else "") + (
+        return (
+            f"{self.headline.text} "
             f"Over the {len(self.cells):,} cells of {self.scenario}, {self.policy} costs "
             f"{format_size(after)} a day, against {format_size(before)} with no control. It beats {rival}, "
             f"the best baseline, on {record['won']:,} of them and loses on {record['lost']:,}."
@@ -146,11 +145,11 @@ class Ranking:
             for at in self.order[:most]
         ]
         columns = ["cell", "gain", self.uncontrolled, self.policy, "best baseline", "mean load", "target"]
-        return Table("Cells by what they would gain, per day", columns, rows, _rest(len(names), most))
+        return Table("Cells by what they would gain, per day", columns, rows, cut_short(most, len(names)))
 
     def skips(self, most: int) -> list[Table]:
         rows = [list(item) for item in self.skipped.items()]
-        return [Table("Skipped", ["cell", "why"], rows[:most], _rest(len(rows), most))] if rows else []
+        return [Table("Skipped", ["cell", "why"], rows[:most], cut_short(most, len(rows)))] if rows else []
 
     def to_json(self) -> dict[str, Any]:
         names, cells = list(self.cells), list(self.cells.values())
@@ -160,7 +159,7 @@ class Ranking:
             "kind": "fleet",
             "scenario": self.scenario,
             "answer": self.answer,
-            **({"headline": self.headline.to_json()} if self.headline else {}),
+            "headline": self.headline.to_json(),
             "policy": self.policy,
             "records": {
                 name: {other: self.record(name, other) for other in self.named("baseline")}
@@ -183,7 +182,3 @@ class Ranking:
             *self.skips(_SHOWN_IN_TERMINAL),
         ]
         return "\n\n".join([printable(self.answer), *map(str, tables), "\n".join(self.notes)])
-
-
-def _rest(count: int, shown: int) -> str:
-    return f"The first {shown:,} of {count:,}; --json has them all." if count > shown else ""

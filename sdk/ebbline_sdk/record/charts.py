@@ -24,12 +24,12 @@ def record_sections(report: SiteReport) -> list[Section]:
 
 def _section(review: Review) -> Section:
     content: list[Table | Chart] = [review.headline.table()] if review.headline else []
-    days = review.days[0]
+    days, columns = review.days
     if len(time_s := review.life.slots.time_s) > 1:
         content.append(_load(review, "Load against the target", time_s[0], time_s[-1]))
     if len(days) > 2 and len(time_s) > 1:
-        worst = int(np.argmax(review.days[1].get("simulated_over_target_s", review.days[1]["over_target_s"])))
-        if len(day_s := review.times_on(worst)) > 1:
+        worst = int(np.argmax(columns.get("simulated_over_target_s", columns["over_target_s"])))
+        if len(day_s := time_s[review.calendar.places(time_s) == worst]) > 1:
             content.append(_load(review, f"The busiest day, {days[worst]}", day_s[0], day_s[-1]))
         content.append(_by_day(review))
     return Section(f"Cell: {review.cell}", review.answer, content + review.tables(_MOST_ROWS), review.notes)
@@ -44,7 +44,8 @@ def _load(review: Review, title: str, first_s: float, last_s: float) -> Chart:
             _draw_load(axes, course, colour, (first_s, last_s), step_s, review.life.real.target_bps.max())
             axes.set_title(f"{course.name}, {'as recorded' if course is courses[0] else 'simulated'}")
         chart.axes[-1].set(
-            xlabel=f"time since {review.when(first_s)} ({time_unit(last_s - first_s)[1]})", ylim=(0, None)
+            xlabel=f"time since {review.calendar.when(first_s)} ({time_unit(last_s - first_s)[1]})",
+            ylim=(0, None),
         )
         chart.legend()
     return chart

@@ -73,6 +73,8 @@ class Course:
 
 
 class Life:
+    """One cell's history: the `real` course that it took, and the courses that rules would have `simulated`."""
+
     def __init__(self, history: CellHistory) -> None:
         self.history, self.slots, self.uploads = history, history.slots, history.uploads
         self._all = Uploads._make(map(np.concatenate, zip(history.uploads, history.waiting, strict=True)))
@@ -115,14 +117,13 @@ class Life:
         uploads, step_s, rows, present = self._all, self.step_s, self._rows, self._present
         capacity_bps = min(float(self.slots.capacity_bps[-1]), LARGEST)
         arrival = np.interp(uploads.start_s[present], self.slots.time_s, self._heard_s) / step_s + 1e-6
+        sizes_bytes = np.append(sent_bytes(self.uploads), self.history.waiting.size_bytes).clip(1.0)
         workload = Workload(
             ue=self._device[present],
             traffic=np.zeros(len(present), np.int64),
             arrival=arrival.astype(np.int64).clip(0, len(rows) - 2),
             tolerance_s=np.maximum(uploads.due_s - uploads.start_s, 1e-3)[present],
-            size_bytes=np.append(sent_bytes(self.uploads), self.history.waiting.size_bytes).clip(1.0)[
-                present
-            ],
+            size_bytes=sizes_bytes[present],
             link_bps=np.minimum(self.links_bps, capacity_bps),
             fading=np.zeros(len(self.links_bps)),
         )

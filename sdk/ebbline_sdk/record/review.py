@@ -1,8 +1,6 @@
 """What really happened in a cell, by day and by device, beside what simulations of the same uploads give."""
 
-import time
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
@@ -18,13 +16,13 @@ from ebbline_sdk.cell.figures import is_over
 from ebbline_sdk.cell.growth import Growth
 from ebbline_sdk.cell.headline import Headline, Side
 from ebbline_sdk.cell.sampling import sampled
+from ebbline_sdk.record.days import Days
 from ebbline_sdk.record.life import Course, Life
-from ebbline_sdk.tables import Amount, Table, Unit, amount
+from ebbline_sdk.tables import Table, Unit, amount, cut_short
 
 MOST_MISSED = 100
 """The newest late or abandoned uploads that are listed by name."""
 
-_EPOCH_S = (1e9, 4e9)  # times between these are dates, from 2001 to 2096
 _Columns = dict[str, Floats]
 _HEADS: dict[str, tuple[str, Unit]] = {
     "recorded_s": ("recorded", "s"),
@@ -113,7 +111,9 @@ class Review:
 
     @property
     def notes(self) -> list[str]:
-        notes = [f"Days begin at midnight, UTC{self._offset_s / 3600:+g}."] if self._has_dates else []
+        notes = []
+        if self.calendar.are_dates:
+            notes.append(f"Days begin at midnight, UTC{self.calendar.offset_s / 3600:+g}.")
         if waiting := len(self.life.history.waiting.end_s):
             notes.append(
                 f"Uploads that still wait, and are in the load but not yet in the counts: {waiting:,}."
@@ -138,18 +138,20 @@ class Review:
         return notes
 
     @cached_property
+    def calendar(self) -> Days:
+        return Days(np.append(self.life.slots.time_s, self.life.uploads.end_s))
+
+    @cached_property
     def days(self) -> tuple[list[str], _Columns]:
         """The days' names, and a column for each figure."""
-        slots, uploads = (self._day(time_s) for time_s in (self.life.slots.time_s, self.life.uploads.end_s))
-        days = self._days
-        columns = self._of_slots(days.searchsorted(slots), len(days))
-        columns |= self._of_uploads(days.searchsorted(uploads), len(days))
+        names, places = self.calendar.names, self.calendar.places
+        columns = self._of_slots(places(self.life.slots.time_s), len(names))
+        columns |= self._of_uploads(places(self.life.uploads.end_s), len(names))
         for course in self.simulations[:1]:
-            day = days.searchsorted(self._day(course.time_s))
-            columns["simulated_over_target_s"] = _sums(day, course.over_target_s, len(days))
-        if self._has_dates:
-            return [self.when(day * DAY_S - self._offset_s)[:10] for day in days.tolist()], columns
-        return [f"day {day - days[0] + 1:.0f}" for day in days.tolist()], columns
+            columns["simulated_over_target_s"] = _sums(
+                places(course.time_s), course.over_target_s, len(names)
+            )
+        return names, columns
 
     @cached_property
     def devices(self) -> tuple[list[Name], _Columns]:
@@ -159,16 +161,6 @@ class Review:
         order = np.lexsort((-columns["size_bytes"], columns["in_time"] - columns["uploads"]))
         names = [self.life.history.names[index] for index in indices[order].tolist()]
         return names, {key: column[order] for key, column in columns.items()}
-
-    def when(self, time_s: float) -> str:
-        if self._has_dates and 0 <= time_s < _EPOCH_S[1]:
-            return f"{datetime.fromtimestamp(time_s + self._offset_s, UTC):%Y-%m-%d %H:%M:%S}"
-        return Amount(f"{time_s:,.0f} s", time_s, "s")
-
-    def times_on(self, place: int) -> Floats:
-        """The times of the loads on one of `days`."""
-        time_s = self.life.slots.time_s
-        return time_s[np.flatnonzero(self._day(time_s) == self._days[place])]
 
     def missed(self) -> list[dict[str, Any]]:
         uploads, names = self.life.uploads, self.life.history.names
@@ -188,7 +180,7 @@ class Review:
                 str(upload["device"]),
                 str(upload["content"]),
                 amount(upload["size_bytes"], "bytes"),
-                self.when(upload["due_s"]),
+                self.calendar.when(upload["due_s"]),
                 upload["outcome"],
                 amount(upload["end_s"] - upload["due_s"], "s") if upload["outcome"] == "late" else "-",
             ]
@@ -228,31 +220,9 @@ class Review:
         """The fixed cap is the best in hindsight. A low class needs a box in the path, as a shaper does."""
         episodes = self.life.episodes
         rules = unaided_rules(sampled(episodes))
-        return (
-            rules
-            if episodes.site.enforces == "yield"
-            else {n: r for n, r in rules.items() if n != "low class"}
-        )
-
-    @cached_property
-    def _last_s(self) -> float:
-        return float(max(self.life.slots.time_s.max(initial=0), self.life.uploads.end_s.max(initial=0)))
-
-    @property
-    def _has_dates(self) -> bool:
-        return _EPOCH_S[0] < self._last_s < _EPOCH_S[1]
-
-    @cached_property
-    def _offset_s(self) -> int:
-        """This machine's time zone, as it was at the record's end."""
-        return time.localtime(self._last_s).tm_gmtoff if self._has_dates else 0
-
-    @cached_property
-    def _days(self) -> Floats:
-        return np.union1d(self._day(self.life.slots.time_s), self._day(self.life.uploads.end_s))
-
-    def _day(self, time_s: Floats) -> Floats:
-        return np.floor((time_s + self._offset_s) / DAY_S)
+        if episodes.site.enforces != "yield":
+            rules.pop("low class", None)
+        return rules
 
     def _of_slots(self, group: Ints, count: int) -> _Columns:
         real = self.life.real
@@ -281,8 +251,7 @@ def figures_table(title: str, names: list[Any], columns: _Columns, most: int | N
         [str(name), *(amount(columns[key][at], _HEADS[key][1]) for key in keys)]
         for at, name in enumerate(names[:most])
     ]
-    caption = f"The first {len(rows):,} of {len(names):,}; --json has them all." * (len(rows) < len(names))
-    return Table(title, ["", *(_HEADS[key][0] for key in keys)], rows, caption)
+    return Table(title, ["", *(_HEADS[key][0] for key in keys)], rows, cut_short(len(rows), len(names)))
 
 
 def _sums(group: Ints, values: Floats, count: int) -> Floats:

@@ -37,7 +37,7 @@ class SiteReport:
         )
         count = len(names) if cells else min(len(names), MOST_REVIEWED)
         self.reviews = [
-            Review(name, Life(histories[name]), _WORK / count * (place < count))
+            Review(name, Life(histories[name]), _WORK / count if place < count else 0.0)
             for place, name in enumerate(names)
         ]
         self.shown = self.reviews[:count]
@@ -55,13 +55,15 @@ class SiteReport:
         later = [str(cell) for cell, headline in headlines.items() if headline.lateness]
         needless = [str(cell) for cell, headline in headlines.items() if not headline.worthwhile]
         counts = ", ".join(f"{count:,} {outcome.replace('_', ' ')}" for outcome, count in self.ended.items())
-        return (
-            f"Lateness rises with Ebbline in {', '.join(later)}. " * bool(later)
-            + f"Ebbline is not worth installing in {', '.join(needless)}. " * bool(needless)
-            + f"Uploads that ended in all {len(self.reviews):,} cells: {counts}."
-            + f" The busiest {len(self.shown)} are shown in full; --cell chooses others."
-            * (len(self.shown) < len(self.reviews))
-        )
+        sentences = []
+        if later:
+            sentences.append(f"Lateness rises with Ebbline in {', '.join(later)}.")
+        if needless:
+            sentences.append(f"Ebbline is not worth installing in {', '.join(needless)}.")
+        sentences.append(f"Uploads that ended in all {len(self.reviews):,} cells: {counts}.")
+        if len(self.shown) < len(self.reviews):
+            sentences.append(f"The busiest {len(self.shown)} are shown in full; --cell chooses others.")
+        return " ".join(sentences)
 
     def summary(self, most: int) -> Table:
         keys = [key for key in self.reviews[0].totals if not key.startswith("simulated")]
@@ -80,9 +82,9 @@ class SiteReport:
 
     def __str__(self) -> str:
         several = len(self.reviews) > 1
-        parts = [printable(self.answer), str(self.summary(_SHOWN_IN_TERMINAL))] * several
+        parts = [printable(self.answer), str(self.summary(_SHOWN_IN_TERMINAL))] if several else []
         for review in self.shown:
             headline = [review.headline.table()] if review.headline else []
-            parts.append(printable(f"Cell {review.cell}. " * several + review.answer))
+            parts.append(printable(f"Cell {review.cell}. {review.answer}" if several else review.answer))
             parts += [*map(str, headline + review.tables(_SHOWN_IN_TERMINAL)), "\n".join(review.notes)]
         return "\n\n".join(parts)

@@ -44,7 +44,8 @@ def record_starter(
 ) -> str | None:
     """The text of a scenario that is to be saved in `folder`, or None if the record has no uploads to run."""
     cell, history = read_cell(record, where)
-    if not (life := Life(history)).can_be_simulated():
+    life = Life(history)
+    if not (len(life.uploads.end_s) and life.can_be_simulated()):
         return None
     step_s, span_s = life.step_s, float(np.ptp(life.slots.time_s))
     shortest_s, usual_s = np.percentile(life.uploads.due_s - life.uploads.start_s, [10, 50])

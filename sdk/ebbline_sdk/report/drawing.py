@@ -12,7 +12,7 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ebbline.terminal import printable
+from ebbline.terminal import plain
 from ebbline.units import bps_in, bytes_in, format_duration, format_rate, format_size, seconds_in
 
 # Okabe and Ito's palette, then Paul Tol's muted one. Both are safe for the common kinds of colour blindness.
@@ -110,9 +110,8 @@ def colours(names: Iterable[str]) -> dict[str, str]:
 
 
 def short(name: str) -> str:
-    """A name cut to fit a legend or an axis. A path keeps its end."""
-    name = printable(name)
-    return name if len(name) <= 28 else f"{name[:9]}…{name[-18:]}"
+    """A name cut to fit a legend or an axis."""
+    return plain(name, 28)
 
 
 def time_unit(span_s: float) -> tuple[float, str]:

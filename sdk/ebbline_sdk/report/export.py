@@ -33,9 +33,8 @@ def write_tables(folder: StrPath, sections: Sequence[Section]) -> None:
         writer.writerows(
             [_field(cell, is_name=not place) for place, cell in enumerate(row)] for row in table.rows
         )
-        write_atomically(
-            Path(folder) / f"{name}.csv", text.getvalue().encode("utf-8-sig")
-        )  # Excel needs the mark
+        data = text.getvalue().encode("utf-8-sig")  # Excel needs the byte-order mark
+        write_atomically(Path(folder) / f"{name}.csv", data)
 
 
 def _named(sections: Sequence[Section], kind: type[_Item]) -> Iterator[tuple[str, _Item]]:

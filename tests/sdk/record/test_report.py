@@ -154,6 +154,19 @@ def test_uploads_that_still_wait_are_simulated_too_and_a_shapers_jitter_is_not_o
     assert cell["days"][0]["simulated_over_target_s"] == 20
 
 
+def test_a_record_whose_uploads_all_still_wait_gets_example_uploads(tmp_path):
+    with Server("tcp://127.0.0.1:*", cell_policy="laxity", record=tmp_path / "site.rec") as server:
+        site = server.site
+        for slot in range(21):
+            site.coordinator.load(load(slot, 1e6, slot_s=1))
+            figures = {"remaining_bytes": 1e9, "deadline_s": 9000 - slot, "link_bps": 4e6}
+            site.coordinator.upload(cell="north", ue=1, content=1, time_s=MIDNIGHT_S + slot, **figures)
+        site.settle(site.commit())
+        server.step()
+    assert "are examples" in run("init", tmp_path / "site.rec", "-o", tmp_path / "site.toml").stdout
+    assert "no upload that has ended" in run("evaluate", tmp_path / "site.rec", status=1).stderr
+
+
 def test_idle_unfed_and_interrupted_cells_are_all_reported(tmp_path):
     path = tmp_path / "site.rec"
     with Server("tcp://127.0.0.1:*", cell_policy="laxity", record=path) as server:
