@@ -19,7 +19,7 @@ from ebbline_sdk.fleet import evaluation, tasks
 from ebbline_sdk.fleet.cells import split
 from ebbline_sdk.fleet.journal import Journal
 from ebbline_sdk.fleet.policies import Choice
-from ebbline_sdk.fleet.ranking import Ranking
+from ebbline_sdk.fleet.ranking import KEPT, Ranking
 
 
 @pytest.fixture
@@ -116,7 +116,10 @@ def test_the_seed_reaches_each_cell_of_a_wide_table(site, ran):
 def test_wins_and_gains_by_hand():
     def cell(episode_s, none, ours, rule):
         costs = {"ours": ("policy", ours), "none": ("baseline", none), "rule": ("baseline", rule)}
-        results = {name: {"role": role, "cost_bytes": 1e6 * cost} for name, (role, cost) in costs.items()}
+        rest = dict.fromkeys(KEPT, 0.0)
+        results = {
+            name: rest | {"role": role, "cost_bytes": 1e6 * cost} for name, (role, cost) in costs.items()
+        }
         same = {"target_bps": 1, "mean_load_bps": 1, "held_out": True, "uncontrolled": "none"}
         return same | {"episode_s": episode_s, "over_capacity": False, "results": results}
 

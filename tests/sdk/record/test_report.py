@@ -146,7 +146,8 @@ def test_uploads_that_still_wait_are_simulated_too_and_a_shapers_jitter_is_not_o
             for name, size_bytes in (("backup", 1e9), ("clip", 1e3)):
                 figures = {"remaining_bytes": size_bytes, "deadline_s": 9000 - slot, "link_bps": 4e6}
                 site.coordinator.upload(cell="north", ue=1, content=name, time_s=MIDNIGHT_S + slot, **figures)
-        site.settle(site.commit())
+        site.record()
+        site.settle(0.0)
         server.step()
         site.coordinator.upload(cell="north", ue=1, content="clip", remaining_bytes=0, deadline_s=8980)
     (cell,) = json.loads(run("report", tmp_path / "site.rec", "--json").stdout)["cells"]
@@ -161,7 +162,8 @@ def test_a_record_whose_uploads_all_still_wait_gets_example_uploads(tmp_path):
             site.coordinator.load(load(slot, 1e6, slot_s=1))
             figures = {"remaining_bytes": 1e9, "deadline_s": 9000 - slot, "link_bps": 4e6}
             site.coordinator.upload(cell="north", ue=1, content=1, time_s=MIDNIGHT_S + slot, **figures)
-        site.settle(site.commit())
+        site.record()
+        site.settle(0.0)
         server.step()
     assert "are examples" in run("init", tmp_path / "site.rec", "-o", tmp_path / "site.toml").stdout
     assert "no upload that has ended" in run("evaluate", tmp_path / "site.rec", status=1).stderr
