@@ -35,6 +35,13 @@ def policy_kind(data: bytes) -> str | None:
     return "handset" if data and (data[0] >> 4 == 8 or data[0] == 0xDE) else None
 
 
+def state_folder() -> Path:
+    """The state folder that systemd gives a service, or else the user's."""
+    if given := os.environ.get("STATE_DIRECTORY"):
+        return Path(given.split(":")[0])
+    return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "ebbline")  # noqa: PTH111
+
+
 def write_atomically(path: StrPath, data: bytes, mode: int = 0o666) -> None:
     """Replace `path` with `data` in one step, making its folder if need be. The umask narrows `mode`."""
     target = Path(path)

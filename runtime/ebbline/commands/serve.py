@@ -56,10 +56,10 @@ def serving(log_level: str, record_limit: float, **settings: Any) -> Iterator["S
 
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core, all idle
     logger = json_logger(log_level)
+    from ebbline.files import state_folder
     from ebbline.server.server import Server
-    from ebbline.server.state import usual_folder
 
-    settings["state"] = settings.get("state") or usual_folder()
+    settings["state"] = settings.get("state") or state_folder()
     _allow_many_connections()
     with Server(record_limit_bytes=record_limit, logger=logger, **settings) as server:
         for number in (signal.SIGTERM, signal.SIGINT):

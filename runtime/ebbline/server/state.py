@@ -27,13 +27,6 @@ SAVE_S = 5.0
 """How often `save` is to be called. It writes a cell only when a bin of its profile has closed."""
 
 
-def usual_folder() -> Path:
-    """The state folder that systemd gives a service, or else the user's."""
-    if given := os.environ.get("STATE_DIRECTORY"):
-        return Path(given.split(":")[0])
-    return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "ebbline")  # noqa: PTH111
-
-
 class SavedProfiles:
     """Restores the profiles when it is made. A file that cannot be read or written is logged, and stops nothing."""
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from ebbline.database import open_database
-from ebbline.server.state import usual_folder
+from ebbline.files import state_folder
 from ebbline.shaping.device import Upload
 from ebbline.shaping.netlink import ShapingError
 from ebbline.shaping.tap import Source
@@ -101,4 +101,4 @@ def journal_path(interface: str, folder: str | None) -> Path:
             namespace = int.from_bytes(probe.getsockopt(socket.SOL_SOCKET, _SO_NETNS_COOKIE, 8), "little")
     except OSError:  # before Linux 5.14. This number is used again once its namespace has gone
         namespace = Path("/proc/self/ns/net").stat().st_ino
-    return Path(usual_folder(), f"{name}-{namespace}.db")
+    return Path(state_folder(), f"{name}-{namespace}.db")

@@ -2,14 +2,15 @@
 
 import asyncio
 import json
-import os
+import math
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from ebbline.errors import EbblineError
-from ebbline.files import write_atomically
+from ebbline.files import state_folder, write_atomically
 from ebbline.log import Logger
+from ebbline.throttle import Throttle
 from ebbline.uploading.failures import RejectedError, SendError
 from ebbline.uploading.stores.store import Store, digest
 from ebbline.uploading.upload import Note, Upload
@@ -24,10 +25,9 @@ class Bookmark:
     """One file's way to one store, in the user's state folder."""
 
     def __init__(self, file: Path, store: Store, logger: Logger) -> None:
-        home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
-        self._folder = Path(home, "ebbline", "send")
+        self._folder = state_folder() / "send"
         self._path = self._folder / f"{store.service}-{digest(store.place, file.resolve())}.json"
-        self._store, self._log, self._warned = store, logger, False
+        self._store, self._complaints = store, Throttle(logger, quiet_s=math.inf)
 
     def note(self) -> Note:
         return _read(self._path)[0]
@@ -40,11 +40,7 @@ class Bookmark:
         try:
             await asyncio.to_thread(write_atomically, self._path, json.dumps(saved).encode(), 0o600)
         except EbblineError as error:
-            if not self._warned:
-                self._log.warning(
-                    "progress_not_saved", effect="another run would start again", cause=str(error)
-                )
-            self._warned = True
+            self._complaints.warning("progress_not_saved", effect="a new run starts again", cause=str(error))
 
     def remove(self) -> None:
         with suppress(OSError):
