@@ -10,9 +10,11 @@ import sys
 import termios
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, cast
 
 from aiohappyeyeballs import start_connection
+
+from ebbline.uploading.reply import Reply
 
 NEXT_ADDRESS_S = 0.25
 """How long one of a host's addresses has before the next is tried beside it, as RFC 8305 advises."""
@@ -34,16 +36,11 @@ class Progress(NamedTuple):
     in_flight: bool = False
 
 
-class Listener(Protocol):
-    def received(self, data: bytes) -> None: ...
-    def hung_up(self, error: Exception | None) -> None: ...
-
-
 class Connection(asyncio.BufferedProtocol):
     """All that comes goes to the `listener`. While there is none, anything that comes closes it."""
 
     def __init__(self) -> None:
-        self.listener: Listener | None = None
+        self.listener: Reply | None = None
         self._layers: list[asyncio.Transport] = []  # TCP, and then any TLS
         self._writable = asyncio.Event()
         self._written_bytes, self._incoming = 0, memoryview(bytearray(2**12))

@@ -41,7 +41,9 @@ async def send(
             bookmark, gate = Bookmark(file, store, logger), Gate(0.0 if reporter else UNPACED)
             upload = Upload(source, file.name, gate, due_s, bookmark.note(), bookmark.save)
             stack.callback(asyncio.create_task(_show(upload, progress)).cancel)
-            await _follow(upload, store, reporter, logger)
+            await (
+                _follow(upload, store, reporter, logger) if reporter else _keep_trying(upload, store, logger)
+            )
             bookmark.remove()
             progress(source.size_bytes)
             source.check()
@@ -58,10 +60,7 @@ async def send(
     return source.size_bytes
 
 
-async def _follow(upload: Upload, store: Store, reporter: Reporter | None, logger: Logger) -> None:
-    if reporter is None:
-        await _keep_trying(upload, store, logger, lambda: None)
-        return
+async def _follow(upload: Upload, store: Store, reporter: Reporter, logger: Logger) -> None:
     size_bytes, stored = upload.source.size_bytes, False
 
     def need() -> Need:
@@ -70,17 +69,19 @@ async def _follow(upload: Upload, store: Store, reporter: Reporter | None, logge
 
     follower = Follower(reporter, upload.name, need, lambda grant: upload.gate.set_rate(grant.rate_bps))
     try:
-        await _keep_trying(upload, store, logger, follower.set_back)
+        await _keep_trying(upload, store, logger, follower)
         stored = True
     finally:
         await follower.close(abandoned=not stored)
 
 
-async def _keep_trying(upload: Upload, store: Store, logger: Logger, set_back: Callable[[], None]) -> None:
+async def _keep_trying(
+    upload: Upload, store: Store, logger: Logger, follower: Follower | None = None
+) -> None:
     tries = failures = furthest_bytes = 0
     while True:
         try:
-            await store.send(upload)
+            return await store.send(upload)
         except PausedError:
             await upload.gate.opened()
         except StoreError as error:
@@ -95,9 +96,8 @@ async def _keep_trying(upload: Upload, store: Store, logger: Logger, set_back: C
                 raise StoreError(f"on try {tries}: {error}") from None
             logger.warning("retrying", host=store.host, cause=str(error))
             await asyncio.sleep(max(error.wait_s, pause_s(failures, left_s)))
-            set_back()
-        else:
-            return
+            if follower:
+                follower.set_back()
 
 
 async def _show(upload: Upload, progress: Callable[[int], None]) -> None:

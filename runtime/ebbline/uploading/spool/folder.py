@@ -15,6 +15,9 @@ from ebbline.throttle import Throttle
 from ebbline.uploading.source import Source, Stamp
 from ebbline.uploading.spool.journal import STATE_FOLDER
 
+if sys.platform == "linux":
+    from inotify_simple import INotify, flags
+
 GONE = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP}
 """What opening a name gives once it is no longer a file in the folder."""
 
@@ -44,8 +47,6 @@ class Folder:
         self._watched: dict[int, bytes] = {}
         self._inotify = None
         if sys.platform == "linux":
-            from inotify_simple import INotify
-
             try:
                 self._inotify = INotify()
             except OSError as error:
@@ -81,11 +82,7 @@ class Folder:
         """The files that were written or removed since the last call, and the folders to walk again."""
         files: set[bytes] = set()
         folders: set[bytes] = set()
-        if not self._inotify:
-            return files, folders
-        from inotify_simple import flags
-
-        for event in self._inotify.read(timeout=0):
+        for event in self._inotify.read(timeout=0) if self._inotify else ():
             if event.mask & flags.IGNORED:
                 self._watched.pop(event.wd, None)
             elif event.mask & flags.Q_OVERFLOW:
@@ -110,23 +107,19 @@ class Folder:
         return Stamp.of(status) if stat.S_ISREG(status.st_mode) else None
 
     def open(self, name: bytes) -> Source:
-        with self._parent(name) as (parent, last):
-            return Source(os.open(last, _READ, dir_fd=parent), os.fsdecode(self._prefix + name))
+        return Source(self._open(name), os.fsdecode(self._prefix + name))
 
     def is_being_written(self, name: bytes) -> bool:
         """Whether a program has it open for writing. Linux says so to the file's owner and to root."""
         if sys.platform != "linux":
             return False
         try:
-            with self._parent(name) as (parent, last):
-                descriptor = os.open(last, _READ, dir_fd=parent)
+            file = self._open(name)
             try:
-                fcntl.fcntl(
-                    descriptor, fcntl.F_SETSIG, signal.SIGURG
-                )  # the usual SIGIO would end the process
-                fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # the usual SIGIO would end the process
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
             finally:
-                os.close(descriptor)
+                os.close(file)
         except OSError as error:
             return error.errno == errno.EAGAIN
         return False
@@ -142,6 +135,10 @@ class Folder:
             self._complaints.warning("not_deleted", file=os.fsdecode(name), cause=error.strerror)
             return False
         return True
+
+    def _open(self, name: bytes) -> int:
+        with self._parent(name) as (parent, last):
+            return os.open(last, _READ, dir_fd=parent)
 
     @contextmanager
     def _parent(self, name: bytes) -> Iterator[tuple[int, bytes]]:
@@ -160,8 +157,6 @@ class Folder:
 
     def _watch(self, folder: bytes) -> None:
         if self._inotify:
-            from inotify_simple import flags
-
             mask = flags.CREATE | flags.CLOSE_WRITE | flags.MOVED_TO | flags.MOVED_FROM | flags.DELETE
             try:
                 self._watched[self._inotify.add_watch(self._prefix + folder, mask | flags.ONLYDIR)] = folder

@@ -68,7 +68,7 @@ class Intake:
         A file counts as new if its size or `mtime` differs. Its `ctime` also changes with its owner, and
         on some cards at each mount, so that counts only for one that is known to have been `written`.
         """
-        new, gone = [], []
+        kept, gone = [], []
         for name in dict.fromkeys(names):
             entry = self._journal.entry(name)
             try:
@@ -76,20 +76,23 @@ class Intake:
             except OSError as error:
                 self._folder.unread = True
                 self._complaints.warning("file_unread", file=os.fsdecode(name), cause=error.strerror)
+                if entry and entry.state == SETTLING:
+                    kept.append(self._queued(entry))  # the try at it will set it aside
                 continue
-            if entry and stamp and entry.stamp[:2] == stamp[:2]:
-                deleting = self._settings.delete and entry.state == STORED
-                if entry.stamp == stamp or not (written or deleting):
-                    if deleting and self._folder.delete(name, stamp):
-                        gone.append(name)
-                    continue
-            if entry:
-                self._drop(entry)
-            if stamp:
-                new.append(self._new(name, stamp, watched=entry is not None and entry.state == SETTLING))
-            elif entry:
-                gone.append(name)
-        self._journal.put(*new)
+            deleting = entry and entry.state == STORED and self._settings.delete
+            if entry and entry.stamp == stamp:
+                if entry.state == SETTLING:
+                    kept.append(self._queued(entry))
+                elif deleting and self._folder.delete(name, stamp):
+                    gone.append(name)
+            elif written or deleting or not (entry and stamp and entry.stamp[:2] == stamp[:2]):
+                if entry:
+                    self._drop(entry)
+                if stamp:
+                    kept.append(self._new(name, stamp, watched=entry is not None and entry.state == SETTLING))
+                elif entry:
+                    gone.append(name)
+        self._journal.put(*kept)
         self._journal.forget(*gone)
 
     def _scan(self, top: bytes) -> Iterator[bytes]:
@@ -115,17 +118,18 @@ class Intake:
         rule, now_s = self._settings.rule(os.fsdecode(name)), time.time()
         changed_s = now_s if watched else min(now_s, stamp.ctime_ns / 1e9)
         settled_s = changed_s + self._settings.settle_s
-        entry = Entry(name, SETTLING, *stamp, now_s + rule.within_s, rule.priority, settled_s)
-        if settled_s <= now_s and self._batches.files < MAX_SPOOLED:
-            return self._queued(entry, rule.within_s)
-        return entry
+        return self._queued(Entry(name, SETTLING, *stamp, now_s + rule.within_s, rule.priority, settled_s))
 
-    def _queued(self, entry: Entry, within_s: float) -> Entry:
-        """A file that has stood still joins a batch, unless its writer has only paused."""
+    def _queued(self, entry: Entry) -> Entry:
+        """A file joins a batch once it has stood still, unless its writer has only paused."""
         now_s = time.time()
+        if now_s < entry.next_s or self._batches.files >= MAX_SPOOLED:
+            return entry
         if now_s - entry.ctime_ns / 1e9 < OPEN_S and self._folder.is_being_written(entry.name):
             return entry._replace(next_s=now_s + 1)
-        self._on_taken(entry, within_s)
+        within_s = self._settings.rule(os.fsdecode(entry.name)).within_s
+        if entry.state == SETTLING:
+            self._on_taken(entry, within_s)
         return self._batches.join(entry, within_s)
 
     def _drop(self, entry: Entry) -> None:
@@ -136,26 +140,9 @@ class Intake:
 
     def _take(self) -> bool:
         """Queue the files that have settled, and the refused ones that are to have another try."""
-        room = min(SLICE, MAX_SPOOLED - self._batches.files)
-        if room <= 0:
+        if self._batches.files >= MAX_SPOOLED:
             self._complaints.warning("spool_full", limit=MAX_SPOOLED, effect="more files wait their turn")
             return False
-        ready = self._journal.ready(SETTLING, 0, room) or self._journal.ready(REFUSED, 0, room)
-        taken, changed = [], []
-        for entry in ready:
-            within_s = self._settings.rule(os.fsdecode(entry.name)).within_s
-            if entry.state == REFUSED:
-                taken.append(self._batches.join(entry, within_s))
-            elif self._has_changed(entry):
-                changed.append(entry.name)
-            else:
-                taken.append(self._queued(entry, within_s))
-        self._journal.put(*taken)
-        self.look(changed, written=True)
-        return len(ready) == SLICE
-
-    def _has_changed(self, entry: Entry) -> bool:
-        try:
-            return self._folder.stamp(entry.name) != entry.stamp
-        except OSError:
-            return False  # the try at it will name the cause
+        self.look(settled := [entry.name for entry in self._journal.ready(SETTLING, 0, SLICE)], written=True)
+        self._journal.put(*map(self._queued, refused := self._journal.ready(REFUSED, 0, SLICE)))
+        return SLICE in (len(settled), len(refused))

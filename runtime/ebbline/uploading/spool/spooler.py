@@ -145,10 +145,8 @@ class Spooler:
             self._journal.put(_noted(entry, upload))
             await self._journal.sync()
 
-        due_s, note = (
-            time.monotonic() + entry.due_s - time.time(),
-            json.loads(entry.note) if entry.note else {},
-        )
+        due_s = time.monotonic() + entry.due_s - time.time()
+        note = json.loads(entry.note) if entry.note else {}
         upload = Upload(source, os.fsdecode(entry.name), batch.gate, due_s, note, save, entry.sent_bytes)
         upload.unanswered = entry.failures > 0
         task = self._tasks.create_task(self._try(batch, entry, upload))
@@ -176,9 +174,8 @@ class Spooler:
             if gained:
                 self._failures, entry = 0, entry._replace(failures=0)
             self._failed(batch, entry, failure, upload.left_s)
-            self._steering.set_back(
-                batch, reached=gained or not isinstance(failure, BrokenError | DivertedError)
-            )
+            reached = gained or not isinstance(failure, BrokenError | DivertedError)
+            self._steering.set_back(batch, reached=reached)
         else:
             for_good = isinstance(failure, RejectedError) and not isinstance(failure, AccessError)
             self._set_aside(entry, str(failure), math.inf if for_good else ACCESS_RETRY_S)
@@ -190,11 +187,12 @@ class Spooler:
 
     def _stored(self, entry: Entry) -> None:
         self.batches.leave(entry)
-        self._journal.put(
-            entry._replace(state=STORED, batch=0, sent_bytes=entry.size_bytes, note="", reason="")
-        )
         if self._delete and self._folder.delete(entry.name, entry.stamp):
             self._journal.forget(entry.name)
+        else:
+            self._journal.put(
+                entry._replace(state=STORED, batch=0, sent_bytes=entry.size_bytes, note="", reason="")
+            )
         late_s = max(time.time() - entry.due_s, 0.0)
         self._failures = 0
         self.tally.files += 1

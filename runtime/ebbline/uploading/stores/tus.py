@@ -51,7 +51,8 @@ class TusStore(Store):
             if (reached := _offset_in(answer.accepted(), body.end)) <= offset:
                 raise StoreError("it kept none of the bytes that it was sent")
             offset = reached
-            await self._note_expiry(upload, answer)
+            if expiry := _expiry(answer):
+                await upload.remember(**upload.note | expiry)
 
     async def _create(self, upload: Upload) -> None:
         pairs = [self._metadata] if self._metadata else []
@@ -59,10 +60,9 @@ class TusStore(Store):
             pairs.append(f"filename {b64encode(os.fsencode(upload.name)).decode()}")
         headers = {"Upload-Length": str(upload.source.size_bytes), "Upload-Metadata": ",".join(pairs)}
         answer = await self.http.request(
-            "POST", self.http.home, self._headers | headers, timeout_s=upload.stall_s()
+            "POST", self.http.home, self._headers | headers, b"", upload.stall_s()
         )
-        await upload.remember(url=answer.accepted().location().text)
-        await self._note_expiry(upload, answer)
+        await upload.remember(url=answer.accepted().location().text, **_expiry(answer))
 
     async def _offset(self, note: Note, timeout_s: float) -> int | None:
         """How much the server has, or None if it has lost the upload."""
@@ -71,9 +71,10 @@ class TusStore(Store):
             return None
         return _offset_in(answer.accepted(), note["stamp"][0])
 
-    async def _note_expiry(self, upload: Upload, answer: Answer) -> None:
-        if (left_s := answer.seconds_until("upload-expires")) is not None:
-            await upload.remember(url=upload.note["url"], expires_s=time.time() + left_s)
+
+def _expiry(answer: Answer) -> Note:
+    left_s = answer.seconds_until("upload-expires")
+    return {} if left_s is None else {"expires_s": time.time() + left_s}
 
 
 def _offset_in(answer: Answer, most: int) -> int:
