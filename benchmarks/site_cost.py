@@ -1,10 +1,11 @@
 """What planning from devices' reports costs, beside planning from the whole state.
 
-    python benchmarks/site_cost.py SCENARIO... [--policy laxity] [--draws 3] [--part evaluate]
+    python benchmarks/site_cost.py SCENARIO... [--policy laxity] [--draws 1] [--slots N]
 
-Each figure is the coordinator's cost (excess + 2 × late bytes) over the controller's, on the same episodes.
-The coordinator is never told the managed load. The first three ways of reporting run faster than real time,
-and give each report its `time_s` unless --untimed.
+Each figure is the coordinator's cost (excess + 2 × late bytes) over the controller's, on the scenario's
+last --slots. A cost under 1 MB counts as that. The coordinator is never told the managed load.
+The first three ways of reporting run faster than real time, and give each report its `time_s`
+unless --untimed.
 """
 
 import argparse
@@ -14,7 +15,7 @@ from dataclasses import replace
 import numpy as np
 
 from ebbline import CellController, Coordinator
-from ebbline_sdk.cell.episodes import episodes
+from ebbline_sdk.cell.episodes import over, span
 from ebbline_sdk.cell.harness import simulate
 from ebbline_sdk.cell.reports import state_of
 from ebbline_sdk.cell.simulator import Queue
@@ -131,8 +132,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("scenarios", nargs="+")
     parser.add_argument("--policy")
-    parser.add_argument("--draws", type=int, default=3)
-    parser.add_argument("--part", default="evaluate")
+    parser.add_argument("--draws", type=int, default=1)
+    parser.add_argument("--slots", type=int, default=0, help="by default, all")
     parser.add_argument("--untimed", action="store_true")
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
     options = parser.parse_args()
@@ -140,20 +141,20 @@ def main():
     ratios = []
     for source in options.scenarios:
         scenario = load_scenario(source)
-        drawn = episodes(scenario, options.part, options.draws)
+        drawn = over(
+            scenario, [range(span(scenario, "evaluate").stop)[-options.slots :]], "evaluate", options.draws, 0
+        )
         whole = simulate(drawn, CellController(options.policy)).figures()
         whole_bytes = whole["cost_bytes"].mean()
         cells = [f"{whole_bytes / 1e6:.0f} ({whole['late_bytes'].mean() / 1e6:.0f})"]
         ratios.append([])
         for way, knows_link in map(WAYS.get, options.ways):
             runs = [
-                Site(replace(drawn, each=[one]), options.policy, knows_link, not options.untimed)
-                .run(way)
-                .figures()
+                Site(drawn.only(one), options.policy, knows_link, not options.untimed).run(way).figures()
                 for one in drawn.each
             ]
             cost, late = (np.mean([run[name] for run in runs]) for name in ("cost_bytes", "late_bytes"))
-            ratios[-1].append(max(cost, 1) / max(whole_bytes, 1))
+            ratios[-1].append(max(cost, 1e6) / max(whole_bytes, 1e6))
             cells.append(f"{ratios[-1][-1]:.3f} ({late / 1e6:.0f})")
         print(f"{scenario.name:22}", *(f"{cell:>14}" for cell in cells), flush=True)
     for name, row in (("geometric mean", np.exp(np.log(ratios).mean(0))), ("worst", np.max(ratios, 0))):
