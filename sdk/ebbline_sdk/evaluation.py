@@ -38,7 +38,7 @@ def evaluate(
     Args:
         scenario: A TOML file, a bundled scenario's name, or a loaded scenario.
         policies: By the name to show. Each is an object with `decide(state)`, such as a `Client`; a policy
-            file; a rule's name; `"module:name"`; or None for the bundled policy, which is also the default.
+            file; a rule's name; `"module:name"`; or `"bundled"` or None for the bundled policy, the default.
         seeds: How many independent draws of the episodes to run. The intervals are taken over these.
         seed: Chooses the draws.
         guard: False switches off the guards of policies given as files, rules or None. An object with

@@ -170,17 +170,20 @@ def _cell(cell: Status) -> list[str]:
     if cell["load_bps"] is None:
         return [plain(cell["cell"]), "-", "-", "-", *queue, "no load has come"]
     rates = format_rate(cell["load_bps"]), format_rate(cell["target_bps"])
-    note = "over target" * cell["over_target"] if cell["fed"] else "its feed has stopped"
+    note = "over target" if cell["over_target"] else ""
+    if not cell["fed"]:
+        note = "its feed has stopped"
     return [plain(cell["cell"]), *rates, _span(cell["load_age_s"]), *queue, note]
 
 
 def _upload(upload: Status) -> list[str]:
+    risk = "at risk" if upload["at_risk"] else ""
     return [
         *(plain(upload[key]) for key in ("cell", "device", "content")),
         *_progress(upload["size_bytes"], upload["remaining_bytes"], upload["deadline_s"]),
         _LEVELS.get(upload["qos"], str(upload["qos"])),
         format_rate(upload["rate_bps"]),
-        "late" if upload["deadline_s"] <= 0 else "at risk" * upload["at_risk"],
+        "late" if upload["deadline_s"] <= 0 else risk,
     ]
 
 
@@ -192,7 +195,7 @@ def _progress(size_bytes: float, left_bytes: float, deadline_s: float) -> tuple[
 
 def _span(time_s: float) -> str:
     amount, unit = format_duration(time_s).split()
-    return f"{float(amount):.{int(float(amount) < 10)}f} {unit}"
+    return f"{float(amount):.1f} {unit}" if float(amount) < 10 else f"{float(amount):.0f} {unit}"
 
 
 def _more(count: int, things: str) -> Iterator[str]:

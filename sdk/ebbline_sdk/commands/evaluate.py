@@ -81,7 +81,7 @@ def evaluate(
     if each and (endpoint is not None or planning):
         raise click.UsageError("--each does not go with --endpoint or --planning")
     named = sources or (() if endpoint is not None else ("bundled",))
-    policies: dict[str, Any] = {source: None if source == "bundled" else source for source in named}
+    policies: dict[str, Any] = {source: source for source in named}
     options: dict[str, Any] = {"seeds": seeds, "seed": seed, "guard": not no_guard}
     options["progress"] = sys.stderr.isatty()
 

@@ -64,7 +64,7 @@ def _packed(policy: Any) -> Packed:
     if policy is not None and not isinstance(policy, str | PathLike):
         return _pickled(policy, type(policy).__name__)
     name = "bundled" if policy is None else str(policy)
-    packed = Packed("file", read_policy(BUNDLED / "cell.onnx" if policy is None else policy), name)
+    packed = Packed("file", read_policy(BUNDLED / "cell.onnx" if name == "bundled" else name), name)
     packed.unpack()  # a bad file is refused once, and not for each cell
     return packed
 
