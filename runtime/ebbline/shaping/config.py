@@ -1,5 +1,7 @@
 """The TOML file of `ebbline shape`: its options, and the tables that no option can give."""
 
+from collections.abc import Callable
+from functools import partial
 from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -15,26 +17,21 @@ from ebbline.shaping.packets import Network
 from ebbline.urls import split_url
 
 
-def _range(text: str) -> str:
-    ip_network(text, strict=False)
-    return text
+def _parsed_by(parse: Callable[[str], object]) -> AfterValidator:
+    """A check that text can be parsed. It stays text, as the command line's is."""
+
+    def check(text: str) -> str:
+        try:
+            parse(text)
+        except EbblineError as error:
+            raise ValueError(error) from None
+        return text
+
+    return AfterValidator(check)
 
 
-def _store(text: str) -> str:
-    parse_store(text)
-    return text
-
-
-def _url(text: str) -> str:
-    try:
-        split_url(text)
-    except EbblineError as error:
-        raise ValueError(error) from None
-    return text
-
-
-Addresses = list[Annotated[str, AfterValidator(_range)]]
-Link = Annotated[str, AfterValidator(_url)]
+Addresses = list[Annotated[str, _parsed_by(partial(ip_network, strict=False))]]
+Link = Annotated[str, _parsed_by(split_url)]
 
 
 class _Table(BaseModel):
@@ -75,7 +72,7 @@ class _Open5gs(_Table):
 
 
 class _Config(Settings):
-    stores: list[Annotated[str, AfterValidator(_store)]] | None = None
+    stores: list[Annotated[str, _parsed_by(parse_store)]] | None = None
     listen: str | None = None
     token_file: str | None = None
     slot: Duration | None = None

@@ -15,7 +15,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from subprocess import DEVNULL, PIPE, Popen
 
 from ebbline.shaping import queries, rules
-from ebbline.shaping.filters import Chain, DeleteFilter
+from ebbline.shaping.filters import Chain, Filter
 from ebbline.shaping.netlink import KernelError, Netlink, ShapingError
 from ebbline.shaping.packets import ANY
 from ebbline.shaping.rules import Link
@@ -87,7 +87,7 @@ def taken(kernel: Netlink, link: Link) -> Iterator[tuple[Link, Link]]:
         cleanup.callback(watchdog.kill)
         cleanup.callback(release, kernel, link.name)
         ifb, tap = ifb_name(link.name), tap_name(link.name)
-        kernel.send([rules.AddIfb(ifb), rules.LinkUp(ifb), rules.LinkUp(tap)])
+        kernel.send([rules.add_ifb(ifb), rules.link_up(ifb), rules.link_up(tap)])
         yield find(kernel, ifb), find(kernel, tap)
 
 
@@ -97,18 +97,18 @@ def release(kernel: Netlink, name: str) -> None:
     if link and queries.ingress_queue(kernel, link) == "ingress":
         priorities = queries.ingress_priorities(kernel, link)
         if priorities == {PRIORITY} or (ifb and not priorities):
-            kernel.send([rules.DeleteIngress(link)])
+            kernel.send([rules.delete_ingress(link)])
         elif PRIORITY in priorities:
-            kernel.send([DeleteFilter(diversion(link))])
+            kernel.send([Filter(diversion(link)).delete()])
     if ifb:  # only now: a filter that leads to a missing device drops every packet
         _drain(kernel, ifb)
-        kernel.send([rules.DeleteLink(ifb.name)])
+        kernel.send([rules.delete_link(ifb.name)])
 
 
 def _drain(kernel: Netlink, ifb: Link) -> None:
     """Lift every class's limit, and wait a moment for their packets to go."""
     free = rules.UNLIMITED_BPS
-    kernel.send(rules.SetClass(ifb, number, 0, free, free) for number in queries.all_counters(kernel, ifb))
+    kernel.send(rules.set_class(ifb, number, 0, free, free) for number in queries.all_counters(kernel, ifb))
     until_s = time.monotonic() + _DRAIN_S
     while time.monotonic() < until_s and any(c.waiting for c in queries.all_counters(kernel, ifb).values()):
         time.sleep(0.02)

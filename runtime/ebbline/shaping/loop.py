@@ -40,8 +40,8 @@ def commands(setup: Setup, endpoint: str) -> list[str]:
         ifb, tap = rules.Link(interface.ifb_name(link.name), 0), rules.Link(interface.tap_name(link.name), 0)
         port = parse_listen(setup.listen)[1] if setup.listen else 0
         tree = Tree(kernel, setup.layout, link, ifb, tap, _own_ports(kernel, port, endpoint))
-    links = [rules.AddIfb(ifb.name), rules.LinkUp(ifb.name), rules.LinkUp(tap.name)]
-    return [f"ip tuntap add {tap.name} mode tun", *map(str, [*links, *tree.requests])]
+    links = [rules.add_ifb(ifb.name), rules.link_up(ifb.name), rules.link_up(tap.name)]
+    return [f"ip tuntap add {tap.name} mode tun", *(each.command for each in links + tree.requests)]
 
 
 def run(setup: Setup, server: Server) -> None:

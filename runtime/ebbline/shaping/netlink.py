@@ -10,7 +10,7 @@ import socket
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Protocol
+from typing import NamedTuple
 
 from ebbline.errors import EbblineError
 
@@ -24,9 +24,6 @@ _HEADER, _ATTRIBUTE = struct.Struct("IHHII"), struct.Struct("HH")
 _BATCH = 100
 """Requests in one call. The socket's buffer has room for as many refusals."""
 
-
-Packed = tuple[int, int, bytes]
-"""A message's type, flags and body."""
 
 NO_PRIVILEGE = "shaping needs the privilege CAP_NET_ADMIN: run it as root, or grant that"
 
@@ -43,14 +40,14 @@ class KernelError(ShapingError):
         self.number = number
 
 
-class Request(Protocol):
-    """`str` gives the iproute2 command that does the same."""
+class Request(NamedTuple):
+    """One change, with the iproute2 `command` that does the same, and the kernel module that it `needs`."""
 
-    @property
-    def needs(self) -> str:
-        """The kernel module that serves it."""
-
-    def packed(self) -> Packed: ...
+    command: str
+    needs: str
+    kind: int
+    flags: int
+    body: bytes
 
 
 class Netlink:
@@ -67,7 +64,9 @@ class Netlink:
         requests = list(requests)
         for first in range(0, len(requests), _BATCH):
             batch = requests[first : first + _BATCH]
-            self._socket.send(b"".join(_message(*each.packed(), at) for at, each in enumerate(batch)))
+            self._socket.send(
+                b"".join(_message(each.kind, each.flags, each.body, at) for at, each in enumerate(batch))
+            )
             refusals: list[tuple[int, int, bytes]] = []
             with suppress(BlockingIOError):
                 while True:
@@ -129,7 +128,7 @@ def _refusal(body: bytes, request: Request) -> KernelError:
     said = attributes(body, 4 + _HEADER.size).get(1, b"").rstrip(b"\0").decode() or os.strerror(number)
     if number == errno.EPERM:
         return KernelError(number, NO_PRIVILEGE)
-    message = f"the kernel refused `{request}`: {said}"
+    message = f"the kernel refused `{request.command}`: {said}"
     if number in (errno.ENOENT, errno.EOPNOTSUPP):
         message += f". Does it have the module {request.needs}?"
     return KernelError(number, message)

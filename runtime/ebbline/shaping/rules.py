@@ -1,14 +1,12 @@
 """The few kinds of link, queue and class that the shaper sets.
 
-Each is a netlink request, and prints as the iproute2 command that does the same. The layouts and numbers are
-those of linux/if_link.h and linux/pkt_sched.h. Every class belongs to the HTB queue `1:`.
+The layouts and numbers are those of linux/if_link.h and linux/pkt_sched.h. Every class belongs to the HTB queue `1:`.
 """
 
 import struct
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
-from ebbline.shaping.netlink import CREATE, Packed, attribute
+from ebbline.shaping.netlink import CREATE, Request, attribute
 
 UNLIMITED_BPS = 1e12
 PACKET_BYTES = 1514
@@ -25,6 +23,12 @@ _RATE = struct.Struct("xB6xI")
 CLOCK_S = 64e-9
 """One tick of the packet scheduler's clock."""
 
+_BURST_S = 0.01
+"""What a class may catch up after a late timer. It may always catch up one packet."""
+
+_BUFFER_RATE = 2**48
+"""In bytes a second. A packet then takes under a nanosecond, which the kernel counts as no time."""
+
 
 class Link(NamedTuple):
     name: str
@@ -34,155 +38,78 @@ class Link(NamedTuple):
     """What the counters include before each IP packet: Ethernet's header, or nothing on a tun device."""
 
 
-@dataclass(slots=True)
-class AddIfb:
+def add_ifb(name: str) -> Request:
     """A device whose only use is to have queues, which an interface's incoming side cannot."""
-
-    name: str
-    needs: ClassVar = "ifb"
-
-    def packed(self) -> Packed:
-        settings = attribute(_QUEUE_LENGTH, 1000) + attribute(_LINK_INFO, attribute(KIND, "ifb"))
-        return _NEW_LINK, CREATE, link_header(self.name) + settings
-
-    def __str__(self) -> str:
-        return f"ip link add {self.name} txqueuelen 1000 type ifb"
+    body = link_header(name) + attribute(_QUEUE_LENGTH, 1000) + attribute(_LINK_INFO, attribute(KIND, "ifb"))
+    return Request(f"ip link add {name} txqueuelen 1000 type ifb", "ifb", _NEW_LINK, CREATE, body)
 
 
-@dataclass(slots=True)
-class LinkUp:
-    name: str
-    needs: ClassVar = "ifb"
-
-    def packed(self) -> Packed:
-        return _NEW_LINK, 0, link_header(self.name, up=True)
-
-    def __str__(self) -> str:
-        return f"ip link set {self.name} up"
+def link_up(name: str) -> Request:
+    return Request(f"ip link set {name} up", "ifb", _NEW_LINK, 0, link_header(name, up=True))
 
 
-@dataclass(slots=True)
-class DeleteLink(LinkUp):
-    def packed(self) -> Packed:
-        return _DELETE_LINK, 0, link_header(self.name)
-
-    def __str__(self) -> str:
-        return f"ip link delete {self.name}"
+def delete_link(name: str) -> Request:
+    return Request(f"ip link delete {name}", "ifb", _DELETE_LINK, 0, link_header(name))
 
 
-@dataclass(slots=True)
-class AddIngress:
-    link: Link
-    needs: ClassVar = "sch_ingress"
-
-    def packed(self) -> Packed:
-        return _NEW_QUEUE, CREATE, tc_header(self.link, INGRESS, INGRESS_HOOK) + attribute(KIND, "ingress")
-
-    def __str__(self) -> str:
-        return f"tc qdisc add dev {self.link.name} ingress"
+def add_ingress(link: Link) -> Request:
+    body = tc_header(link, INGRESS, INGRESS_HOOK) + attribute(KIND, "ingress")
+    return Request(f"tc qdisc add dev {link.name} ingress", "sch_ingress", _NEW_QUEUE, CREATE, body)
 
 
-@dataclass(slots=True)
-class DeleteIngress(AddIngress):
-    def packed(self) -> Packed:
-        return _DELETE_QUEUE, 0, tc_header(self.link, INGRESS, INGRESS_HOOK)
-
-    def __str__(self) -> str:
-        return f"tc qdisc delete dev {self.link.name} ingress"
+def delete_ingress(link: Link) -> Request:
+    body = tc_header(link, INGRESS, INGRESS_HOOK)
+    return Request(f"tc qdisc delete dev {link.name} ingress", "sch_ingress", _DELETE_QUEUE, 0, body)
 
 
-@dataclass(slots=True)
-class AddHtb:
-    link: Link
-    default: int
-    needs: ClassVar = "sch_htb"
-
-    def packed(self) -> Packed:
-        options = attribute(_HTB_INIT, struct.pack("5I", 3, 10, self.default, 0, 0))  # version 3, r2q 10
-        return _NEW_QUEUE, CREATE, tc_header(self.link, HTB, _ROOT) + of_kind("htb", options)
-
-    def __str__(self) -> str:
-        return f"tc qdisc add dev {self.link.name} root handle 1: htb default {self.default:x}"
+def add_htb(link: Link, default: int) -> Request:
+    command = f"tc qdisc add dev {link.name} root handle 1: htb default {default:x}"
+    options = attribute(_HTB_INIT, struct.pack("5I", 3, 10, default, 0, 0))  # version 3, and tc's own r2q
+    return Request(
+        command, "sch_htb", _NEW_QUEUE, CREATE, tc_header(link, HTB, _ROOT) + of_kind("htb", options)
+    )
 
 
-@dataclass(slots=True)
-class SetClass:
+def set_class(
+    link: Link, number: int, parent: int, rate_bps: float, ceiling_bps: float, level: int = 0
+) -> Request:
     """A class may always send at its rate, and borrows from its parent up to its ceiling, lowest `level` first."""
-
-    link: Link
-    number: int
-    parent: int
-    rate_bps: float
-    ceiling_bps: float
-    level: int = 0
-    needs: ClassVar = "sch_htb"
-
-    BURST_S: ClassVar = 0.01
-    """What a class may catch up after a late timer. It may always catch up one packet."""
-
-    def packed(self) -> Packed:
-        rates = round(self.rate_bps / 8), round(self.ceiling_bps / 8)
-        ticks = [round(self._burst_bytes(rate) / rate / CLOCK_S) for rate in rates]
-        settings = b"".join(map(_rate, rates)) + struct.pack("5I", *ticks, PACKET_BYTES, 0, self.level)
-        options = (
-            attribute(_HTB_PARAMETERS, settings) + _wide(_HTB_RATE, rates[0]) + _wide(_HTB_CEILING, rates[1])
-        )
-        header = tc_header(self.link, HTB + self.number, HTB + self.parent)
-        return _NEW_CLASS, CREATE, header + of_kind("htb", options)
-
-    def __str__(self) -> str:
-        return (
-            f"tc class replace dev {self.link.name} parent 1:{self.parent:x} classid 1:{self.number:x} htb "
-            f"rate {self.rate_bps:.0f}bit burst {self._burst_bytes(self.rate_bps / 8)} "
-            f"ceil {self.ceiling_bps:.0f}bit cburst {self._burst_bytes(self.ceiling_bps / 8)} "
-            f"prio {self.level} quantum {PACKET_BYTES}"
-        )
-
-    def _burst_bytes(self, bytes_per_s: float) -> int:
-        return max(round(bytes_per_s * self.BURST_S), PACKET_BYTES)
+    rate, ceiling = round(rate_bps / 8), round(ceiling_bps / 8)  # the kernel counts bytes
+    burst, ceiling_burst = (
+        max(round(rate * _BURST_S), PACKET_BYTES),
+        max(round(ceiling * _BURST_S), PACKET_BYTES),
+    )
+    command = (
+        f"tc class replace dev {link.name} parent 1:{parent:x} classid 1:{number:x} htb "
+        f"rate {rate_bps:.0f}bit burst {burst} ceil {ceiling_bps:.0f}bit cburst {ceiling_burst} "
+        f"prio {level} quantum {PACKET_BYTES}"
+    )
+    ticks = round(burst / rate / CLOCK_S), round(ceiling_burst / ceiling / CLOCK_S)
+    settings = _rate(rate) + _rate(ceiling) + struct.pack("5I", *ticks, PACKET_BYTES, 0, level)
+    options = attribute(_HTB_PARAMETERS, settings) + _wide(_HTB_RATE, rate) + _wide(_HTB_CEILING, ceiling)
+    body = tc_header(link, HTB + number, HTB + parent) + of_kind("htb", options)
+    return Request(command, "sch_htb", _NEW_CLASS, CREATE, body)
 
 
-@dataclass(slots=True)
-class DeleteClass:
-    link: Link
-    number: int
-    needs: ClassVar = "sch_htb"
-
-    def packed(self) -> Packed:
-        return _DELETE_CLASS, 0, tc_header(self.link, HTB + self.number, 0)
-
-    def __str__(self) -> str:
-        return f"tc class delete dev {self.link.name} classid 1:{self.number:x}"
+def delete_class(link: Link, number: int) -> Request:
+    command = f"tc class delete dev {link.name} classid 1:{number:x}"
+    return Request(command, "sch_htb", _DELETE_CLASS, 0, tc_header(link, HTB + number, 0))
 
 
-@dataclass(slots=True)
-class SetBuffer:
+def set_buffer(link: Link, number: int, limit_bytes: int, largest_bytes: int) -> Request:
     """A class's queue. It is a TBF with no limit on its rate, since a TBF splits packets that offloads merged.
 
     One merged packet of 64 kB would put a held class in debt for a minute.
     """
-
-    link: Link
-    number: int
-    limit_bytes: int
-    largest_bytes: int
-    needs: ClassVar = "sch_tbf"
-
-    RATE: ClassVar = 2**48
-    """In bytes a second. A packet then takes under a nanosecond, which the kernel counts as no time."""
-
-    def packed(self) -> Packed:
-        settings = _rate(self.RATE) + bytes(_RATE.size) + struct.pack("3I", self.limit_bytes, 0, 0)
-        options = attribute(_TBF_PARAMETERS, settings) + _wide(_TBF_RATE, self.RATE)
-        options += attribute(_TBF_BURST, self.largest_bytes)
-        header = tc_header(self.link, self.number << 16, HTB + self.number)
-        return _NEW_QUEUE, CREATE, header + of_kind("tbf", options)
-
-    def __str__(self) -> str:
-        return (
-            f"tc qdisc replace dev {self.link.name} parent 1:{self.number:x} handle {self.number:x}: tbf "
-            f"rate {self.RATE}bps burst {self.largest_bytes} limit {self.limit_bytes}"
-        )
+    command = (
+        f"tc qdisc replace dev {link.name} parent 1:{number:x} handle {number:x}: tbf "
+        f"rate {_BUFFER_RATE}bps burst {largest_bytes} limit {limit_bytes}"
+    )
+    settings = _rate(_BUFFER_RATE) + bytes(_RATE.size) + struct.pack("3I", limit_bytes, 0, 0)
+    options = attribute(_TBF_PARAMETERS, settings) + _wide(_TBF_RATE, _BUFFER_RATE)
+    options += attribute(_TBF_BURST, largest_bytes)
+    body = tc_header(link, number << 16, HTB + number) + of_kind("tbf", options)
+    return Request(command, "sch_tbf", _NEW_QUEUE, CREATE, body)
 
 
 def link_header(name: str, *, up: bool = False) -> bytes:

@@ -15,7 +15,7 @@ from itertools import count
 from typing import NamedTuple
 
 from ebbline.shaping import interface, queries, rules
-from ebbline.shaping.filters import AddFilter, Chain, SourceTable
+from ebbline.shaping.filters import Chain, Filter, SourceTable
 from ebbline.shaping.layout import Layout, Store
 from ebbline.shaping.netlink import Netlink, Request, ShapingError
 from ebbline.shaping.packets import HEADERS, TCP, TRANSPORT_BYTES, UDP, Key, Network
@@ -51,7 +51,7 @@ class Queue:
 
     source: Source
     setting: Setting
-    filter: AddFilter
+    filter: Filter
     header_bytes: int
     payload_bytes: float = 0.0
     """Less the usual headers. What the queue dropped is not counted, so neither is its retransmission."""
@@ -81,15 +81,15 @@ class Tree:
         self._seen: dict[int, int] = {}  # each class of a cell, and its bytes at the last `read`
         self._charged: dict[int, int] = {}  # each cell, and its bytes at the last `forgive`
         self._forgiven: set[int] = set()
-        self._placed: dict[Network, AddFilter] = {}
+        self._placed: dict[Network, Filter] = {}
         self._connections: dict[int, SourceTable] = {}  # by version of IP, as is the next
         self._places: dict[int, SourceTable] = {}
 
-        self.requests.append(rules.AddHtb(ifb, _background(layout.default)))
+        self.requests.append(rules.add_htb(ifb, _background(layout.default)))
         for at, cell in enumerate(layout.cells):
             self._set_cell(at, cell.target_bps)
             self.requests.append(
-                rules.SetClass(ifb, _background(at), _root(at), UNLIMITED_BPS, UNLIMITED_BPS)
+                rules.set_class(ifb, _background(at), _root(at), UNLIMITED_BPS, UNLIMITED_BPS)
             )
         first = layout.cells[0]
         floor_bps = max(NEWCOMERS_SHARE * first.target_bps, 8.0 * PACKET_BYTES)
@@ -101,10 +101,7 @@ class Tree:
             self._places[version] = SourceTable(chain, header, tables, self.requests)
             ranges = SourceTable(chain, header, tables, self.requests)
             self._sort(layout, exempt, version, chain, ranges, tap)
-        self.requests += [
-            rules.AddIngress(link),
-            AddFilter(interface.diversion(link), 0, 0, 1, (), move_to=ifb),
-        ]
+        self.requests += [rules.add_ingress(link), Filter(interface.diversion(link), 1, move_to=ifb).add()]
 
     def flush(self) -> None:
         requests = self.requests.copy()
@@ -221,28 +218,28 @@ class Tree:
     ) -> None:
         """The filters of one version of IP, in the order in which a packet meets them."""
         header, nodes = HEADERS[version], count(1)
+
+        def add(keys: tuple[Key, ...], to_class: int = 0, copy_to: Link | None = None) -> None:
+            self.requests.append(Filter(chain, next(nodes), keys, to_class, copy_to=copy_to).add())
+
         within = [own for own in exempt if any(store.holds(own) for store in layout.stores)]
         for keys in _keys(within, version):
-            self.requests.append(AddFilter(chain, 0, 0, next(nodes), keys, _background(layout.default)))
+            add(keys, _background(layout.default))
         for keys in _keys(layout.stores, version):
             if header.carries(UDP) not in keys:
-                closes = tuple(dict.fromkeys(keys + header.closes()))
-                self.requests.append(AddFilter(chain, 0, 0, next(nodes), closes, copy_to=tap))
-            self.requests += [
-                self._connections[version].lookup(next(nodes), keys),
-                AddFilter(chain, 0, 0, next(nodes), keys, _NEWCOMERS, copy_to=tap),
-            ]
+                add(tuple(dict.fromkeys(keys + header.closes())), copy_to=tap)
+            self.requests.append(self._connections[version].lookup(next(nodes), keys))
+            add(keys, _NEWCOMERS, copy_to=tap)
         self.requests += [self._places[version].lookup(next(nodes)), ranges.lookup(next(nodes))]
         for network, cell in layout.ranges.smallest_first(version):
             if ranges.takes(network):
                 ranges.add(network, _background(cell))
             else:
-                keys = header.comes_from(network)
-                self.requests.append(AddFilter(chain, 0, 0, next(nodes), keys, _background(cell)))
+                add(header.comes_from(network), _background(cell))
 
     def _set_cell(self, cell: int, rate_bps: float) -> None:
         rate_bps = max(_AIM * rate_bps, 8.0 * PACKET_BYTES)
-        self.requests.append(rules.SetClass(self._ifb, _root(cell), 0, rate_bps, rate_bps))
+        self.requests.append(rules.set_class(self._ifb, _root(cell), 0, rate_bps, rate_bps))
 
     def _add_leaf(self, number: int, setting: Setting) -> None:
         self._set_leaf(number, setting)
@@ -251,13 +248,13 @@ class Tree:
     def _set_leaf(self, number: int, setting: Setting) -> None:
         cell, level, floor_bps, ceiling_bps, _ = setting
         self.requests.append(
-            rules.SetClass(self._ifb, number, _root(cell), floor_bps, max(ceiling_bps, floor_bps), level + 1)
+            rules.set_class(self._ifb, number, _root(cell), floor_bps, max(ceiling_bps, floor_bps), level + 1)
         )
 
     def _set_buffer(self, number: int, setting: Setting) -> None:
         largest_bytes = max(self._link.mtu, 1500) + 100  # with room for any link's header
         limit_bytes = max(setting.buffer_bytes, 2 * largest_bytes)
-        self.requests.append(rules.SetBuffer(self._ifb, number, limit_bytes, largest_bytes))
+        self.requests.append(rules.set_buffer(self._ifb, number, limit_bytes, largest_bytes))
 
     def _retire(self, number: int, setting: Setting) -> None:
         """Let what waits in a class go. A sender whose whole window was dropped would stall for seconds."""
@@ -265,7 +262,7 @@ class Tree:
         self._set_leaf(number, setting._replace(floor_bps=UNLIMITED_BPS))
 
     def _delete_leaf(self, number: int) -> None:
-        self.requests.append(rules.DeleteClass(self._ifb, number))
+        self.requests.append(rules.delete_class(self._ifb, number))
         self._free.append(number)
 
 
