@@ -14,7 +14,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from ebbline.terminal import printable
 from ebbline_sdk.arrays import Floats, Ints
 from ebbline_sdk.intervals import Estimate, mean_of, ratio_of
 from ebbline_sdk.tables import Table, Unit, amount
+
+if TYPE_CHECKING:
+    from ebbline_sdk.cell.headline import Headline
 
 JSON_FORMAT = 1
 
@@ -33,16 +36,7 @@ class EvaluationError(EbblineError):
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """How to evaluate.
-
-    Attributes:
-        seeds: How many independent draws of the episodes to run. None leaves it to the scenario's kind.
-        seed: Chooses those draws.
-        guard: Whether the judged policies keep their guards. The baselines are the same either way.
-        bound: Whether to work out the bound.
-        planning: Whether to search for the lowest target that a cell could keep. None: where it is quick.
-        progress: Whether to show progress on standard error.
-    """
+    """The options of `ebbline_sdk.evaluate`, which describes them. With no `seeds`, the scenario's kind chooses."""
 
     seeds: int | None = None
     seed: int = 0
@@ -92,17 +86,6 @@ class Result:
     aside: bool = False
 
 
-class Opening(Protocol):
-    """The answer in the user's own terms, which comes before the costs."""
-
-    @property
-    def text(self) -> str: ...
-
-    def table(self) -> Table: ...
-
-    def to_json(self) -> dict[str, Any]: ...
-
-
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Comparison:
     """Policies, baselines and a bound on the same episodes. `print` it, or read figures with `mean`.
@@ -134,7 +117,7 @@ class Comparison:
     notes: Sequence[str] = ()
     extra_tables: Sequence[Table] = ()
     extra_json: Mapping[str, Any] = field(default_factory=dict)
-    opener: Callable[["Comparison"], Opening | None] | None = None
+    opener: "Callable[[Comparison], Headline | None] | None" = None
     detail: Any = None
 
     def mean(self, policy: str, figure: str | None = None) -> Estimate:
@@ -155,7 +138,8 @@ class Comparison:
         return min(names, key=lambda name: self.mean(name).mean, default=None)
 
     @cached_property
-    def headline(self) -> Opening | None:
+    def headline(self) -> "Headline | None":
+        """The answer in the user's own terms, which comes before the costs."""
         return self.opener(self) if self.opener else None
 
     @property
