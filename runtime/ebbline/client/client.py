@@ -179,13 +179,14 @@ class Client:
             self._open()
 
     def _decide(self, states: Sequence[State], left_s: float) -> list[Decision]:
-        from ebbline.wire.messages import decision_in, request_for
+        import ebbline.wire.messages as messages  # a third of the time of `from`
 
         local, decisions = self._local, []
-        replies = self._exchange(list(map(request_for, states)), left_s, 0.0 if local and self.away else None)
+        requests = list(map(messages.request_for, states))
+        replies = self._exchange(requests, left_s, 0.0 if local and self.away else None)
         for place, state in enumerate(states):
             try:
-                decisions.append(decision_in(self._accepted(replies[place]), state))
+                decisions.append(messages.decision_in(self._accepted(replies[place]), state))
             except (NoReplyError, RefusedError) as error:
                 if not local or (isinstance(error, RefusedError) and error.code != "internal"):
                     raise

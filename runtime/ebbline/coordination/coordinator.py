@@ -1,6 +1,5 @@
 """Plans for a site where each device knows only its own uploads, and the load comes from somewhere else."""
 
-import math
 import threading
 import time
 from collections import OrderedDict
@@ -8,10 +7,10 @@ from collections.abc import Callable
 from typing import Protocol
 
 from ebbline import checks
-from ebbline.cell.state import LARGEST, CellPlan, CellState
+from ebbline.cell.state import CellPlan, CellState
 from ebbline.coordination.grants import Grant
 from ebbline.coordination.roster import Roster
-from ebbline.coordination.uploads import NO_GRANT, SILENT_S, Key, Report, Upload
+from ebbline.coordination.uploads import NO_GRANT, SILENT_S, Key, Report, Upload, checked_report
 from ebbline.errors import EbblineError, LimitError, StateError
 from ebbline.limits import MAX_OWNED_UPLOADS, MAX_REMEMBERED, MAX_ROWS
 from ebbline.log import Logger
@@ -107,11 +106,7 @@ class Coordinator:
         """
         cell = checks.name("cell", cell)
         key = (owner, checks.name("ue", ue)), checks.name("content", content)
-        report = Report(
-            min(checks.number("remaining_bytes", remaining_bytes), LARGEST),
-            max(-LARGEST, min(checks.number("deadline_s", deadline_s, -math.inf), LARGEST)),
-            None if link_bps is None else min(checks.number("link_bps", link_bps), LARGEST),
-        )
+        report = checked_report(remaining_bytes, deadline_s, link_bps)
         time_s = None if time_s is None else checks.number("time_s", time_s)
         if not isinstance(abandoned, bool):
             raise StateError(f"abandoned is {checks.shown(abandoned)}; it must be true or false")

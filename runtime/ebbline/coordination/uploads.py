@@ -1,8 +1,11 @@
 """One upload as a coordinator knows it: its last report, its last grant, and its habits."""
 
+import math
 from typing import NamedTuple
 
 from ebbline.cell.allocator import HOLD
+from ebbline.cell.state import LARGEST
+from ebbline.checks import number
 from ebbline.coordination.grants import Grant, even_pace
 from ebbline.coordination.links import LinkEstimate
 from ebbline.progress import Name
@@ -33,6 +36,14 @@ class Report(NamedTuple):
     remaining_bytes: float
     deadline_s: float
     link_bps: float | None
+
+
+def checked_report(remaining_bytes: object, deadline_s: object, link_bps: object) -> Report:
+    return Report(
+        min(number("remaining_bytes", remaining_bytes), LARGEST),
+        max(-LARGEST, min(number("deadline_s", deadline_s, -math.inf), LARGEST)),
+        None if link_bps is None else min(number("link_bps", link_bps), LARGEST),
+    )
 
 
 class Upload:

@@ -83,14 +83,8 @@ class Server:
     ) -> None:
         self.logger = logger = logger or default_logger()
         _check_endpoints(bind, subscribe, publish, keys)
-        paths = {
-            "keys": keys,
-            "state": state,
-            "record": record,
-            "shadow": shadow,
-            "handset_policy": handset_policy,
-        }
-        for name, path in paths.items():
+        paths = {"keys": keys, "state": state, "record": record}
+        for name, path in (paths | {"shadow": shadow, "handset_policy": handset_policy}).items():
             if not isinstance(path, str | os.PathLike | None) and not hasattr(path, "decide"):
                 raise SetupError(f"{name} is {shown(path)}; it must be a path")
         gate = None if keys is None else Gate(keys, logger)
@@ -112,13 +106,11 @@ class Server:
                 gate.start(context, cleanup)
             socket = cleanup.enter_context(listener(context, zmq.ROUTER, gate))
             self._router = Router(socket, gate, overflow.heard, logger)
-            self.endpoint = endpoints.bind(self._router.socket, bind, cleanup)
+            self.endpoint = endpoints.bind(socket, bind, cleanup)
             if subscribe is not None and publish is not None:
-                self._stream = stream = Stream(
-                    context, subscribe, publish, gate, overflow.heard, cleanup, logger
-                )
-                self.subscribe, self.publish = stream.subscribe, stream.publish
-                self._poller.register(self._router.socket, zmq.POLLIN)
+                stream = Stream(context, subscribe, publish, gate, overflow.heard, cleanup, logger)
+                self._stream, self.subscribe, self.publish = stream, stream.subscribe, stream.publish
+                self._poller.register(socket, zmq.POLLIN)
                 self._poller.register(stream.socket, zmq.POLLIN)
             if record is not None:
                 recorder = Recorder(record, record_limit_bytes, logger)
@@ -143,13 +135,11 @@ class Server:
                 _watch([saved.save], SAVE_S, cleanup, logger)
             cleanup.callback(self._catch_up)
             _watch([part.refresh for part in (gate, deciders, candidate) if part], WATCH_S, cleanup, logger)
+            bound = {"endpoint": self.endpoint, "subscribe": self.subscribe, "publish": self.publish}
             if overflow.works():
-                bound = (self.endpoint, self.subscribe, self.publish)
-                _watch([partial(overflow.look, bound)], LOOK_S, cleanup, logger)
-            places = {
-                name: getattr(self, name) for name in ("endpoint", "subscribe", "publish", "metrics_port")
-            }
-            logger.info("serving", **places, curve=bool(gate), policies=deciders.digests())
+                _watch([partial(overflow.look, bound.values())], LOOK_S, cleanup, logger)
+            port, policies = self.metrics_port, deciders.digests()
+            logger.info("serving", **bound, metrics_port=port, curve=bool(gate), policies=policies)
             self._cleanup = cleanup.pop_all()
 
     def step(self, timeout_s: float = 0.0) -> int:

@@ -1,13 +1,12 @@
 """Ebbline's own senders behind the shaper. Their reports count as declarations, and the kernel does the pacing."""
 
-import math
 from collections.abc import Iterable
 from ipaddress import ip_address
 from typing import Any
 
 from ebbline import checks
-from ebbline.cell.state import LARGEST
 from ebbline.coordination.grants import Grant
+from ebbline.coordination.uploads import Report, checked_report
 from ebbline.errors import StateError
 from ebbline.limits import MAX_SHAPED_UPLOADS
 from ebbline.progress import WaitingUpload
@@ -32,15 +31,9 @@ class Reports:
         if sender.address is None:
             raise StateError("a shaper knows a device by its address, so reports must come over tcp://")
         shaper, address = self._shaper, ip_address(sender.address)
-        key = (
-            sender.owner,
-            address,
-            checks.name("ue", report["ue"]),
-            checks.name("content", report["content"]),
-        )
-        remaining_bytes = min(checks.number("remaining_bytes", report["remaining_bytes"]), LARGEST)
-        deadline_s = max(-LARGEST, min(checks.number("deadline_s", report["deadline_s"], -math.inf), LARGEST))
-        link_bps = min(checks.number("link_bps", report.get("link_bps", 0)), LARGEST) or None
+        key = sender.owner, address, *(checks.name(field, report[field]) for field in ("ue", "content"))
+        remaining_bytes, deadline_s, link_bps = checked_report(*map(report.get, Report._fields))
+        link_bps = link_bps or None
         upload = shaper.uploads.get(self._ids.get(key, ""))
         if report.get("abandoned") is True:
             if upload:
