@@ -1,7 +1,7 @@
 cimport cython
-from math cimport ceil, floor
+from math cimport ceil, floor, isfinite
 
-cdef Py_ssize_t _FEW_ROWS
+cdef Py_ssize_t _FEW_ROWS, _BUCKETS
 
 @cython.final
 cdef class Link:
@@ -11,7 +11,7 @@ cdef class Link:
 
 @cython.final
 cdef class Row:
-    cdef public Py_ssize_t given
+    cdef public Py_ssize_t given, line, bucket
     cdef public Link link
     cdef public double exact_bits, bits, deadline_s, first_bits, tolerance_s, edge_s, load_bits, held_bits, rush_s
     cdef public double finish_bps, want_bps, usable_bps, start_s, end_s, wait_s, floor_bps
@@ -43,6 +43,6 @@ cpdef void sort(list rows)
 @cython.locals(row=Row, before=Row, place=Py_ssize_t)
 cdef void _sort(list rows, Py_ssize_t start, Py_ssize_t end)
 
-@cython.locals(row=Row, place=Py_ssize_t, begin=Py_ssize_t, ranks="double[::1]")
-@cython.locals(order="Py_ssize_t[::1]", begins="Py_ssize_t[::1]", taken="Py_ssize_t[::1]")
-cdef list _sorted(list rows)
+@cython.locals(row=Row, given=list, ends="int[1024]", least=double, most=double)
+@cython.locals(place=Py_ssize_t, bucket=Py_ssize_t, count=Py_ssize_t)
+cdef void _sort_many(list rows, Py_ssize_t start, Py_ssize_t end)

@@ -3,18 +3,16 @@
 Rates are whole bits per second wherever they are summed, so that no rounding takes a plan past a limit.
 """
 
-from math import ceil, floor
+from math import ceil, floor, isfinite
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 if TYPE_CHECKING:
     from ebbline.cell.history import History
     from ebbline.cell.profile import Profile
     from ebbline.cell.state import CellState
 
-_FEW_ROWS = 48
-"""Up to this many rows, sorting them by insertion is quicker than a call to NumPy."""
+_FEW_ROWS, _BUCKETS = 16, 1024
+"""Up to the first number of rows are sorted by insertion. More are first dealt into at most the second of buckets."""
 
 
 class Link:
@@ -84,8 +82,11 @@ class Row:
     qos: int
     headroom: float
     """How many swings of the background a policy would keep clear when it sends this row."""
+    line: int
+    """Its place among the rows that a model is asked about, or −1."""
     rank: float
-    """What `sort` goes by."""
+    bucket: int
+    """What `sort` goes by, and its note of where the row goes."""
 
     def update(self, remaining_bytes: float, deadline_s: float) -> None:
         self.exact_bits = 8.0 * remaining_bytes
@@ -169,6 +170,7 @@ def arrange(rows: list[Row]) -> None:
 
 
 def _sort_by_deadline(rows: list[Row], start: int, end: int) -> None:
+    """Rows that are due together go by size."""
     for place in range(start, end):
         row = rows[place]
         row.rank = row.deadline_s
@@ -181,7 +183,8 @@ def _sort_by_deadline(rows: list[Row], start: int, end: int) -> None:
                 row.rank, first.rank = row.exact_bits, first.exact_bits
                 continue
             first = row
-        _sort(rows, start, place)  # rows that are due together, by size
+        if place - start > 1:
+            _sort(rows, start, place)
         start = place
 
 
@@ -196,7 +199,7 @@ def _sort(rows: list[Row], start: int, end: int) -> None:
         if before.rank <= row.rank:
             continue
         if end - start > _FEW_ROWS:
-            rows[start:end] = _sorted(rows[start:end])
+            _sort_many(rows, start, end)
             return
         while before.rank > row.rank:
             rows[place] = before
@@ -207,20 +210,26 @@ def _sort(rows: list[Row], start: int, end: int) -> None:
         rows[place] = row
 
 
-def _sorted(rows: list[Row]) -> list[Row]:
-    """NumPy's quickest sort shuffles ties, so it only says where each run of equal ranks begins."""
-    column = ranks = np.empty(len(rows))
-    for place, row in enumerate(rows):
-        ranks[place] = row.rank
-    order = column.argsort()
-    begins, taken = np.empty(len(rows), np.intp), np.zeros(len(rows), np.intp)
-    begin = 0
-    for place in range(len(rows)):
-        if ranks[order[place]] != ranks[order[begin]]:
-            begin = place
-        begins[order[place]] = begin
-    result = rows.copy()
-    for place, row in enumerate(rows):
-        result[begins[place] + taken[begins[place]]] = row
-        taken[begins[place]] += 1
-    return result
+def _sort_many(rows: list[Row], start: int, end: int) -> None:
+    """Deal the rows into buckets that share the range of their ranks evenly, and sort each bucket."""
+    given, row = rows[start:end], rows[start]
+    least = most = row.rank
+    for row in given:
+        least, most = min(least, row.rank), max(most, row.rank)
+    if not isfinite(most - least) or most == least:
+        raise ValueError("rows with these ranks cannot be sorted")
+    count = min(len(given), _BUCKETS)
+    ends = [0] * 1024  # `_BUCKETS`, written out so that it is compiled to a plain array
+    for row in given:
+        row.bucket = int(max(0.0, (row.rank - least) / (most - least)) * (count - 1))
+        ends[row.bucket] += 1
+    place = start
+    for bucket in range(count):
+        ends[bucket], place = place, place + ends[bucket]
+    for row in given:
+        rows[ends[row.bucket]] = row
+        ends[row.bucket] += 1
+    for bucket in range(count):
+        if ends[bucket] - start > 1:
+            _sort(rows, start, ends[bucket])
+        start = ends[bucket]

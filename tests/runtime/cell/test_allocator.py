@@ -37,3 +37,13 @@ def test_rows_sort_as_python_sorts_them(count, kinds):
     expected = sorted(rows, key=lambda row: row.rank)
     sort(rows)
     assert rows == expected
+
+
+def test_ranks_of_every_size_sort():
+    draw = random.Random(0)
+    rows = [new_row(place, new_link(0, 1), 1, 1) for place in range(3000)]
+    for row in rows:
+        row.rank = draw.choice([-1, 0, 1]) * 10.0 ** draw.randrange(-320, 30)
+    expected = sorted(rows, key=lambda row: row.rank)
+    sort(rows)
+    assert rows == expected
