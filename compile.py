@@ -24,7 +24,11 @@ DIRECTIVES = {
     "infer_types": True,
 }
 
-FLAGS = [] if sys.platform == "win32" else ["-O2", "-g0", "-w", "-ffp-contract=off", "-fno-math-errno"]
+FLAGS = (
+    []
+    if sys.platform == "win32"
+    else ["-O2", "-g0", "-w", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+)
 """Fused multiply-adds would round otherwise than Python does."""
 
 REASON = Path("runtime/ebbline/uncompiled.txt")

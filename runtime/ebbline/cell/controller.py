@@ -33,8 +33,8 @@ class CellController:
     """Gives each waiting upload a QoS level and a rate. It may be shared between threads.
 
     Args:
-        policy: An ONNX policy file, the name of a rule (`laxity`, `mdop`, `none`), or any object with
-            `decide(state)`. By default, the bundled policy.
+        policy: An ONNX policy file, the name of a rule (`laxity`, `seasonal`, `mdop`, `none`), or any object
+            with `decide(state)`. By default, the bundled policy.
         logger: A structlog logger that hears of a failing model. By default, the standard `ebbline` logger.
 
     Attributes:
@@ -176,5 +176,6 @@ def _close(job: _Job, memory: Memory) -> CellPlan:
     unsplit = job.past is None and len(slot.rows) > 0 and state.managed_bps is None
     background_bps = slot.history.last if job.current and not unsplit else None
     result = plan_of(state, slot, job.source, background_bps)
-    slot.rows = slot.by_deadline = []  # so that a long call holds one batch's rows at a time
+    # A long call holds one batch's rows at a time. They go in their own order, so the next lie in order in memory.
+    slot.by_deadline = slot.rows = []
     return result

@@ -72,6 +72,7 @@ def sent_since(past: Past, slot: Slot, roomless: bool) -> float:
     """
     kept, rows = past.rows, slot.rows
     elapsed_s = min(slot.time_s - past.time_s, LARGEST)
+    rounding_s = 1e-4 * slot.slot_s
     old = new = gone = 0
     sent_bits = lost_bits = granted_bits = set_ue = set_due_s = 0.0
     while old < len(kept) or new < len(rows):
@@ -82,7 +83,7 @@ def sent_since(past: Past, slot: Slot, roomless: bool) -> float:
         if new < len(rows):
             row = rows[new]
             row_due_s = max(row.deadline_s, 0.0)  # all overdue rows are alike
-            if not from_past or row.link.ue < ue or (row.link.ue == ue and row_due_s < due_s):
+            if not from_past or row.link.ue < ue or (row.link.ue == ue and row_due_s < due_s - rounding_s):
                 from_past, ue, due_s = False, row.link.ue, row_due_s
         if ue != set_ue or due_s - set_due_s >= slot.slot_s / 2:
             sent_bits += _counted(lost_bits, granted_bits, gone)
