@@ -20,7 +20,7 @@ cdef double _best_bps(Slot slot)
 @cython.locals(fitting=double, failing=double, strictness=double)
 cpdef void rescue(Slot slot)
 
-cdef bint _fits(Slot slot, double strictness, double cell_bps)
+cdef bint _fits(Slot slot, list rows, double cell_bps)
 
 @cython.locals(row=Row)
 cdef list _tightest(Slot slot, double strictness, double cell_bps)

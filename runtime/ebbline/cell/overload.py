@@ -66,25 +66,25 @@ def rescue(slot: Slot) -> None:
     on its deadline, which no plan can better. Short of 1, earliest deadline first is tried before them.
     """
     cell_bps = _best_bps(slot)
-    fitting = 1.0
-    if not _fits(slot, fitting, cell_bps):
-        if not slot.forced_bps and follow_earliest(slot, _tightest(slot, fitting, cell_bps), cell_bps):
+    rows = _tightest(slot, 1.0, cell_bps)
+    if not _fits(slot, rows, cell_bps):
+        if not slot.forced_bps and follow_earliest(slot, rows, cell_bps):
             return
         fitting, failing = 0.0, 1.0
         rows = _tightest(slot, fitting, cell_bps)
         _give_up(slot, rows, cell_bps, fair_bps(find_claims(slot), cell_bps))
         for _ in range(_HALVINGS if len(rows) <= _FEW_ROWS else 0):
             strictness = 0.5 * (fitting + failing)
-            if _fits(slot, strictness, cell_bps):
+            if _fits(slot, _tightest(slot, strictness, cell_bps), cell_bps):
                 fitting = strictness
             else:
                 failing = strictness
-    rows = _tightest(slot, fitting, cell_bps)
+        rows = _tightest(slot, fitting, cell_bps)
     force(slot, rows, short_bits(rows, cell_bps))
 
 
-def _fits(slot: Slot, strictness: float, cell_bps: float) -> bool:
-    return short_bits(_tightest(slot, strictness, cell_bps), cell_bps) <= slot.free_bps * slot.slot_s
+def _fits(slot: Slot, rows: list[Row], cell_bps: float) -> bool:
+    return short_bits(rows, cell_bps) <= slot.free_bps * slot.slot_s
 
 
 def _tightest(slot: Slot, strictness: float, cell_bps: float) -> list[Row]:
