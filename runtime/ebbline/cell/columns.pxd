@@ -12,6 +12,3 @@ cdef double _number(str field, Py_ssize_t row, value)
 cpdef ue_names(column)
 
 cdef Py_ssize_t _length(str field, column)
-
-@cython.locals(place=Py_ssize_t)
-cpdef bint all_finite(const float[::1] values)

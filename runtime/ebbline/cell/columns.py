@@ -66,10 +66,3 @@ def _length(field: str, column: Any) -> int:
     if len(column) > MAX_ROWS:
         raise LimitError(f"{field} has {len(column):,} rows; the limit is {MAX_ROWS:,}")
     return len(column)
-
-
-def all_finite(values: NDArray[np.float32]) -> bool:
-    total = 0.0  # of single floats, so it cannot overflow
-    for place in range(len(values)):
-        total += float(values[place])
-    return isfinite(total)

@@ -100,7 +100,7 @@ def _open(row: Row, slot_s: float) -> None:
     row.link.left_bps, row.link.wanted = row.link.bps, False
     row.rate_bps = row.wish_bps = row.wait_s = row.rush_s = 0.0
     row.rank = row.deadline_s
-    row.qos = HOLD
+    row.qos, row.line = HOLD, -1
 
 
 def find_paces(slot: Slot, least_s: float) -> None:

@@ -7,13 +7,13 @@ the digest of all that comes before HEX. onnxruntime sees no file that fails thi
 import os
 import re
 from collections.abc import Callable
+from functools import partial
 from hashlib import sha256
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ebbline.cell.columns import all_finite
 from ebbline.errors import PolicyError
 from ebbline.files import policy_kind
 
@@ -24,7 +24,8 @@ SEAL_KEY = "ebbline.seal"
 _SEAL = re.compile(rb"format=(\d{1,9}) sha256=([0-9a-f]{64})\Z")
 _EXTERNAL_DATA = re.compile(rb"[\x00\x08]location")  # the key, after the last byte of its length
 
-Network = Callable[[dict[str, NDArray[Any]]], list[NDArray[np.float32]]]
+Arrays = dict[str, NDArray[Any]]
+Network = Callable[[Arrays], list[NDArray[np.float32]]]
 
 
 class Interface(NamedTuple):
@@ -70,12 +71,24 @@ class Model:
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise PolicyError(f"{name} is not a model that onnxruntime opens: {str(error)[:200]}") from None
 
-    def run(self, inputs: dict[str, NDArray[Any]]) -> list[NDArray[np.float32]]:
+    def __call__(self, inputs: Arrays) -> list[NDArray[np.float32]]:
         results: list[NDArray[np.float32]] = self._session.run(self.outputs, inputs)
         for output, values in zip(self.outputs, results, strict=True):
-            if not all_finite(values.ravel()):
+            if not np.isfinite(values).all():
                 raise PolicyError(f"the model's {output} is not finite")
         return results
+
+    def bind(self, inputs: Arrays, results: list[NDArray[np.float32]]) -> Callable[[], object]:
+        """A call that reads these inputs as they then are, and writes into `results`, which it does not check.
+
+        For a small cell it saves a third of the model's time. The caller keeps all the arrays alive.
+        """
+        binding = self._session.io_binding()
+        for name, values in inputs.items():
+            binding.bind_cpu_input(name, values)
+        for name, values in zip(self.outputs, results, strict=True):
+            binding.bind_output(name, "cpu", 0, values.dtype, values.shape, values.ctypes.data)
+        return partial(self._session.run_with_iobinding, binding)
 
 
 def _check(data: bytes, name: str) -> None:

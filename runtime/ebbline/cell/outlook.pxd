@@ -6,7 +6,7 @@ from ebbline.cell.profile cimport Profile, week_bin
 from ebbline.cell.slot cimport Slot
 
 cdef double BIN_S, FADE, _ERROR
-cdef size_t DAY_BINS
+cdef size_t DAY_BINS, HOUR_BINS
 
 @cython.final
 cdef class Ahead:
@@ -20,12 +20,17 @@ cdef class Ahead:
 @cython.final
 cdef class Outlook:
     cdef public double bin, closed, target_bps
-    cdef public Ahead known, background, background_spread, arrivals, arrivals_spread
-    cdef public Ahead busy, daily, level, level_spread, jump
+    cdef public Ahead known, background, background_spread, arrivals
+    cdef public Ahead busy, daily, level, level_spread, jump, busy_room
     cdef public list rooms
+    cdef double[::1] _minutes
     cpdef double step_bps(self, double start, double end, double slots)
+    @cython.locals(place=size_t)
+    cpdef double minute_bps(self, double moment)
     @cython.locals(first=size_t, place=size_t, number=size_t, of_day=size_t)
     cdef void recall(self, Profile profile)
+    @cython.locals(place=size_t)
+    cdef void find_minutes(self)
     @cython.locals(first=size_t, place=size_t, number=size_t, room=Ahead, risk=double)
     cdef void forecast(self, Profile profile)
 
@@ -36,8 +41,8 @@ cpdef Outlook outlook_of(Slot slot)
 
 cpdef (double, double) in_bins(Slot slot, double span_s)
 
-@cython.locals(history=History, start=double, end=double)
-cpdef (double, double, double) expected_background(Slot slot, double span_s)
+@cython.locals(start=double, end=double)
+cpdef double expected_level(Slot slot, double span_s, double jumps)
 
 @cython.locals(history=History, start=double, end=double)
-cpdef (double, double, double) expected_arrivals(Slot slot, double span_s)
+cpdef double expected_arrivals(Slot slot, double span_s)

@@ -8,7 +8,7 @@ from math import floor, sqrt
 import numpy as np
 from numpy.typing import NDArray
 
-from ebbline.cell.profile import BIN_S, DAY_BINS, Profile, week_bin
+from ebbline.cell.profile import BIN_S, DAY_BINS, HOUR_BINS, Profile, week_bin
 from ebbline.cell.slot import Slot
 
 RISKS = (3.0, 2.0, 1.0, 0.0, -1.0)
@@ -49,20 +49,21 @@ class Outlook:
     """Rates are in bit/s.
 
     Attributes:
-        known: 1 in each bin that has been seen. In the others, the next seven are zero.
+        known: 1 in each bin that has been seen. In the others, the next six are zero.
         background, arrivals, busy: The usual, as the profile has them. `daily` is `capped` without the week.
-        background_spread, arrivals_spread, level_spread: How far days have strayed from the usual.
+        background_spread, level_spread: How far days have strayed from the usual.
         level: The forecast of the capped background: the usual, times its ratio to the usual of late.
         jump: By how much a forecast of one slot usually misses.
         rooms: For each of `RISKS`, what the level and that many jumps leave of the target.
+        busy_room: `busy` times the room at one jump. It tells how often the room that is counted on is not there.
     """
 
     def __init__(self) -> None:
         self.bin = self.closed = self.target_bps = -1.0
         each = [Ahead(sums) for sums in np.zeros((10 + len(RISKS), DAY_BINS + 1), np.float32)]
         self.known, self.background, self.arrivals, self.busy, self.daily = each[:5]
-        self.background_spread, self.arrivals_spread, self.level_spread, self.level, self.jump = each[5:10]
-        self.rooms = each[10:]
+        self.background_spread, self.level_spread, self.level, self.jump = each[5:9]
+        self.busy_room, self.rooms, self._minutes = each[9], each[10:], np.zeros(HOUR_BINS)
 
     def step_bps(self, start: float, end: float, slots: float) -> float:
         """How the usual changes from the last slot to the one from `start` to `end`, over so many slots or bins."""
@@ -73,6 +74,11 @@ class Outlook:
         change_bps = self.daily.mean(start, start + width) - self.daily.mean(before, before + width)
         return change_bps * min((end - start) / width, 1.0)
 
+    def minute_bps(self, moment: float) -> float:
+        """How far these minutes of any hour usually lie above its others, as timed jobs make them."""
+        place = int(moment + HOUR_BINS) % HOUR_BINS
+        return float(self._minutes[place])
+
     def recall(self, profile: Profile) -> None:
         first = week_bin(self.bin)
         for place in range(DAY_BINS):
@@ -82,10 +88,19 @@ class Outlook:
             self.background.put(place, known * profile.background.usual(number))
             self.background_spread.put(place, float(profile.background.spread[of_day]))
             self.arrivals.put(place, known * profile.arrivals.usual(number))
-            self.arrivals_spread.put(place, float(profile.arrivals.spread[of_day]))
             self.busy.put(place, known * profile.busy.usual(number))
             self.daily.put(place, float(profile.capped.day[of_day]))
             self.level_spread.put(place, float(profile.capped.spread[of_day]))
+
+    def find_minutes(self) -> None:
+        """Each bin is set against the hour around it, on every hour of the day."""
+        for place in range(HOUR_BINS):
+            self._minutes[place] = 0.0
+        if self.known.mean(0.0, DAY_BINS) == 1:
+            for place in range(DAY_BINS):
+                middle = DAY_BINS + place + 0.5
+                above_bps = self.daily.at(place) - self.daily.mean(middle - 3.0, middle + 3.0)
+                self._minutes[place % HOUR_BINS] += above_bps / 24.0
 
     def forecast(self, profile: Profile) -> None:
         """At a time of day that has not been seen, the background is taken to stay as it has been of late."""
@@ -110,6 +125,9 @@ class Outlook:
         for risk, room in zip(RISKS, self.rooms, strict=True):
             for place in range(DAY_BINS):
                 room.put(place, max(self.target_bps - self.level.at(place) - risk * self.jump.at(place), 0.0))
+        room = self.rooms[RISKS.index(1.0)]
+        for place in range(DAY_BINS):
+            self.busy_room.put(place, self.busy.at(place) * room.at(place))
 
 
 _NO_OUTLOOK = Outlook()
@@ -126,6 +144,7 @@ def outlook_of(slot: Slot) -> Outlook:
     if outlook.bin != number or outlook.closed != profile.closed or outlook.target_bps != slot.target_bps:
         outlook.bin, outlook.closed, outlook.target_bps = number, profile.closed, slot.target_bps
         outlook.recall(profile)
+        outlook.find_minutes()
         outlook.forecast(profile)
     return outlook
 
@@ -136,22 +155,20 @@ def in_bins(slot: Slot, span_s: float) -> tuple[float, float]:
     return start, start + max(span_s / BIN_S, 1e-6)
 
 
-def expected_background(slot: Slot, span_s: float) -> tuple[float, float, float]:
-    """The mean background over the next `span_s`, how far days have strayed from that, and the share that is known.
+def expected_level(slot: Slot, span_s: float, jumps: float) -> float:
+    """The background in the slot that ends after `span_s`, plus so many usual jumps. It needs a profile."""
+    outlook = outlook_of(slot)
+    start = in_bins(slot, span_s - slot.slot_s)[1]
+    end = start + max(slot.slot_s / BIN_S, 1e-3)
+    return outlook.level.mean(start, end) + jumps * outlook.jump.mean(start, end)
 
-    The background at a time of day that has never been seen is taken to be as it is now.
+
+def expected_arrivals(slot: Slot, span_s: float) -> float:
+    """The rate at which uploads will appear over the next `span_s`. `Profile.due_share` says how many fall due in it.
+
+    At a time of day that has never been seen, they are taken to come as they have of late.
     """
     outlook, history = outlook_of(slot), slot.history
     start, end = in_bins(slot, span_s)
-    known = min(outlook.known.mean(start, end), 1.0)
-    mean_bps = outlook.background.mean(start, end) + (1.0 - known) * history.mean
-    return mean_bps, outlook.background_spread.mean(start, end), known
-
-
-def expected_arrivals(slot: Slot, span_s: float) -> tuple[float, float, float]:
-    """The same for the rate at which uploads appear. `Profile.due_share` says how many fall due in the span too."""
-    outlook, history = outlook_of(slot), slot.history
-    start, end = in_bins(slot, span_s)
-    known = min(outlook.known.mean(start, end), 1.0)
-    mean_bps = outlook.arrivals.mean(start, end) + (1.0 - known) * history.offered
-    return mean_bps, outlook.arrivals_spread.mean(start, end), known
+    unknown = max(1.0 - outlook.known.mean(start, end), 0.0)
+    return outlook.arrivals.mean(start, end) + unknown * history.offered

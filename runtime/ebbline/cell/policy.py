@@ -94,7 +94,7 @@ def parse_policy(data: bytes, name: str) -> CellPolicy:
             f"{name} has other features or outputs than a {info['design']} policy; train it again"
         )
     try:
-        policy: CellPolicy = design(design.interface.feeding(model.run, named), **info["scaling"])
+        policy: CellPolicy = design(design.interface.feeding(model, named), **info["scaling"])
         _warm(policy)
     except Exception as error:  # whatever a model raises, the file is the cause
         raise PolicyError(f"{name} fails on a trial state: {str(error)[:200]}") from None

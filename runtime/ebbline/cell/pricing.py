@@ -7,13 +7,19 @@ as the cell stays within the headroom at which the two are equal. The network gi
 log-odds of its cost, in which small prices are as sharp as large ones: Q = −sigmoid(output).
 """
 
+from collections.abc import Callable
+from math import isfinite
+
 import numpy as np
 
 from ebbline.cell.allocator import serve
 from ebbline.cell.core import CellPolicy
-from ebbline.cell.features import CELL, ROW, Inputs, centre_bps, features, scale_bps
-from ebbline.cell.model import Interface, Network
+from ebbline.cell.features import CELL, ROW, Inputs, Lines, centre_bps, scale_bps
+from ebbline.cell.model import Interface, Model, Network
+from ebbline.cell.outlook import expected_level
 from ebbline.cell.slot import Row, Slot, sort
+from ebbline.errors import PolicyError
+from ebbline.limits import MAX_ROWS
 
 HEADROOMS = (-9, -7, -5.5, -4, -2.8, -1.8, -1, -0.4, 0.2, 0.8, 1.5, 2.3, 3.4, 5, 9, 20)
 """The send actions, in swings above the background's centre. They lie closest where most backgrounds fall."""
@@ -25,41 +31,102 @@ SLIGHT = 0.015
 as known: it needs no headroom, and laxity is then the best order."""
 
 
+LONE_ROWS = 32
+"""A cell that comes alone, with up to this many rows to ask about, goes on a sheet that is kept for the next."""
+
+
+class Sheet:
+    """The network's inputs for so many cells and rows, and its answer."""
+
+    def __init__(self, network: Network, cells: int, rows: int) -> None:
+        self.inputs, self._network = Inputs(cells, rows), network
+        self._again: Callable[[], object] | None = None
+
+    def ask(self, slots: list[Slot], asked: list[list[Row]]) -> None:
+        self.inputs.describe(slots, asked)
+        if self._again is None:
+            self._answer = self._network(self.inputs.arrays)
+            self.send, self.hold = self._answer
+        else:
+            self._again()
+
+    def keep(self) -> None:
+        """Once it has been asked, make the next answers come sooner."""
+        if self._again is None and isinstance(self._network, Model):
+            self._again = self._network.bind(self.inputs.arrays, self._answer)
+
+
 class Pricing(CellPolicy):
+    """Asks its network about at most `asked` rows of a cell. Where there are more, each speaks for its neighbours."""
+
     interface = Interface("row", {"cell": list(CELL), "row": list(ROW)}, ["send", "hold"])
 
-    def __init__(self, network: Network) -> None:
-        self._network = network
+    def __init__(self, network: Network, asked: float = MAX_ROWS) -> None:
+        if asked < 1:
+            raise ValueError(f"it is to be asked about {asked:g} rows")
+        self._network, self._asked = network, int(asked)
+        self._sheets: dict[int, Sheet] = {}  # one that is in use is taken out, as threads may share a policy
 
     def propose(self, slots: list[Slot]) -> None:
         """The network is asked only about rows whose plan its answer could change."""
-        slots, bidders = _bidders(slots)
-        if slots:
-            allocate(slots, bidders, *self._network(features(slots, bidders)))
+        slots, bidders, asked = _bidders(slots, self._asked)
+        rows = sum([len(each) for each in asked])
+        if not rows:
+            return
+        lone = len(slots) == 1 and rows <= LONE_ROWS
+        sheet = self._sheets.pop(rows, None) if lone else None
+        sheet = sheet or Sheet(self._network, len(slots), rows)
+        sheet.ask(slots, asked)
+        allocate(slots, bidders, asked, sheet)
+        if lone:
+            sheet.keep()
+            self._sheets[rows] = sheet
 
 
-def _bidders(slots: list[Slot]) -> tuple[list[Slot], list[list[Row]]]:
-    open_slots, bidders = [], []
+def _bidders(slots: list[Slot], most: int) -> tuple[list[Slot], list[list[Row]], list[list[Row]]]:
+    """The slots that have room to give, the rows of each that could take some, and those of them to ask about."""
+    open_slots, bidders, asked = [], [], []
     for slot in slots:
         if _ceiling_bps(slot) > 0 and (rows := [row for row in slot.rows if row.wish_bps > 0]):
+            if len(rows) > most:
+                rows = _most_urgent(rows, _ceiling_bps(slot))
+            each = (len(rows) + most - 1) // most
             open_slots.append(slot)
             bidders.append(rows)
-    return open_slots, bidders
+            asked.append(rows[each // 2 :: each])
+    return open_slots, bidders, asked
 
 
-def allocate(slots: list[Slot], bidders: list[list[Row]], send: Inputs, hold: Inputs) -> None:
-    """Serve each slot's bidders by the network's outputs. Each row is left with its `headroom`."""
-    line = 0
+def _most_urgent(rows: list[Row], room_bps: float) -> list[Row]:
+    """By least laxity, as many as could fill the room."""
+    for row in rows:
+        row.rank = row.wait_s
+    sort(rows)
+    count = 0
+    for row in rows:
+        count, room_bps = count + 1, room_bps - row.wish_bps
+        if room_bps <= 0:
+            break
+    return rows[:count]
+
+
+def allocate(slots: list[Slot], bidders: list[list[Row]], asked: list[list[Row]], sheet: Sheet) -> None:
+    """Serve each slot's bidders by the network's answer, which is for those of them that were `asked`."""
     for place, slot in enumerate(slots):
-        rows, risks = bidders[place], send[place]
-        for row in rows:
-            price = float(hold[line, 0])
-            row.rank, row.headroom = -price, _headroom(risks, price)
-            line += 1
-        _by_price(slot, rows.copy())
+        rows, speakers, risks = bidders[place], asked[place], sheet.send[place]
+        total = 0.0
+        for action in range(len(_HEADROOMS)):
+            total += float(risks[action])
+        for turn, row in enumerate(rows):
+            speaker = speakers[turn * len(speakers) // len(rows)]
+            price = float(sheet.hold[speaker.line, 0])
+            row.rank, row.headroom, total = -price, _headroom(risks, price), total + price
+        if not isfinite(total):
+            raise PolicyError("the model's answer is not finite")
+        _by_price(slot, rows)
 
 
-def _headroom(send: Inputs, price: float) -> float:
+def _headroom(send: Lines, price: float) -> float:
     """Where sending costs `price`. The cost of sending falls as the headroom grows, in a line between actions."""
     if price >= send[0]:
         return float(_HEADROOMS[0])
@@ -93,6 +160,9 @@ def _left_bps(slot: Slot) -> float:
 
 
 def _ceiling_bps(slot: Slot) -> float:
-    """No plan counts on a background lower than any that has been seen of late."""
-    history = slot.history
-    return min(_left_bps(slot) - history.trough, slot.free_bps - slot.forced_bps)
+    """No plan counts on a background lower than any that has been seen of late, or than is usual now."""
+    history, profile = slot.history, slot.profile
+    lowest_bps = history.trough
+    if profile.closed:
+        lowest_bps = min(lowest_bps, max(expected_level(slot, slot.slot_s, -2.0), 0.0))
+    return min(_left_bps(slot) - lowest_bps, slot.free_bps - slot.forced_bps)

@@ -13,13 +13,9 @@ from numpy.typing import NDArray
 from ebbline.cell.slot import Slot
 
 BIN_S = 600.0
-DAY_BINS = 144
-_BIN_S, _DAY_BINS, _HOUR_BINS, _WEEK_HOURS = (
-    BIN_S,
-    DAY_BINS,
-    6,
-    168,
-)  # the same, as the compiled loops have them
+DAY_BINS, HOUR_BINS = 144, 6
+_BIN_S, _DAY_BINS, _HOUR_BINS = BIN_S, DAY_BINS, HOUR_BINS  # the same, as the compiled loops have them
+_WEEK_HOURS = 168
 
 DAY_WEIGHT = 0.12
 WEEK_WEIGHT = 0.08

@@ -40,6 +40,6 @@ def _short_bits(slot: Slot, risk: int, room_bps: float) -> float:
         later_s = max(row.deadline_s - slot.slot_s, 0.0)
         if profile.closed:
             room_bps = room.mean(start, max(in_bins(slot, row.deadline_s)[1], start + 1e-6))
-        coming_bps = expected_arrivals(slot, later_s)[0] * profile.due_share(later_s)
+        coming_bps = expected_arrivals(slot, later_s) * profile.due_share(later_s)
         short_bits = max(short_bits, due_bits + (coming_bps - room_bps) * later_s)
     return short_bits

@@ -4,7 +4,7 @@ import pytest
 
 from ebbline import CellController
 from ebbline.cell import profiles
-from ebbline.cell.outlook import expected_arrivals, expected_background
+from ebbline.cell.outlook import expected_arrivals, expected_level, in_bins, outlook_of
 from ebbline.cell.rules import Laxity
 
 HOUR, DAY = 3600.0, 86400.0
@@ -14,6 +14,13 @@ MIDNIGHT = 20_000 * DAY
 class Spy(Laxity):
     def propose(self, slots):
         self.slot = slots[0]
+
+
+def expected_background(slot, span_s):
+    """Its mean over the span, how far days stray from that, and the share of the span that has been seen."""
+    outlook = outlook_of(slot)
+    each = (outlook.background, outlook.background_spread, outlook.known)
+    return tuple(ahead.mean(*in_bins(slot, span_s)) for ahead in each)
 
 
 def rush(time_s):
@@ -42,8 +49,14 @@ def test_the_rush_is_expected_at_any_slot_length(live, slot_s):
 
 def test_an_unseen_time_of_day_is_taken_to_be_like_now(live):
     slot = live(CellController(Spy()), 0, 6 * HOUR + 600, load=lambda _: 7e6)
-    assert expected_background(slot, 6 * HOUR) == pytest.approx((7e6, 0, 0))
-    assert expected_background(slot, DAY) == pytest.approx((7e6, 0, 0.25))
+    assert expected_level(slot, 6 * HOUR, 1.0) == pytest.approx(7e6, rel=1e-4)
+    assert [expected_background(slot, span_s)[2] for span_s in (6 * HOUR, DAY)] == pytest.approx([0, 0.25])
+
+
+def test_a_job_at_the_same_minutes_of_every_hour_is_seen(live):
+    slot = live(CellController(Spy()), -HOUR, 2 * DAY, load=lambda t: 16e6 if t % HOUR == 1200 else 10e6)
+    found = [outlook_of(slot).minute_bps(bins) for bins in range(-1, 5)]
+    assert found == pytest.approx([-1e6, -1e6, 5e6, -1e6, -1e6, -1e6], rel=1e-3)
 
 
 def test_the_spread_is_how_far_days_stray(live):
@@ -69,8 +82,8 @@ def test_arrivals_are_expected_with_their_tolerance(live):
         return [(int(at), 45e6, at + 6 * HOUR - time_s % DAY, 1e6) for at in came]
 
     slot = live(CellController(Spy()), 0, 2 * DAY, rows=rows)
-    assert expected_arrivals(slot, 600)[0] == 0
-    assert expected_arrivals(slot, 3 * HOUR)[0] == pytest.approx(6 * 45e6 * 8 / (3 * HOUR))
+    assert expected_arrivals(slot, 600) == 0
+    assert expected_arrivals(slot, 3 * HOUR) == pytest.approx(6 * 45e6 * 8 / (3 * HOUR))
     assert [slot.profile.due_share(hours * HOUR) for hours in (5, 8)] == pytest.approx([0, 0.25])
 
 

@@ -7,7 +7,7 @@ import pytest
 from structlog.testing import CapturingLogger
 
 from ebbline import CellState, Server
-from ebbline.cell.outlook import expected_background
+from ebbline.cell.outlook import in_bins, outlook_of
 from ebbline.cell.rules import Laxity
 from ebbline.commands.serve import serving
 
@@ -37,14 +37,14 @@ def next_six_hours(folder, cell="a"):
     spy = Spy()
     with Server("tcp://127.0.0.1:*", cell_policy=spy, state=folder) as server:
         decide(server, 9 * DAY, cell)
-    return expected_background(spy.slot, 6 * 3600)[0]
+    return outlook_of(spy.slot).background.mean(*in_bins(spy.slot, 6 * 3600))
 
 
 def test_profiles_outlive_their_servers(tmp_path):
     learn(tmp_path / "state", "a")
     learn(tmp_path / "state", 7)
     found = [next_six_hours(tmp_path / "state", cell) for cell in ("a", 7, "7")]
-    assert found == pytest.approx([100e6 / 6, 100e6 / 6, 10e6])
+    assert found == pytest.approx([100e6 / 6, 100e6 / 6, 0])  # the last has no profile
 
 
 def test_a_command_keeps_them_in_the_users_state_folder(tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 
 from ebbline import CellController, EbblineError
 from ebbline.cell.core import plan
-from ebbline.cell.outlook import expected_arrivals, expected_background
+from ebbline.cell.outlook import expected_arrivals, expected_level
 from ebbline.cell.policy import load_policy
 from ebbline.cell.rules import LowClass
 from ebbline_sdk import load_scenario
@@ -145,9 +145,9 @@ def test_a_later_episode_has_the_profile_that_a_run_from_the_start_would(scenari
         plan([queue.slot], load_policy("laxity"))
         queue.step()
     found = Queue(later, later.each[0]).slot
-    for expected in (expected_background, expected_arrivals):
-        assert expected(found, 9000) == pytest.approx(expected(queue.slot, 9000), rel=1e-3)
-    assert expected_arrivals(found, 86400)[0] == pytest.approx(8 * 5e6 / (7 * 3600), rel=0.2)
+    assert expected_level(found, 9000, 1) == pytest.approx(expected_level(queue.slot, 9000, 1), rel=1e-3)
+    assert expected_arrivals(found, 9000) == pytest.approx(expected_arrivals(queue.slot, 9000), rel=1e-3)
+    assert expected_arrivals(found, 86400) == pytest.approx(8 * 5e6 / (7 * 3600), rel=0.2)
 
 
 def test_logged_uploads_are_not_counted_twice(scenario, tmp_path):

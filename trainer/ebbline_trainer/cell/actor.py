@@ -7,16 +7,18 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ebbline.cell.features import features
-from ebbline.cell.pricing import Pricing, allocate
+from ebbline.cell.pricing import Pricing, Sheet, allocate
 from ebbline.cell.slot import Row, Slot
 from ebbline.cell.state import Floats
 from ebbline_trainer.cell.network import QNetwork
 
+ASKED = 32
+"""The most rows of one cell that a trained policy is asked about."""
+
 
 class Greedy(Pricing):
     def __init__(self, network: QNetwork) -> None:
-        super().__init__(self._run)
+        super().__init__(self._run, ASKED)
         self.network = network
 
     def _run(self, inputs: dict[str, NDArray[Any]]) -> list[NDArray[np.float32]]:
@@ -44,8 +46,10 @@ class Explorer(Greedy):
         for place in np.flatnonzero(self._rng.random(len(rows)) < self._epsilon).tolist():
             rows[place].wish_bps = 0.0
         bidders = [slot.rows for slot in slots]
-        self.inputs = features(slots, bidders)
-        allocate(slots, bidders, *self._run(self.inputs))
+        sheet = Sheet(self._run, len(slots), len(rows))
+        sheet.ask(slots, bidders)
+        allocate(slots, [each.copy() for each in bidders], bidders, sheet)
+        self.inputs = sheet.inputs.arrays
         granted = column(rows, "rate_bps") > floor_bps
         self.given, self.bid = column(rows, "given").astype(np.int64), column(rows, "headroom")
         self.on_the_edge = (floor_bps > 0) & (wish_bps > 0) & ~granted

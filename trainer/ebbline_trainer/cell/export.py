@@ -112,7 +112,7 @@ def prove(data: bytes, network: nn.Module, design: Design) -> None:
         inputs = _examples(design, cells, rows)
         with torch.no_grad():
             expected = network(*inputs.values())
-        found = model.run({name: x.numpy() for name, x in inputs.items()})
+        found = model({name: x.numpy() for name, x in inputs.items()})
         for name, ours, theirs in zip(
             model.outputs, found, expected if isinstance(expected, tuple) else [expected], strict=True
         ):
