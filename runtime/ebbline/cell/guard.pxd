@@ -4,7 +4,9 @@ from math cimport ceil, floor
 from ebbline.cell.allocator cimport within_links
 from ebbline.cell.fairness cimport protect
 from ebbline.cell.history cimport History
+from ebbline.cell.outlook cimport expected_level
 from ebbline.cell.overload cimport lose_on_links, rescue, serve_lost, serve_overdue
+from ebbline.cell.profile cimport Profile
 from ebbline.cell.rush cimport find_rushes, flag_overrun
 from ebbline.cell.schedule cimport force, lay_out, pressing, short_bits
 from ebbline.cell.slot cimport Link, Row, Slot, sort
@@ -26,6 +28,9 @@ cpdef void find_paces(Slot slot, double least_s)
 
 @cython.locals(history=History)
 cdef double _counted_bps(Slot slot)
+
+@cython.locals(history=History, profile=Profile, room_bps=double)
+cdef double _in_hand_s(Slot slot, Row row)
 
 @cython.locals(row=Row, link=Link, history=History)
 cdef list _lay_out(Slot slot, double cell_bps)

@@ -9,6 +9,7 @@ from math import ceil, floor
 
 from ebbline.cell.allocator import HOLD, within_links
 from ebbline.cell.fairness import protect
+from ebbline.cell.outlook import expected_level
 from ebbline.cell.overload import lose_on_links, rescue, serve_lost, serve_overdue
 from ebbline.cell.rush import find_rushes, flag_overrun
 from ebbline.cell.schedule import force, lay_out, pressing, short_bits
@@ -25,7 +26,8 @@ ARRIVALS_SHARE = 0.5
 IN_HAND = 0.05
 OVER_SHARE = 0.25
 """Bytes that will go over the target in any case gain little by waiting, so a row ends the first share of its
-tolerance early. That holds in full once the second share of its cell's bytes do not fit the room seen of late."""
+tolerance early. That holds in full once the second share of its cell's bytes fit neither the room seen of late
+nor that which is usual at the row's deadline."""
 
 OUTAGE_MARGIN = 1.5
 MOST_IN_HAND = 0.75
@@ -126,6 +128,15 @@ def _counted_bps(slot: Slot) -> float:
     return max(counted_bps * (1.0 - history.shortfall), 1.0)
 
 
+def _in_hand_s(slot: Slot, row: Row) -> float:
+    history, profile = slot.history, slot.profile
+    room_bps = history.room
+    if profile.closed:
+        room_bps = max(room_bps, slot.target_bps - expected_level(slot, row.deadline_s, 0.0))
+    over_share = 1.0 - room_bps / (row.pace_bps + 1.0)
+    return IN_HAND * row.tolerance_s * min(max(over_share / OVER_SHARE, 0.0), 1.0)
+
+
 def _lay_out(slot: Slot, cell_bps: float) -> list[Row]:
     """The rows that can be in time, in their cautious schedule.
 
@@ -139,8 +150,7 @@ def _lay_out(slot: Slot, cell_bps: float) -> list[Row]:
     for row in timely:
         link = row.link
         row.usable_bps = max(floor(min(link.bps * link_share, cell_bps) * (1.0 - link.down_share)), 1.0)
-        over_share = 1.0 - history.room / (row.pace_bps + 1.0)
-        in_hand_s = IN_HAND * row.tolerance_s * min(max(over_share / OVER_SHARE, 0.0), 1.0)
+        in_hand_s = _in_hand_s(slot, row) if row.pace_bps > history.room else 0.0
         in_hand_s += min(OUTAGE_MARGIN * link.outage_s, MOST_IN_HAND * row.tolerance_s) + row.rush_s
         row.load_bits = row.bits + row.held_bits
         row.end_s = min(row.deadline_s - in_hand_s, row.edge_s) - lead_s

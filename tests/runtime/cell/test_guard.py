@@ -149,6 +149,17 @@ def test_a_row_still_waits_for_room_through_most_of_its_time(controller, site):
     assert site(controller, rows, 60, lambda _: 21e6, up=lambda now_s: now_s < 19_800) == 100 * MB
 
 
+def test_a_row_keeps_no_time_in_hand_where_room_usually_comes_just_before_its_deadline(state):
+    """The background is over the target but from 5:40 to 6:00, which is the last 6% of the row's time."""
+    controller, sent_s = CellController("laxity"), []
+    for now_s in range(0, 2 * 86400 + 21_600, 300):
+        rows = [(0, 100 * MB, 2 * 86400 + 21_600 - now_s, 4e6)] if now_s >= 2 * 86400 else []
+        load_bps = 5e6 if 20_400 < now_s % 86400 <= 21_600 else 35e6
+        plan = controller.decide(state(rows, time_s=now_s, slot_s=300, load_bps=load_bps, managed_bps=0))
+        sent_s += [now_s % 86400] * int(plan.floor_bps.any())
+    assert 20_400 <= sent_s[0] <= 21_300  # with 5% in hand, it would be 20,100
+
+
 @pytest.mark.parametrize("phase_s", [0, 500, 1100, 1700])
 @pytest.mark.parametrize("due_s", [5400, 21_600])
 def test_outages_that_were_seen_are_allowed_for(controller, site, phase_s, due_s):
