@@ -62,7 +62,8 @@ class Source:
         self._status = new
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        descriptor, self._descriptor = self._descriptor, -1  # a thread may still be hashing
+        os.close(descriptor)
 
     def _relabelled(self, old: os.stat_result, new: os.stat_result) -> bool:
         """Whether a new name, link, mode or owner accounts for a new `ctime`."""
