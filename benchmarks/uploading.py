@@ -10,6 +10,7 @@ Files and stores are in the temporary folder. With TMPDIR=/dev/shm, the disk's s
 import argparse
 import hashlib
 import os
+import random
 import runpy
 import shutil
 import statistics
@@ -57,8 +58,9 @@ def race(server, folder, ours, options):
     if not isinstance(server, real.Tus):  # rclone has no backend for a plain tus server
         commands |= {f"rclone, {rival},": rclone(server, folder, rival) for rival in options.rivals}
     times = {name: [] for name in commands}
+    draw = random.Random(0)
     for _ in range(options.rounds):
-        for name, command in commands.items():
+        for name, command in draw.sample(list(commands.items()), len(commands)):
             shutil.rmtree(folder / ".ebbline", ignore_errors=True)
             os.sync()
             before = clocks()
@@ -70,9 +72,9 @@ def race(server, folder, ours, options):
 
 
 def summary(name, took_s, used_s):
-    spread = f"{min(took_s):.1f} to {max(took_s):.1f}"
+    spread = f"{min(took_s):.2f} to {max(took_s):.2f}"
     return (
-        f"{name} {statistics.median(took_s):.1f} s ({spread}), {statistics.median(used_s):.1f} s of processor"
+        f"{name} {statistics.median(took_s):.2f} s ({spread}), {statistics.median(used_s):.1f} s of processor"
     )
 
 
@@ -88,7 +90,7 @@ def large(server, scratch, options):
 
 
 def small(server, scratch, options):
-    folder = write(scratch / "in", 10_000, 4000)
+    folder = write(scratch / "in", options.files, 4000)
     time.sleep(5)  # a spool takes no file until it has settled
     return race(server, folder, ["spool", folder, server.url(), "--once"], options)
 
@@ -150,6 +152,7 @@ def main():
     parser.add_argument("--stores", nargs="+", choices=STORES, default=STORES)
     parser.add_argument("--rivals", nargs="*", choices=RIVALS, default=RIVALS, help="rclone's settings")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--files", type=int, default=10_000, help="how many small ones")
     options = parser.parse_args()
     os.environ.update(real.AWS, no_proxy="*")
     os.environ.pop("AWS_CA_BUNDLE", None)
