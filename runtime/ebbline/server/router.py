@@ -133,8 +133,8 @@ class Router:
                     continue
                 owner = None if client.is_operator else client.name
             senders.append(Sender(owner, envelope, last))
-            frames.append(frame := last.bytes if whole else b"")
-            if (size := size + len(frame)) >= MAX_BATCH_BYTES:
+            frames.append(last.bytes if whole else b"")
+            if (size := size + len(last)) >= MAX_BATCH_BYTES:
                 break
         return frames
 

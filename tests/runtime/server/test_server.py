@@ -42,6 +42,15 @@ def test_a_message_of_several_frames_gets_one_error(serve, peer):
         assert client.ping()["type"] == "pong"
 
 
+def test_a_batch_ends_at_its_size_even_if_its_messages_are_of_several_frames(listen, peer, monkeypatch):
+    monkeypatch.setattr(router, "MAX_BATCH_BYTES", 1000)
+    server = listen()
+    client = peer(server.endpoint)
+    for _ in range(100):
+        client.socket.send_multipart([PING, bytes(1000)])
+    assert [server.step(20) for _ in range(3)] == [1, 1, 1]
+
+
 def test_a_frame_past_16_mib_drops_only_its_sender(serve, peer):
     endpoint = serve().endpoint
     sender, other = peer(endpoint), peer(endpoint)
