@@ -8,13 +8,13 @@ import ssl
 import struct
 import sys
 import termios
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, cast
 
-from aiohappyeyeballs import start_connection
+from aiohappyeyeballs import AddrInfoType, start_connection
 
-from ebbline.uploading.reply import Reply
+from ebbline.uploading.reply import MAX_ANSWER_BYTES, Reply
 
 NEXT_ADDRESS_S = 0.25
 """How long one of a host's addresses has before the next is tried beside it, as RFC 8305 advises."""
@@ -43,26 +43,28 @@ class Connection(asyncio.BufferedProtocol):
         self.listener: Reply | None = None
         self._layers: list[asyncio.Transport] = []  # TCP, and then any TLS
         self._writable = asyncio.Event()
-        self._written_bytes, self._incoming = 0, memoryview(bytearray(2**12))
+        self._written_bytes = 0
+        # Room for a whole answer: when a peer hangs up, asyncio's TLS drops what one more read does not take.
+        self._incoming = memoryview(bytearray(MAX_ANSWER_BYTES))
 
     @property
     def is_open(self) -> bool:
         return bool(self._layers) and not self._layers[0].is_closing()
 
-    async def dial(self, host: str, port: int, interface: str | None, dscp: int) -> None:
-        loop = asyncio.get_running_loop()
+    async def dial(self, addresses: Sequence[AddrInfoType], interface: str | None, dscp: int) -> None:
         self._layers.clear()
         self._writable.set()
         connected = await start_connection(
-            await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM),
+            addresses,
             happy_eyeballs_delay=NEXT_ADDRESS_S,
             socket_factory=lambda address: _new_socket(address[0], interface, dscp),
         )
-        await loop.create_connection(lambda: self, sock=connected)
+        await asyncio.get_running_loop().create_connection(lambda: self, sock=connected)
 
     async def secure(self, context: ssl.SSLContext, host: str) -> None:
+        name = host.removesuffix(".")  # no certificate has the dot that may end a name
         layer = await asyncio.get_running_loop().start_tls(
-            self._layers[-1], self, context, server_hostname=host
+            self._layers[-1], self, context, server_hostname=name
         )
         if layer is None:  # asyncio's way of saying that the peer hung up right after the handshake
             raise ConnectionError

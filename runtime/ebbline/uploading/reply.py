@@ -51,12 +51,12 @@ class Reply:
             self.ended.set_result(None)
 
     def received(self, data: bytes) -> None:
+        self._head_bytes += len(data)  # all since the status or the last text, so a trailer counts too
         try:
             self._parser.feed_data(data)
         except (HttpParserError, HttpParserUpgrade):
             self.keeps_alive = False
             self.end(BrokenError("the answer was not HTTP"))
-        self._head_bytes += 0 if self.status else len(data)
         if self._head_bytes > MAX_ANSWER_BYTES:
             self.end(BrokenError("the answer's headers did not end"))
 
@@ -74,7 +74,7 @@ class Reply:
         if (status := self._parser.get_status_code()) < 200:
             self.headers.clear()
             return
-        self.status = status
+        self.status, self._head_bytes = status, 0
         self.when_answered()
         if self._method in ("HEAD", "CONNECT"):
             self.on_message_complete()
@@ -82,7 +82,7 @@ class Reply:
             self._enough_s = time.monotonic() + REASON_S
 
     def on_body(self, block: bytes) -> None:
-        self.text += block
+        self.text, self._head_bytes = self.text + block, 0
         if len(self.text) > MAX_ANSWER_BYTES:
             self.end()
 

@@ -1,8 +1,11 @@
 """The way to a host, by the usual proxy and CA settings."""
 
+import asyncio
 import os
+import socket
 import ssl
 from functools import cached_property
+from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
 from ebbline.errors import EbblineError
@@ -14,6 +17,9 @@ from ebbline.urls import Url, split_url
 CA_SETTINGS = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 """Besides `SSL_CERT_FILE` and `SSL_CERT_DIR`, which OpenSSL reads itself."""
 
+NAME_S = 10.0
+"""How long a host's addresses are remembered."""
+
 
 class Routes:
     """A wrong setting for `home` is named at once. `dscp` marks the packets, and `ca_file` is trusted too."""
@@ -21,6 +27,7 @@ class Routes:
     def __init__(self, home: Url, dscp: int, ca_file: str | None) -> None:
         self._dscp, self._ca_files = dscp, set(filter(None, (ca_file, *map(os.environ.get, CA_SETTINGS))))
         self._proxies: dict[str, Url | None] = {}
+        self._lookups: dict[tuple[str, int, str | None], asyncio.Task[Any]] = {}
         self.proxy(home)
         if home.scheme == "https":
             _ = self._trusted
@@ -36,7 +43,7 @@ class Routes:
         proxy = self.proxy(url)
         name, port = (first := proxy or url).address
         try:
-            await connection.dial(name, port, interface, self._dscp)
+            await connection.dial(await self._addresses(name, port, interface), interface, self._dscp)
         except OSError as error:
             raise BrokenError(("the proxy: " if proxy else "") + str(failure_of(error))) from None
         if first.scheme == "https":
@@ -51,6 +58,24 @@ class Routes:
                 raise BrokenError(f"the proxy answered HTTP {reply.status}")
             connection.listener = None
             await connection.secure(self._trusted, name)
+
+    async def _addresses(self, name: str, port: int, interface: str | None) -> Any:
+        """Requests share a look-up. Each holds a thread, and reports to the cell need those too."""
+        loop, key = asyncio.get_running_loop(), (name, port, interface)
+
+        def forget(lookup: asyncio.Task[Any]) -> None:
+            if lookup.cancelled() or lookup.exception():
+                del self._lookups[key]
+            else:
+                loop.call_later(NAME_S, self._lookups.pop, key)
+
+        if not (lookup := self._lookups.get(key)):
+            lookup = loop.create_task(loop.getaddrinfo(name, port, type=socket.SOCK_STREAM))
+            self._lookups[key] = lookup
+            lookup.add_done_callback(forget)
+        if not lookup.done():
+            await asyncio.wait([lookup])  # which leaves it running if this request is cancelled
+        return lookup.result()
 
     @cached_property
     def _trusted(self) -> ssl.SSLContext:

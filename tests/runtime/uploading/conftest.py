@@ -1,6 +1,7 @@
 import json
 import os
 import runpy
+import socket
 import ssl
 import subprocess
 import sys
@@ -101,6 +102,21 @@ def new_store(cleanup):
 @pytest.fixture
 def store(new_store):
     return new_store()
+
+
+@pytest.fixture
+def names(monkeypatch):
+    """Every name is this machine's. Each look-up joins `asked`, and first raises the next of `errors`."""
+    names, look_up = SimpleNamespace(asked=[], errors=[]), socket.getaddrinfo
+
+    def here(name, *arguments, **options):
+        names.asked.append(name.encode("idna"))
+        if names.errors:
+            raise names.errors.pop()
+        return look_up("127.0.0.1", *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", here)
+    return names
 
 
 @pytest.fixture

@@ -309,7 +309,7 @@ def secure(tmp_path):
     if not shutil.which("openssl"):
         pytest.skip("needs openssl to make a certificate")
     make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert"
-    names = "-subj /CN=store -addext subjectAltName=IP:127.0.0.1"
+    names = "-subj /CN=store -addext subjectAltName=IP:127.0.0.1,DNS:store.test"
     subprocess.run(f"{make} {names}".split(), cwd=tmp_path, check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(tmp_path / "cert", tmp_path / "key")
@@ -330,6 +330,30 @@ def test_https_checks_the_certificate(send, store, secure, tmp_path, monkeypatch
     assert "is not trusted" in send(store.url.replace("127.0.0.1", "localhost"))[1]
     assert send(store.url)[0] == 0
     assert store.requests[0].body == DATA
+
+
+def test_https_takes_a_name_that_ends_in_a_dot(send, store, secure, tmp_path, monkeypatch, names):
+    secure(store)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
+    assert send(store.url.replace("127.0.0.1", "store.test."))[0] == 0
+    assert names.asked == [b"store.test."]
+
+
+def test_https_reads_all_of_a_long_answer_from_a_store_that_hangs_up(
+    send, store, secure, tmp_path, monkeypatch
+):
+    def refuse(request):
+        request.read()
+        request.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)  # so that it all comes at once
+        request.answer(403, " " * 30_000 + "over quota")
+        request.connection.shutdown(socket.SHUT_WR)
+
+    if sys.platform != "linux":
+        pytest.skip("needs Linux")
+    secure(store)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
+    store.script = [refuse]
+    assert "Forbidden: over quota" in send(store.url)[1]
 
 
 @pytest.mark.parametrize("secure_proxy", [False, True])
@@ -381,6 +405,24 @@ def test_an_answer_is_understood_however_it_ends(send, store, answer, hangs_up, 
         lambda request: (request.read(), request.wfile.write(answer), hangs_up or store.closing.wait())
     ]
     assert words in send(store.url)[1]
+
+
+def test_an_answer_whose_trailer_never_ends_is_given_up(send, store, monkeypatch):
+    def endless(request):
+        request.wfile.write(b"HTTP/1.1 201 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nA: " + b"b" * 10**6)
+        store.closing.wait()
+
+    handler = store.RequestHandlerClass
+    monkeypatch.setattr(handler, "do_POST", handler.do_PUT, raising=False)
+    store.script, store.usual = [endless], 403
+    assert "headers did not end" in send(f"tus+{store.url}", within="20s")[1]
+
+
+def test_a_bucket_that_cannot_be_a_hosts_name_is_refused(send, tmp_path, monkeypatch, names):
+    (tmp_path / "aws").write_text("[default]\ns3 =\n  addressing_style = virtual\n")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "aws"))
+    code, said = send("s3://my..clips/clip")
+    assert (code, "host" in said, names.asked) == (1, True, [])
 
 
 def test_a_credential_with_a_line_break_is_named_and_not_sent(send, store, monkeypatch):

@@ -1,6 +1,7 @@
 import os
 import pty
 import shutil
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -64,6 +65,14 @@ def test_sends_each_file_once_and_keeps_it(run, command, write, store, outbox):
     assert all((outbox / name).read_bytes() == data for name, data in files.items())
     files |= write({"a b": b"a new version"})
     assert (run(*command, "--once")[0], store.files, len(store.requests)) == (0, files, len(files) + 1)
+
+
+def test_files_share_a_look_up_of_the_stores_name_unless_it_failed(run, command, write, store, names):
+    files = write({str(number): b"clip" for number in range(24)})
+    names.errors.append(socket.gaierror(socket.EAI_AGAIN, "Temporary failure"))
+    code, said = run(*command[:2], f"http://store.test:{store.server_port}", *command[3:], "--once")
+    assert (code, store.files, "its name was not found" in said) == (0, files, True)
+    assert len(names.asked) <= 4
 
 
 def test_follows_no_link_and_reads_no_pipe(run, command, write, store, outbox, tmp_path):

@@ -57,7 +57,7 @@ class Bucket:
         fits_a_host = not self.endpoint and re.fullmatch("[a-z0-9-]+", self.name)
         path = server.path.rstrip("/")
         if self._style == "virtual" or (fits_a_host and self._style != "path"):
-            return Url(server.scheme, f"{self.name}.{server.host}", path, "", {})
+            return split_url(f"{server.scheme}://{self.name}.{server.host}")._replace(path=path)
         return Url(server.scheme, server.host, f"{path}/{self.name}", "", {})
 
     async def signed(self, method: str, url: Url, headers: dict[str, str]) -> dict[str, str]:
