@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from functools import partial
 
 from ebbline import __version__
 from ebbline.uploading.answers import PUBLIC_HEADER, Answer
@@ -69,14 +70,30 @@ class Http:
             await self.connected()
             if url.origin != self.home.origin:
                 headers = {name: value for name, value in headers.items() if PUBLIC_HEADER.fullmatch(name)}
-            answer = await self._exchange(method, url, headers, body, time.monotonic() + timeout_s)
+            connection, start_s = self._connection(url.origin), time.monotonic()
+            ask = partial(self._exchange, method, url, headers, body, start_s + timeout_s)
+            kept = connection.is_open
+            try:
+                answer = await ask(connection)
+            except BrokenError:
+                # A store may close a kept connection just as a request sets out. That is no failure of either.
+                if not kept or method in ("POST", "PATCH") or time.monotonic() > start_s + IDLE_S:
+                    raise
+                await self.connected()
+                answer = await ask(Connection())
             if answer.status not in (307, 308) or "location" not in answer.headers:
                 return answer
             url = answer.location()
         raise RejectedError(f"it redirected the upload more than {MAX_REDIRECTS} times")
 
     async def _exchange(
-        self, method: str, url: Url, headers: dict[str, str], body: Body | bytes, due_s: float
+        self,
+        method: str,
+        url: Url,
+        headers: dict[str, str],
+        body: Body | bytes,
+        due_s: float,
+        connection: Connection,
     ) -> Answer:
         origin, target = url.origin, url.path + url.query
         if url.scheme == "http" and (proxy := self._routes.proxy(url)):
@@ -84,7 +101,8 @@ class Http:
         fields = {"Host": url.authority} | USUAL_HEADERS | headers
         if method in ("PUT", "PATCH", "POST"):
             fields["Content-Length"] = str(len(body))
-        head, reply, connection = request_head(method, target, fields), Reply(method), self._take(origin)
+        head, reply = request_head(method, target, fields), Reply(method)
+        self._idle.pop(connection, None)
         paced = body.begun(connection) if isinstance(body, Body) else None
         writer = asyncio.create_task(self._write(connection, url, head, body, reply))
         reply.when_answered = writer.cancel
@@ -108,11 +126,10 @@ class Http:
                 paced.cut()
         return Answer(reply.status, reply.headers, reply.text.decode(errors="replace"), url, headers)
 
-    def _take(self, origin: str) -> Connection:
+    def _connection(self, origin: str) -> Connection:
         """The idle connection that was used last, or else one that has yet to be made."""
         for connection in reversed(self._idle):
             if self._idle[connection][0] == origin and connection.is_open:
-                del self._idle[connection]
                 return connection
         return Connection()
 

@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import os
 import random
@@ -8,6 +9,7 @@ import ssl
 import subprocess
 import sys
 import time
+from contextlib import closing
 from datetime import datetime
 from email.utils import formatdate
 
@@ -15,6 +17,8 @@ import pytest
 
 from ebbline.commands.send import seconds_until
 from ebbline.uploading import upload
+from ebbline.uploading.http import Http
+from ebbline.urls import split_url
 
 DATA = random.Random(1).randbytes(300_000)
 TIMEOUT = "<Error><Code>RequestTimeout</Code><Message>Your socket was idle.</Message></Error>"
@@ -222,6 +226,19 @@ def test_follows_a_redirect_with_credentials_only_for_its_own_host(send, store, 
     )
     assert (there.path, there.body, there.headers["Content-Type"]) == ("/there?a=%2F", DATA, "video/mp4")
     assert not {"Authorization", "X-Api-Key"} & set(there.headers)
+
+
+def test_a_kept_connection_that_the_store_has_closed_is_no_failure(store):
+    def keep(request):
+        request.read()
+        request.answer(200, Connection="keep-alive")
+
+    async def put_twice():
+        with closing(Http(url := split_url(store.url))) as http:
+            return [(await http.request("PUT", url, {}, body)).status for body in (b"one", b"two")]
+
+    store.script = [keep, lambda request: None]
+    assert (asyncio.run(put_twice()), store.files) == ([200, 200], {"": b"two"})
 
 
 def test_a_ring_of_redirects_ends(send, store):
