@@ -28,10 +28,12 @@ def synthesise(
     if shape.spikes:
         spiking = rng.random(slots) < shape.spikes * cycle ** rng.uniform(0.5, 1.5)
         background += mean_bps * shape.spike_size * spiking * np.sqrt(cycle) * (0.5 + rng.pareto(1.3, slots))
+    if shape.jobs:
+        background += mean_bps * shape.jobs * _jobs(slots, slot_s, rng)
     if shape.shifts:
         shifting = rng.random(slots) < shape.shifts * slot_s / shape.period
         background *= np.exp(np.cumsum(0.35 * rng.standard_normal(slots) * shifting).clip(-1, 1))
-    return background
+    return shape.steady * mean_bps + (1 - shape.steady) * background
 
 
 def _cycle(shape: Synthetic, periods: Floats, rng: np.random.Generator) -> Floats:
@@ -40,10 +42,13 @@ def _cycle(shape: Synthetic, periods: Floats, rng: np.random.Generator) -> Float
     if shape.start == "night":
         phase = 0.55 + 0.2 * phase  # up to a fifth of a day before the trough
     second, offset = rng.uniform(0.0, 0.3), rng.uniform(0, 7)  # a second harmonic gives two peaks a day
+    knots = np.arange(rng.integers(6, 25) if shape.ragged else 1)
+    bumps = rng.normal(0.0, shape.ragged, len(knots)) if shape.ragged else [0.0]
 
     def level(angle: Floats) -> Floats:
         dip = (1 - (1 - second) * np.sin(angle) - second * np.sin(2 * angle + offset)) / 2
-        return 1 + shape.daily * (1 - 2 * dip**shape.plateau)
+        bump: Floats = np.exp(np.interp(angle / (2 * np.pi) * len(knots), knots, bumps, period=len(knots)))
+        return (1 + shape.daily * (1 - 2 * dip**shape.plateau)) * bump
 
     cycle: Floats = level(2 * np.pi * (periods + phase)) / level(np.arange(64) * np.pi / 32).mean()
     if shape.weekend != 1 or shape.days:
@@ -52,6 +57,15 @@ def _cycle(shape: Synthetic, periods: Floats, rng: np.random.Generator) -> Float
         rise[(np.arange(len(rise)) + rng.integers(7)) % 7 < 2] *= shape.weekend
         cycle = cycle.min() + (cycle - cycle.min()) * rise[day]
     return cycle
+
+
+def _jobs(slots: int, slot_s: float, rng: np.random.Generator) -> Floats:
+    """About 1 in the minutes of a job that runs once or twice an hour, and 0 in the others."""
+    every_s, length_s = rng.choice([1800.0, 3600.0]), rng.uniform(300, 900)
+    edges_s = np.arange(slots + 1) * slot_s + rng.uniform(0, every_s)
+    run_s = edges_s // every_s * length_s + np.minimum(edges_s % every_s, length_s)
+    running: Floats = np.diff(run_s) / slot_s
+    return running * _log_normal(rng.uniform(0.1, 0.6), 0.8, slots, rng)
 
 
 def _spell(slots: int, rng: np.random.Generator) -> Floats:

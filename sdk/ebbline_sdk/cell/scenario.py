@@ -101,8 +101,8 @@ class Synthetic(Section):
     daily: Share = 0.5
     """How far the cycle swings either side of the mean."""
     period: Duration = 86400.0
-    plateau: float = Field(default=1.0, ge=1)
-    """Above 1, the day is a long plateau and the night a short trough."""
+    plateau: float = Field(default=1.0, gt=0)
+    """Above 1, the day is a long plateau and the night a short trough. Below 1, the night is the longer."""
     start: Literal["any", "night"] = "any"
     noise: float = Field(default=0.2, ge=0, le=2)
     """The deviation of its logarithm from slot to slot; `drift` is the same over tens of slots."""
@@ -125,6 +125,12 @@ class Synthetic(Section):
     spikes: Share = 0.0
     """The chance of a spike in a slot. Its height is heavy-tailed, from `spike_size` times the level upwards."""
     spike_size: float = Field(default=2.0, ge=0)
+    ragged: float = Field(default=0.0, ge=0, le=2)
+    """The deviation of the logarithm of the cycle from a smooth wave. Every period has the same bumps and ramps."""
+    jobs: float = Field(default=0.0, ge=0)
+    """The size, in multiples of `mean`, of jobs that run at the same minutes of every hour."""
+    steady: Share = 0.0
+    """The share of `mean` that never changes."""
 
 
 class Site(Section):

@@ -11,11 +11,12 @@ from ebbline.cell.outlook import expected_arrivals, expected_level
 from ebbline.cell.policy import load_policy
 from ebbline.cell.rules import LowClass
 from ebbline_sdk import load_scenario
+from ebbline_sdk.cell.background import synthesise
 from ebbline_sdk.cell.baselines import BLENDS, MARGINS, SWINGS, Tuned, baselines, tuned_rule, tuning_episodes
 from ebbline_sdk.cell.episodes import episodes, unbroken
 from ebbline_sdk.cell.harness import simulate, unguarded
 from ebbline_sdk.cell.parts import span
-from ebbline_sdk.cell.scenario import Site
+from ebbline_sdk.cell.scenario import Site, Synthetic
 from ebbline_sdk.cell.simulator import Queue
 
 HEAD = 'kind = "cell"\nslot = "1 s"\nduration = "10 s"\ncapacity = "10 MB/s"\ntarget = "4 MB/s"\n'
@@ -258,3 +259,14 @@ def test_a_large_batch_with_a_distant_deadline_is_not_put_off(scenario):
     assert (
         simulate(trials, load_policy()).cost_bytes < 0.3 * simulate(trials, load_policy("laxity")).cost_bytes
     )
+
+
+def test_synthetic_jobs_and_bumps_repeat_and_a_steady_share_stays():
+    def day(**more):
+        calm = {"mean": "1 Mbit/s", "noise": 0.0, "drift": 0.0, "bursts": 0.0, "daily": 0.0}
+        return synthesise(Synthetic(**calm | more), 1e6, 288, 600.0, np.random.default_rng(0))
+
+    with_jobs = (day(jobs=2.0) > 1e6 + 1).reshape(-1, 6)
+    assert (with_jobs == with_jobs[0]).all() and 0 < with_jobs[0].sum() < 6
+    assert day(ragged=0.3)[:144] == pytest.approx(day(ragged=0.3)[144:]) and day(ragged=0.3).std() > 1e5
+    assert day(daily=0.9, steady=0.4) == pytest.approx(4e5 + 0.6 * day(daily=0.9))
