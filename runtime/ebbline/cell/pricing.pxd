@@ -8,7 +8,7 @@ from ebbline.cell.outlook cimport expected_level
 from ebbline.cell.profile cimport Profile
 from ebbline.cell.slot cimport Row, Slot, sort
 
-cdef double STILL, SLIGHT
+cdef double STILL, SLIGHT, BIN_S, DAY_BINS
 cdef double[::1] _HEADROOMS
 
 @cython.final
@@ -26,8 +26,8 @@ cdef tuple _bidders(list slots, Py_ssize_t most)
 cdef list _most_urgent(list rows, double room_bps)
 
 @cython.locals(slot=Slot, row=Row, speaker=Row, rows=list, speakers=list, risks="const float[::1]")
-@cython.locals(place=Py_ssize_t, turn=Py_ssize_t, action=Py_ssize_t, total=double)
-cpdef void allocate(list slots, list bidders, list asked, Sheet sheet)
+@cython.locals(place=Py_ssize_t, turn=Py_ssize_t, action=Py_ssize_t, total=double, profile=Profile)
+cpdef void allocate(list slots, list bidders, list asked, Sheet sheet, double usual, double first)
 
 @cython.locals(action=Py_ssize_t)
 cdef double _headroom(const float[::1] send, double price)

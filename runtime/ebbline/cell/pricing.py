@@ -17,6 +17,7 @@ from ebbline.cell.core import CellPolicy
 from ebbline.cell.features import CELL, ROW, Inputs, Lines, centre_bps, scale_bps
 from ebbline.cell.model import Interface, Model, Network
 from ebbline.cell.outlook import expected_level
+from ebbline.cell.profile import BIN_S, DAY_BINS
 from ebbline.cell.slot import Row, Slot, sort
 from ebbline.errors import PolicyError
 from ebbline.limits import MAX_ROWS
@@ -57,14 +58,22 @@ class Sheet:
 
 
 class Pricing(CellPolicy):
-    """Asks its network about at most `asked` rows of a cell. Where there are more, each speaks for its neighbours."""
+    """A file's `scaling` gives the last three arguments.
+
+    Args:
+        asked: The most rows of a cell to ask the network about. Among more, each speaks for its neighbours.
+        patience: This is taken off the log-odds of each price.
+        first_patience: It is this on a cell's first day, if slots are shorter than the profile's bins.
+    """
 
     interface = Interface("row", {"cell": list(CELL), "row": list(ROW)}, ["send", "hold"])
 
-    def __init__(self, network: Network, asked: float = MAX_ROWS) -> None:
+    def __init__(
+        self, network: Network, asked: float = MAX_ROWS, patience: float = 0.0, first_patience: float = 0.0
+    ) -> None:
         if asked < 1:
             raise ValueError(f"it is to be asked about {asked:g} rows")
-        self._network, self._asked = network, int(asked)
+        self._network, self._asked, self._patience = network, int(asked), (patience, first_patience)
         self._sheets: dict[int, Sheet] = {}  # one that is in use is taken out, as threads may share a policy
 
     def propose(self, slots: list[Slot]) -> None:
@@ -77,7 +86,7 @@ class Pricing(CellPolicy):
         sheet = self._sheets.pop(rows, None) if lone else None
         sheet = sheet or Sheet(self._network, len(slots), rows)
         sheet.ask(slots, asked)
-        allocate(slots, bidders, asked, sheet)
+        allocate(slots, bidders, asked, sheet, *self._patience)
         if lone:
             sheet.keep()
             self._sheets[rows] = sheet
@@ -110,16 +119,27 @@ def _most_urgent(rows: list[Row], room_bps: float) -> list[Row]:
     return rows[:count]
 
 
-def allocate(slots: list[Slot], bidders: list[list[Row]], asked: list[list[Row]], sheet: Sheet) -> None:
-    """Serve each slot's bidders by the network's answer, which is for those of them that were `asked`."""
+def allocate(
+    slots: list[Slot],
+    bidders: list[list[Row]],
+    asked: list[list[Row]],
+    sheet: Sheet,
+    usual: float,
+    first: float,
+) -> None:
+    """Serve each slot's bidders by the network's answer, which is for those of them that were `asked`.
+
+    The last two arguments are `Pricing`'s patiences.
+    """
     for place, slot in enumerate(slots):
         rows, speakers, risks = bidders[place], asked[place], sheet.send[place]
-        total = 0.0
+        profile, total = slot.profile, 0.0
+        patience = first if profile.closed < DAY_BINS and slot.slot_s < BIN_S else usual
         for action in range(len(_HEADROOMS)):
             total += float(risks[action])
         for turn, row in enumerate(rows):
             speaker = speakers[turn * len(speakers) // len(rows)]
-            price = float(sheet.hold[speaker.line, 0])
+            price = float(sheet.hold[speaker.line, 0]) - patience
             row.rank, row.headroom, total = -price, _headroom(risks, price), total + price
         if not isfinite(total):
             raise PolicyError("the model's answer is not finite")

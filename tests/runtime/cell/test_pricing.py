@@ -54,6 +54,24 @@ def test_threads_that_share_a_policy_get_the_plans_of_a_fresh_one(state):
         assert np.array(found[seed]) == pytest.approx(np.array(expected), abs=500)
 
 
+@pytest.mark.parametrize(("slot_s", "swings"), [(60, 3), (600, 1)])
+def test_patience_keeps_more_clear_and_most_on_a_first_day_of_short_slots(state, slot_s, swings):
+    """The network's risks fall by one for each swing, and a swing counts as at most a tenth of the target."""
+    cell = {"slot_s": slot_s, "target_bps": 30e6, "capacity_bps": 1e9, "managed_bps": 0}
+
+    def network(inputs):
+        return [Network()(inputs)[0], np.zeros((1, 1), np.float32)]
+
+    def rate_bps(*patiences):
+        controller = CellController(Pricing(network, 32, *patiences))
+        controller.decide(state(load_bps=0, **cell))
+        return controller.decide(state([(0, 1e10, 1e6, 3e7)], time_s=slot_s, load_bps=16e6, **cell)).rate_bps[
+            0
+        ]
+
+    assert (rate_bps(), rate_bps(1, 3)) == pytest.approx((18e6, 18e6 - swings * 3e6), abs=2)
+
+
 @pytest.mark.parametrize("output", [0, 1])
 def test_an_answer_that_is_not_finite_falls_back(state, output):
     def network(inputs):

@@ -48,7 +48,7 @@ class Explorer(Greedy):
         bidders = [slot.rows for slot in slots]
         sheet = Sheet(self._run, len(slots), len(rows))
         sheet.ask(slots, bidders)
-        allocate(slots, [each.copy() for each in bidders], bidders, sheet)
+        allocate(slots, [each.copy() for each in bidders], bidders, sheet, 0.0, 0.0)
         self.inputs = sheet.inputs.arrays
         granted = column(rows, "rate_bps") > floor_bps
         self.given, self.bid = column(rows, "given").astype(np.int64), column(rows, "headroom")
