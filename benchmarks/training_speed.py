@@ -95,7 +95,7 @@ def from_nothing(scenario, seed, effort):
         FROM_BUNDLED,
         rounds=max(1, round(FROM_BUNDLED.rounds * effort)),
         epsilons=FROM_NOTHING.epsilons,
-        learning_rate=FROM_NOTHING.learning_rate,
+        learning_rates=FROM_NOTHING.learning_rates,
     )
     list(learn(network, lambda rng: one_round(scenario, "fit", rng), config, seed))
     return Greedy(network)

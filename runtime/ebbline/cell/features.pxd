@@ -7,7 +7,7 @@ from ebbline.cell.outlook cimport Ahead, Outlook, expected_arrivals, in_bins, ou
 from ebbline.cell.profile cimport Profile
 from ebbline.cell.slot cimport Row, Slot
 
-cdef double USUAL_SLOTS, _FARTHEST_SLOTS, MAX_SLOTS, DAY_BINS
+cdef double USUAL_SLOTS, _FARTHEST_SLOTS, MAX_SLOTS, BIN_S, DAY_BINS
 cdef int LAXITY_BANDS, _DEADLINES
 
 @cython.locals(history=History)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ebbline.cell.guard import find_paces
 from ebbline.cell.outlook import expected_arrivals, in_bins, outlook_of
-from ebbline.cell.profile import DAY_BINS
+from ebbline.cell.profile import BIN_S, DAY_BINS
 from ebbline.cell.slot import Row, Slot
 
 Lines = NDArray[np.float32]
@@ -25,7 +25,7 @@ BACKGROUND = (
     *("usual_jump_level", "usual_busy", "lately", "surprise", "slot_bins"),
     *("usual_hour", "minute", "last_minute", "usual_hour_busy", "usual_spread"),
 )
-"""The first cell features describe the background alone. From `known` on they come from its profile."""
+"""The first cell features describe the background alone. From `known` on, all but `slot_bins` come from its profile."""
 
 LAXITY_BANDS = 9
 """The backlog is told apart by how long it can wait: under 1 slot, under 3, 7, 15, and so on."""
@@ -137,6 +137,7 @@ def _describe_cell(slot: Slot, unit_s: float, line: Lines) -> None:
     line[18] = 10.0 * h.busy
     if slot.profile.closed:
         _describe_usual(slot, per_scale, line)
+    line[30] = min(slot.slot_s / BIN_S, 12.0)
     line[36] = 3.0 * h.offered * per_target
     line[37] = 0.05 * len(slot.rows)
 
@@ -171,7 +172,6 @@ def _describe_usual(slot: Slot, per_scale: float, line: Lines) -> None:
     line[27] = 5.0 * outlook.busy.mean(start, max(end, start + 3.0))
     line[28] = (profile.lately - centre) * per_scale
     line[29] = 5.0 * (profile.lately - profile.usually) * per_target
-    line[30] = min(end - start, 12.0)
     hour_start = DAY_BINS + 0.5 * (start + end) - 3.0
     line[31] = (outlook.daily.mean(hour_start, hour_start + 6.0) - centre) * per_scale
     if end - start < 1.5:

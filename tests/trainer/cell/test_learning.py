@@ -12,7 +12,7 @@ from ebbline_trainer.cell.actor import Greedy
 from ebbline_trainer.cell.dqn import Config, learn
 from ebbline_trainer.cell.experience import Record, successors, transitions
 from ebbline_trainer.cell.network import QNetwork
-from ebbline_trainer.cell.targets import double_q, regret
+from ebbline_trainer.cell.targets import double_q
 
 
 def test_the_online_network_chooses_and_the_target_network_values():
@@ -21,30 +21,20 @@ def test_the_online_network_chooses_and_the_target_network_values():
     assert found.tolist() == [2.5, -1.0]  # plain Q-learning would give 5.5 for the first
 
 
-def test_regret_is_least_where_the_risk_equals_the_price():
-    background, headrooms = torch.linspace(0, 1, 1001), torch.linspace(0, 1, 11)
-    means = torch.stack([regret(headroom, background, torch.tensor(0.2)).mean() for headroom in headrooms])
-    assert headrooms[means.argmin()] == pytest.approx(0.8)
-
-
-@pytest.mark.parametrize(("sent", "reward", "discount"), [(True, -1, 0), (False, 0, 1)])
-def test_a_byte_pays_for_the_slot_in_which_it_goes_unless_the_episode_ends_first(sent, reward, discount):
-    """Content 0 waits and ends in slot 1, within the target. Content 1 waits from then to slot 2, which is over."""
+@pytest.mark.parametrize("sent", [True, False])
+def test_a_byte_is_followed_until_it_goes_out_or_its_episode_ends(sent):
+    """Content 0 waits, and ends in slot 1. Content 1 waits from then to slot 2, the episode's last."""
     slots, rows = np.zeros(3), np.zeros(4)
     record = Record(
-        *(np.arange(3.0), slots, slots, slots, np.array([False, False, True])),
+        *(np.arange(3.0), slots, slots),
         row=rows,
         place=np.array([0, 1, 1, 2]),
         content=np.array([0, 0, 1, 1]),
-        bid=rows,
         can_end=rows,
         sent=np.array([False, True, False, sent]),
     )
-    found = transitions(
-        record, successors(record), np.array([0, 2]), 5, np.array([False, False, False, not sent])
-    )
-    assert (found.reward.tolist(), found.discount.tolist()) == ([0, reward], [0, discount])
-    assert found.next_cell.tolist() == [1, 2]
+    found = transitions(record, successors(record), np.array([0, 2]), 5)
+    assert (found.next_cell.tolist(), found.next_must_send.tolist()) == ([1, 2], [1, sent])
 
 
 def see_saw(rng):
@@ -74,7 +64,13 @@ def test_the_learner_solves_a_toy_problem():
     offered = simulate(trials, Greedy(network)).size_bytes.sum()
     assert simulate(trials, Greedy(network)).cost_bytes.sum() > 0.2 * offered
     config = replace(
-        Config(), rounds=8, epsilons=(0.5, 0.05), batch_size=256, learning_rate=5e-3, target_mix=0.05
+        Config(),
+        rounds=8,
+        updates=100,
+        epsilons=(0.5, 0.05),
+        batch_size=256,
+        learning_rates=(5e-3, 1e-3),
+        target_mix=0.05,
     )
     assert len(list(learn(network, see_saw, config, seed=0))) == 8
     assert simulate(trials, Greedy(network)).cost_bytes.sum() < 0.01 * offered

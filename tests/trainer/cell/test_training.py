@@ -98,6 +98,7 @@ def test_the_rule_is_chosen_only_if_it_also_wins_on_the_days_before(tmp_path, mo
 def test_an_exported_rule_plans_as_the_rule_does(tmp_path):
     rule = Tuned(0.08, 0.8, 0.5)
     info = dict(load_policy().info) | {"design": "headroom", "method": "tuned rule"}
+    info["scaling"] = {}
     del info["acts_per"], info["features"]
     checkpoint.save(tmp_path, checkpoint.Checkpoint(training._linear(rule), info), [])
     export.export(tmp_path, tmp_path / "rule.onnx")
@@ -141,10 +142,11 @@ def test_a_network_from_the_environment_is_served_as_it_was_judged(tmp_path):
         ebbline_trainer.export_network(torch.nn.Linear(10, 3), env, path)
 
 
-def test_released_weights_give_the_same_plans_with_and_without_the_new_features():
+def test_released_weights_give_the_same_plans_with_and_without_the_new_features(monkeypatch):
     released, network = Path(__file__).parents[2] / "fixtures" / "cell-1.onnx", QNetwork()
     network.load_state_dict(export.weights_in(released))
     trials = episodes(load_scenario("demo-cell"))
+    monkeypatch.setattr("ebbline_trainer.cell.actor.SCALING", {})  # as in the released file
     served, widened = (
         simulate(trials, policy).cost_bytes for policy in (load_policy(released), Greedy(network))
     )

@@ -12,13 +12,14 @@ from ebbline.cell.slot import Row, Slot
 from ebbline.cell.state import Floats
 from ebbline_trainer.cell.network import QNetwork
 
-ASKED = 32
-"""The most rows of one cell that a trained policy is asked about."""
+SCALING = {"asked": 32.0, "patience": 0.2, "first_patience": 0.6}
+"""How a trained network is served. On the synthetic family, it does 1% better with prices a little under its own.
+On a first day it expects a rush, which costs a cell that has none more than the extra patience costs the others."""
 
 
 class Greedy(Pricing):
     def __init__(self, network: QNetwork) -> None:
-        super().__init__(self._run, ASKED)
+        super().__init__(self._run, **SCALING)
         self.network = network
 
     def _run(self, inputs: dict[str, NDArray[Any]]) -> list[NDArray[np.float32]]:
@@ -51,7 +52,7 @@ class Explorer(Greedy):
         allocate(slots, [each.copy() for each in bidders], bidders, sheet, 0.0, 0.0)
         self.inputs = sheet.inputs.arrays
         granted = column(rows, "rate_bps") > floor_bps
-        self.given, self.bid = column(rows, "given").astype(np.int64), column(rows, "headroom")
+        self.given = column(rows, "given").astype(np.int64)
         self.on_the_edge = (floor_bps > 0) & (wish_bps > 0) & ~granted
 
 

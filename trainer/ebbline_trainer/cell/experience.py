@@ -3,7 +3,6 @@
 The agent is one more byte in a row. Its task ends when it goes out, at a cost of 1 if that slot is over the target.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -13,71 +12,52 @@ from torch import Tensor
 
 from ebbline.cell.core import plan
 from ebbline.cell.features import centre_bps, scale_bps
-from ebbline.cell.pricing import HEADROOMS
 from ebbline.cell.state import Flags, Floats, Ints
 from ebbline_sdk.cell.episodes import Episodes
 from ebbline_sdk.cell.figures import Outcome, joined
 from ebbline_sdk.cell.simulator import Queue
 from ebbline_trainer.cell.actor import Explorer
 
-
-@dataclass(frozen=True)
-class Sampling:
-    """Which transitions a round keeps."""
-
-    count: int = 40_000
-    """At most about this many."""
-    steps: int = 100
-    """Slots that a transition spans before it bootstraps."""
-    focus: float = 2.0
-    """Rows that bid within about this many swings of the cell's headroom are kept ten times as often as the
-    rest: only there can an error change a plan."""
-    evenness: float = 1.0
-    """An episode that costs 1/evenness of the mean is kept half as often, so that hard days do not drown the rest."""
+KEPT = 40_000
+"""A round keeps about this many transitions at most."""
 
 
 class Transitions(NamedTuple):
-    """Rows that were held, and what became of their byte some slots later."""
+    """Rows that were held, and where their byte was some slots later."""
 
     cell: Tensor
     row: Tensor
     background: Tensor
     """The slot's true background, as a headroom. It gives the reward of every send action at once."""
-    scale: Tensor
-    """One unit of headroom, as a share of the target."""
-    reward: Tensor
-    discount: Tensor
-    """1 if the byte was still waiting at the next state, and 0 if its task had ended."""
     next_cell: Tensor
     next_row: Tensor
     next_headroom: Tensor
     """The headroom that the cell's plan kept there: the one send action open to the byte."""
-    next_can_end: Tensor
+    next_can_send: Tensor
     """Whether the row's link could carry all that it had left."""
+    next_must_send: Tensor
+    """Whether the byte went out there. Its cost is then the value of sending, which varies less than the outcome."""
 
 
 class Record(NamedTuple):
-    """What happened: five columns with a line for each slot of each episode, then six for the rows in them."""
+    """What happened: three columns with a line for each slot of each episode, then five for the rows in them."""
 
     cell: NDArray[np.float32]
     background: Floats
-    scale: Floats
     headroom: Floats
-    over: Flags
     row: NDArray[np.float32]
     place: Ints
-    """The row's line in the first five columns."""
+    """The row's line in the first three columns."""
     content: Ints
-    bid: Floats
     can_end: Flags
     sent: Flags
     """Whether one more byte would have gone out: the row ended, or the guard was forcing out just enough."""
 
 
 def collect(
-    policy: Explorer, episodes: Episodes, sampling: Sampling, rng: np.random.Generator
+    policy: Explorer, episodes: Episodes, steps: int, rng: np.random.Generator
 ) -> tuple[Transitions, Outcome]:
-    queues, count = [Queue(episodes, episode) for episode in episodes.each], len(episodes.each)
+    queues = [Queue(episodes, episode) for episode in episodes.each]
     slots = [queue.slot for queue in queues]
     firsts = np.cumsum([0, *(len(episode.workload.ue) for episode in episodes.each)])
     lefts = [np.asarray(queue.left_bytes) for queue in queues]
@@ -92,70 +72,55 @@ def collect(
             queue.step()
         if not waiting:
             continue
-        background_bps, managed_bps = backgrounds_bps[:, now], np.array([sent[now] for sent in sents_bps])
-        left_bps, cell = episodes.target_bps - managed_bps, policy.inputs["index"]
-        left_bytes = np.concatenate(lefts)[policy.given + firsts[cell]]
+        left_bps, cell = (
+            episodes.target_bps - np.array([sent[now] for sent in sents_bps]),
+            policy.inputs["index"],
+        )
+        content = policy.given + firsts[cell]
         records.append(
             Record(
                 cell=policy.inputs["cell"],
-                background=_as_headroom(background_bps, *frame),
-                scale=frame[1] / episodes.target_bps,
-                headroom=_as_headroom(left_bps, *frame).clip(HEADROOMS[0], HEADROOMS[-1]),
-                over=background_bps > left_bps + 1e-9 * episodes.target_bps,
+                background=_as_headroom(backgrounds_bps[:, now], *frame),
+                headroom=_as_headroom(left_bps, *frame),
                 row=policy.inputs["row"],
-                place=cell + len(records) * count,
-                content=policy.given + firsts[cell],
-                bid=policy.bid,
+                place=cell + len(records) * len(slots),
+                content=content,
                 can_end=policy.can_end,
-                sent=(left_bytes == 0) | policy.on_the_edge,
+                sent=(np.concatenate(lefts)[content] == 0) | policy.on_the_edge,
             )
         )
     record = Record(*map(np.concatenate, zip(*records, strict=True)))
-    outcome = joined(episodes, [queue.outcome() for queue in queues])
-
     following = successors(record)
     held = np.flatnonzero(following >= 0)
-    cost = outcome.cost_bytes
-    chance = (1 / (1 + sampling.evenness * cost / (cost.mean() + 1.0)))[record.place[held] % count]
-    distance = (record.bid[held] - record.headroom[record.place[held]]) / sampling.focus
-    chance *= 0.1 + 0.9 * np.exp(-0.5 * distance**2)
-    held = held[rng.random(len(held)) * chance.sum() < chance * sampling.count]
-    cut_short = ~record.sent & (record.place >= len(record.cell) - count)
-    return transitions(record, following, held, sampling.steps, cut_short), outcome
+    held = held[rng.random(len(held)) * len(held) < KEPT]
+    return transitions(record, following, held, steps), joined(episodes, [q.outcome() for q in queues])
 
 
 def successors(record: Record) -> Ints:
     """For each row of the record, the row that holds its extra byte one slot later, or −1."""
-    rows = len(record.content)
-    order = np.sort(record.content << 32 | np.arange(rows)) & (2**32 - 1)  # by content, then time
+    order = record.content.argsort(kind="stable")  # by content, then time
     same = record.content[order[1:]] == record.content[order[:-1]]
-    following = np.full(rows, -1)
+    following = np.full(len(order), -1)
     following[order[:-1][same]] = order[1:][same]
     return np.where(record.sent, -1, following)
 
 
-def transitions(record: Record, following: Ints, held: Ints, steps: int, cut_short: Flags) -> Transitions:
-    """Follow the byte of each held row for `steps` slots, or to its end.
-
-    A byte that is never sent costs 1, unless the end of its episode has `cut_short` its wait.
-    """
+def transitions(record: Record, following: Ints, held: Ints, steps: int) -> Transitions:
+    """Follow the byte of each held row for `steps` slots, or until it goes out or its episode ends."""
     onward = np.where(following < 0, np.arange(len(following)), following)
     later = held
     for _ in range(steps):
         later = onward[later]
-    waiting = (following[later] >= 0) | cut_short[later]
     here, there = record.place[held], record.place[later]
     columns = (
         record.cell[here],
         record.row[held],
         record.background[here],
-        record.scale[here],
-        -1.0 * (~waiting & (record.over[there] | ~record.sent[later])),
-        waiting,
         record.cell[there],
         record.row[later],
         record.headroom[there],
         record.can_end[later],
+        record.sent[later],
     )
     return Transitions(*(torch.from_numpy(np.asarray(column, np.float32)) for column in columns))
 

@@ -54,13 +54,13 @@ class QNetwork(nn.Module):
         running = -torch.ones(steps, steps + 1).triu(1)
         self.register_buffer("centring", running - running.mean(1, keepdim=True), persistent=False)
         self.register_buffer("headrooms", torch.tensor(HEADROOMS), persistent=False)
-        self.register_buffer("gaps", self.headrooms.diff()[:, None], persistent=False)
+        self.register_buffer("gaps", self.headrooms.diff(), persistent=False)
 
-    def send_logits(self, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """V (cells, 1); the logits of sending (cells, headrooms); and the steps between those."""
+    def send_logits(self, cell: Tensor) -> tuple[Tensor, Tensor]:
+        """V (cells, 1), and the logits of sending (cells, headrooms)."""
         hidden = self.background(cell[:, : len(BACKGROUND)])
         value, steps = self.value(hidden), self.steps(hidden).abs() + 1e-3
-        return value, value + steps @ self.centring, steps
+        return value, value + steps @ self.centring
 
     def hold_logits(self, value: Tensor, cell: Tensor, row: Tensor, index: Tensor | None = None) -> Tensor:
         """The logit of holding (rows, 1). `index` gives each row's cell; without it, each has its own."""
@@ -72,14 +72,10 @@ class QNetwork(nn.Module):
 
     def forward(self, cell: Tensor, row: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
         """The logits of sending (cells, headrooms) and of holding (rows, 1)."""
-        value, send, _ = self.send_logits(cell)
+        value, send = self.send_logits(cell)
         return send, self.hold_logits(value, cell, row, index)
-
-    def headroom(self, send: Tensor, steps: Tensor, hold: Tensor) -> Tensor:
-        """`Pricing.bids`' headroom (rows, 1), in a form that has a gradient."""
-        return ((send[:, :-1] - hold) / steps).clamp(0.0, 1.0) @ self.gaps + HEADROOMS[0]
 
     def send_logit_at(self, send: Tensor, headroom: Tensor) -> Tensor:
         """Each row of `send` at its own headroom, linear between the two nearest actions."""
-        passed = ((headroom[:, None] - self.headrooms[:-1]) / self.gaps.T).clamp(0.0, 1.0)
+        passed = ((headroom[:, None] - self.headrooms[:-1]) / self.gaps).clamp(0.0, 1.0)
         return send[:, 0] + (send.diff() * passed).sum(1)

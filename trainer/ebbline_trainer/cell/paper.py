@@ -176,10 +176,9 @@ def learn(
         transitions, metrics = collect(network, scaling, _some(scenario, "fit", rng), epsilon, rng)
         replay.add(transitions)
         total = 0.0
-        for update in range(UPDATES):
+        for update, batch in enumerate(replay.batches(UPDATES, BATCH_SIZE)):
             if update % TARGET_EVERY == 0:
                 target.load_state_dict(network.state_dict())
-            batch = replay.sample(BATCH_SIZE)
             with torch.no_grad():
                 goal = double_q(batch.reward, batch.discount, network(batch.next_row), target(batch.next_row))
             q = network.train()(batch.row).gather(1, batch.action[:, None]).squeeze(1)

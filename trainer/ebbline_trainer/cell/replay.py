@@ -21,8 +21,18 @@ class Replay(Generic[Columns]):
 
     def add(self, transitions: Columns) -> None:
         self._rounds.append(transitions)
-        self._columns = [torch.cat(parts) for parts in zip(*self._rounds, strict=True)]
 
-    def sample(self, size: int) -> Columns:
-        chosen = torch.randint(len(self._columns[0]), (size,), generator=self._generator)
-        return type(self._rounds[0])(*(column.index_select(0, chosen) for column in self._columns))
+    def batches(self, count: int, size: int) -> list[Columns]:
+        """So many batches, drawn evenly from all the transitions. The rounds are never copied into one."""
+        chosen, order = torch.randint(len(self), (count * size,), generator=self._generator).sort()
+        parts, first = [], 0
+        for columns in self._rounds:
+            own = chosen[(chosen >= first) & (chosen < first + len(columns[0]))] - first
+            parts.append([column.index_select(0, own) for column in columns])
+            first += len(columns[0])
+        as_drawn = order.argsort()
+        batches = [
+            torch.split(torch.cat(column).index_select(0, as_drawn), size)
+            for column in zip(*parts, strict=True)
+        ]
+        return [type(self._rounds[0])(*batch) for batch in zip(*batches, strict=True)]

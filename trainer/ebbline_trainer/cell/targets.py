@@ -13,12 +13,3 @@ def double_q(reward: Tensor, discount: Tensor, online: Tensor, target: Tensor) -
     """
     chosen = online.argmax(1, keepdim=True)
     return reward + discount * torch.gather(target, 1, chosen).squeeze(1)
-
-
-def regret(headroom: Tensor, background: Tensor, price: Tensor) -> Tensor:
-    """What keeping `headroom` costs, up to a constant: the excess now, plus the price of what is put off.
-
-    Its mean is least where the chance of excess equals the mean price, as it is for the true Q-values. But it
-    weighs an error by the bytes that it wastes, which a loss on the Q-values does not.
-    """
-    return (background - headroom).relu() + price * headroom

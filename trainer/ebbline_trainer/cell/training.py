@@ -17,25 +17,18 @@ from ebbline_sdk.cell import family
 from ebbline_sdk.cell.baselines import Tuned, tuned_rule, tuning_episodes
 from ebbline_sdk.cell.episodes import Episodes
 from ebbline_sdk.cell.harness import paced
-from ebbline_sdk.cell.parts import Part, has_data, span, trained_on
+from ebbline_sdk.cell.parts import Part, has_data, trained_on
 from ebbline_sdk.cell.scenario import CellScenario, Relative
 from ebbline_trainer.cell import checkpoint, paper, validation
-from ebbline_trainer.cell.actor import Greedy
+from ebbline_trainer.cell.actor import SCALING, Greedy
 from ebbline_trainer.cell.augment import varied
 from ebbline_trainer.cell.checkpoint import Checkpoint
 from ebbline_trainer.cell.dqn import Config, learn
-from ebbline_trainer.cell.experience import Sampling
 from ebbline_trainer.cell.export import weights_in
 from ebbline_trainer.cell.network import QNetwork
 
 FROM_NOTHING = Config(
-    rounds=130,
-    epsilons=(0.3, 0.01),
-    sampling=Sampling(count=40_000, evenness=3.0),
-    replay_rounds=8,
-    updates=150,
-    learning_rate=2.5e-3,
-    target_mix=0.015,
+    rounds=400, epsilons=(0.1, 0.005), replay_rounds=12, updates=60, learning_rates=(3e-3, 1e-3), averaged=0.5
 )
 FROM_BUNDLED = Config()
 
@@ -48,8 +41,8 @@ EPISODE_SLOTS = 1440
 FIT_SHARE = 0.6
 """On data, the network is validated after this share of its rounds, and then learns from all of the past."""
 
-AMPLE_SLOTS = 1440
-"""On fewer measured slots a network overfits, so its weights are moved back, by up to half, to the bundled ones."""
+OWN_SHARE = 0.5
+"""A network overfits a site's few weeks, so its weights keep only this share of their way from the bundled ones."""
 
 LEARNED = "dueling double DQN"
 
@@ -73,7 +66,7 @@ def train(
 def _train(scenario: CellScenario, run: Path, seed: int, effort: float, progress: bool) -> None:
     info: dict[str, Any] = {
         "design": "pricing",
-        "scaling": {},
+        "scaling": SCALING,
         "method": LEARNED,
         "scenario": scenario.name,
         "seed": seed,
@@ -85,7 +78,7 @@ def _train(scenario: CellScenario, run: Path, seed: int, effort: float, progress
     config = FROM_NOTHING if scenario.family else FROM_BUNDLED
     config = replace(config, rounds=max(1, round(config.rounds * effort)))
     coarse = _coarse(scenario)
-    share, curves = _own_share(coarse), []
+    share, curves = OWN_SHARE if has_data(scenario) else 1.0, []
     network = _network(bundled)
     part: Part = "fit"
     rule = tuned_rule(tuning_episodes(scenario, "fit"))
@@ -112,19 +105,12 @@ def _train(scenario: CellScenario, run: Path, seed: int, effort: float, progress
     if verdict.best == rule.name:
         rule = tuned_rule(tuning_episodes(scenario, "train"))
         method = f"tuned rule (margin {rule.margin:g}, swings {rule.swings:g}, blend {rule.blend:g})"
-        final = Checkpoint(_linear(rule), info | {"design": "headroom", "method": method})
+        final = Checkpoint(_linear(rule), info | {"design": "headroom", "scaling": {}, "method": method})
     else:
         method = LEARNED if verdict.best == "trained" else f"the bundled {LEARNED}, unchanged"
         weights = bundled if bundled and verdict.best == "bundled" else tempered().network.state_dict()
         final = Checkpoint(weights, info | {"method": method})
     checkpoint.save(run, final, curves)
-
-
-def _own_share(scenario: CellScenario) -> float:
-    """How much of the way from the bundled weights to the trained ones to keep."""
-    if not has_data(scenario):
-        return 1.0
-    return float(np.clip(len(span(scenario, "train")) / AMPLE_SLOTS, 0.5, 1.0))
 
 
 def _coarse(scenario: CellScenario) -> CellScenario:
@@ -145,9 +131,9 @@ def _network(weights: Mapping[str, Tensor] | None) -> QNetwork:
 def one_round(scenario: CellScenario, part: Part, rng: np.random.Generator) -> Episodes:
     """A round's episodes. A family's have a slot length that is drawn at random."""
     if scenario.family:
-        slot_s = float(rng.choice(list(family.SLOTS), p=[0.25, 0.08, 0.35, 0.1, 0.22]))
-        scenario = scenario.changed(slot_s=slot_s, duration_s=family.SLOTS[slot_s] * slot_s)
-    return paced(varied(scenario, part, min(max(ROUND_SLOTS // scenario.slots, 2), 128), rng))
+        slot_s = float(rng.choice(list(family.SLOTS), p=[share for _, share in family.SLOTS.values()]))
+        scenario = scenario.changed(slot_s=slot_s, duration_s=family.SLOTS[slot_s][0] * slot_s)
+    return paced(varied(scenario, part, min(max(ROUND_SLOTS // scenario.slots, 2), 256), rng))
 
 
 def _linear(rule: Tuned) -> dict[str, Tensor]:
