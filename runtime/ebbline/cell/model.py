@@ -7,7 +7,6 @@ the digest of all that comes before HEX. onnxruntime sees no file that fails thi
 import os
 import re
 from collections.abc import Callable
-from functools import partial
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -88,7 +87,7 @@ class Model:
             binding.bind_cpu_input(name, values)
         for name, values in zip(self.outputs, results, strict=True):
             binding.bind_output(name, "cpu", 0, values.dtype, values.shape, values.ctypes.data)
-        return partial(self._session.run_with_iobinding, binding)
+        return lambda: self._session.run_with_iobinding(binding)
 
 
 def _check(data: bytes, name: str) -> None:

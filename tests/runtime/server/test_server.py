@@ -237,9 +237,14 @@ def test_a_failing_model_gives_way_to_the_laxity_rule(
     def run(outputs, inputs):
         return [np.float32([np.nan])] * len(outputs) if fault == "NaN" else 1 / 0
 
+    def run_bound(binding):
+        (value,) = run(["any"], None)[0]
+        for output in binding.get_outputs():
+            output.update_inplace(np.full(output.shape(), value))
+
     client = peer(serve().endpoint)
     assert client.ask(message(cell="other"))["source"] == "policy"
-    broken = type("Session", (), {"run": staticmethod(run)})
+    broken = type("Session", (), {"run": staticmethod(run), "run_with_iobinding": staticmethod(run_bound)})
     monkeypatch.setattr(Model, "_session", property(lambda _: broken), raising=False)
     assert values(client.ask(message())) == [
         *values(CellController("laxity").decide(state()))[:3],
