@@ -17,7 +17,7 @@ cdef class Sheet:
     cdef const float[:, ::1] send, hold
     cdef object _network, _answer, _again
     cpdef void ask(self, list slots, list asked)
-    cpdef void keep(self)
+    cpdef void bind(self, model)
 
 @cython.locals(slot=Slot, row=Row, rows=list, each=Py_ssize_t)
 cdef tuple _bidders(list slots, Py_ssize_t most)

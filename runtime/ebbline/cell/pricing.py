@@ -51,10 +51,10 @@ class Sheet:
         else:
             self._again()
 
-    def keep(self) -> None:
+    def bind(self, model: Model) -> None:
         """Once it has been asked, make the next answers come sooner."""
-        if self._again is None and isinstance(self._network, Model):
-            self._again = self._network.bind(self.inputs.arrays, self._answer)
+        if self._again is None:
+            self._again = model.bind(self.inputs.arrays, self._answer)
 
 
 class Pricing(CellPolicy):
@@ -87,8 +87,8 @@ class Pricing(CellPolicy):
         sheet = sheet or Sheet(self._network, len(slots), rows)
         sheet.ask(slots, asked)
         allocate(slots, bidders, asked, sheet, *self._patience)
-        if lone:
-            sheet.keep()
+        if lone and isinstance(self._network, Model):
+            sheet.bind(self._network)
             self._sheets[rows] = sheet
 
 

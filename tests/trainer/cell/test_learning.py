@@ -1,3 +1,5 @@
+import gc
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -55,6 +57,14 @@ def see_saw(rng):
         )
         each.append(Episode(background_bps, load, 0.0, 0, 0, 0, 0))
     return Episodes(each, 1.0, 1e7, 1e6, 2.0, ["toy"], Site())
+
+
+def test_a_policy_that_has_planned_one_cell_can_be_freed():
+    policy, trials = Greedy(QNetwork()), see_saw(np.random.default_rng(0))
+    simulate(trials.only(trials.each[0]), policy)
+    policy = weakref.ref(policy)
+    gc.collect()
+    assert policy() is None
 
 
 def test_the_learner_solves_a_toy_problem():
