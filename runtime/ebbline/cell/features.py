@@ -82,7 +82,7 @@ class Inputs:
         self._cell, self._row, self._index = self.arrays.values()
 
     def describe(self, slots: list[Slot], asked: list[list[Row]]) -> None:
-        """Fill in the first lines, for the `asked` rows of each slot."""
+        """Fill in every line, for the `asked` rows of each slot."""
         line = 0
         for place, slot in enumerate(slots):
             unit_s = _unit_s(slot)
@@ -98,7 +98,7 @@ class Inputs:
 
 
 def _asinh(value: float) -> float:
-    """A third of the time of the C library's, which is exact to the last bit."""
+    """By its definition: `math.asinh` would go through Python in the compiled loops."""
     size = log(abs(value) + sqrt(value * value + 1.0))
     return size if value >= 0 else -size
 
