@@ -35,7 +35,7 @@ class Config:
     target_mix: float = 0.02
     """How far the target network moves towards the online one after each update."""
     averaged: float = 0.7
-    """The result is the mean of the weights over this last share of the rounds. Any one round's fit its luck."""
+    """The result is the mean of the weights over this last share of the rounds, since one round's fit its luck."""
     double: bool = True
 
 
@@ -53,6 +53,7 @@ def learn(
     replay: Replay[Transitions] = Replay(config.replay_rounds, seed)
     online, target = deepcopy(network), deepcopy(network)
     optimiser = torch.optim.Adam(online.parameters(), fused=True)
+    no_reward, no_discount = torch.zeros(1), torch.ones(1)  # waiting itself costs nothing
 
     for done in range(config.rounds):
         epsilon = float(np.interp(done, (0, config.rounds / 4), config.epsilons))
@@ -64,9 +65,7 @@ def learn(
             with torch.no_grad():
                 later = _next_q(target, batch)
                 choosing = _next_q(online, batch) if config.double else later
-                price = -double_q(
-                    torch.zeros(1), torch.ones(1), choosing, later
-                )  # waiting itself costs nothing
+                price = -double_q(no_reward, no_discount, choosing, later)
                 overshoots = (batch.background[:, None] > online.headrooms).float()
 
             value, send = online.send_logits(batch.cell)

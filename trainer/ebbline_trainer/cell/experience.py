@@ -72,10 +72,8 @@ def collect(
             queue.step()
         if not waiting:
             continue
-        left_bps, cell = (
-            episodes.target_bps - np.array([sent[now] for sent in sents_bps]),
-            policy.inputs["index"],
-        )
+        left_bps = episodes.target_bps - np.array([sent[now] for sent in sents_bps])
+        cell = policy.inputs["index"]
         content = policy.given + firsts[cell]
         records.append(
             Record(

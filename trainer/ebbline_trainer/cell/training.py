@@ -78,7 +78,8 @@ def _train(scenario: CellScenario, run: Path, seed: int, effort: float, progress
     config = FROM_NOTHING if scenario.family else FROM_BUNDLED
     config = replace(config, rounds=max(1, round(config.rounds * effort)))
     coarse = _coarse(scenario)
-    share, curves = OWN_SHARE if has_data(scenario) else 1.0, []
+    share = OWN_SHARE if has_data(scenario) else 1.0
+    curves = []
     network = _network(bundled)
     part: Part = "fit"
     rule = tuned_rule(tuning_episodes(scenario, "fit"))
