@@ -28,6 +28,7 @@ _SIZES = Path("/proc/self/statm")
 _TRIMS = 25  # ZeroMQ's own thread takes a few looks to let go of a connection
 _LITTLE_BYTES = 16 * 2**10
 _RECEIVED = struct.Struct("128xQ")  # tcpi_bytes_received, in Linux's struct tcp_info
+_RESET = struct.pack("ii", 1, 0)  # linger for no time
 
 
 class Overflow:
@@ -81,6 +82,8 @@ def _cut(descriptor: int, endpoints: Collection[str | None]) -> str | None:
                 info = copy.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _RECEIVED.size)
                 guilty = guilty and _RECEIVED.unpack(info)[0] > _LITTLE_BYTES
             if guilty:
+                # After a plain close, a sender that waits for room would go on waiting for a minute.
+                copy.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET)
                 copy.shutdown(socket.SHUT_RDWR)
                 return str(peer[0])
     return None
