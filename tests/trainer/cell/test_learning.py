@@ -35,7 +35,7 @@ def test_a_byte_is_followed_until_it_goes_out_or_its_episode_ends(sent):
         can_end=rows,
         sent=np.array([False, True, False, sent]),
     )
-    found = transitions(record, successors(record), np.array([0, 2]), 5)
+    found = transitions(record, successors(record.content), np.array([0, 2]), 5)
     assert (found.next_cell.tolist(), found.next_must_send.tolist()) == ([1, 2], [1, sent])
 
 

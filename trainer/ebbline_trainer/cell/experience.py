@@ -88,19 +88,19 @@ def collect(
             )
         )
     record = Record(*map(np.concatenate, zip(*records, strict=True)))
-    following = successors(record)
+    following = np.where(record.sent, -1, successors(record.content))
     held = np.flatnonzero(following >= 0)
     held = held[rng.random(len(held)) * len(held) < KEPT]
     return transitions(record, following, held, steps), joined(episodes, [q.outcome() for q in queues])
 
 
-def successors(record: Record) -> Ints:
-    """For each row of the record, the row that holds its extra byte one slot later, or −1."""
-    order = record.content.argsort(kind="stable")  # by content, then time
-    same = record.content[order[1:]] == record.content[order[:-1]]
+def successors(owner: Ints) -> Ints:
+    """For each line of a record that runs in time, the next line of the same owner, or −1."""
+    order = owner.argsort(kind="stable")
+    same = owner[order[1:]] == owner[order[:-1]]
     following = np.full(len(order), -1)
     following[order[:-1][same]] = order[1:][same]
-    return np.where(record.sent, -1, following)
+    return following
 
 
 def transitions(record: Record, following: Ints, held: Ints, steps: int) -> Transitions:

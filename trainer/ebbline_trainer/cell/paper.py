@@ -27,6 +27,7 @@ from ebbline_sdk.cell.simulator import Queue
 from ebbline_trainer.cell import checkpoint
 from ebbline_trainer.cell.augment import drawn
 from ebbline_trainer.cell.checkpoint import Checkpoint
+from ebbline_trainer.cell.experience import successors
 from ebbline_trainer.cell.replay import Replay
 from ebbline_trainer.cell.targets import double_q
 
@@ -145,10 +146,8 @@ def collect(
     for before in reversed(range(trials.slots - 1)):
         rest[:, before] = GAMMA * (cell_reward[:, before + 1] + rest[:, before + 1])
 
-    order = ue.argsort(kind="stable")
-    following = np.empty_like(order)
-    following[order] = np.roll(order, -1)
-    waiting = (ue[following] == ue) & (slot[following] == slot + 1)
+    following = successors(ue)
+    waiting = (following >= 0) & (slot[following] == slot + 1)
     earned = reward(load[episode, slot], excused, slot, trials.slots) + ~waiting * rest[episode, slot]
     columns = row, action, earned.astype(np.float32), np.float32(GAMMA) * waiting, row[following]
     return Transitions(*map(torch.from_numpy, columns)), {
