@@ -18,9 +18,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from ebbline.arrays import Floats, Ints
 from ebbline.errors import EbblineError
 from ebbline.terminal import printable
-from ebbline_sdk.arrays import Floats, Ints
 from ebbline_sdk.intervals import Estimate, mean_of, ratio_of
 from ebbline_sdk.tables import Table, Unit, amount
 

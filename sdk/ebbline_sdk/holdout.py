@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ebbline.arrays import Flags, Floats, Ints
 from ebbline.units import DAY_S
-from ebbline_sdk.arrays import Flags, Floats, Ints
 from ebbline_sdk.comparison import EvaluationError
 from ebbline_sdk.traces.trace import EARLIEST_EPOCH_S, Trace
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from ebbline_sdk.arrays import Floats
+from ebbline.arrays import Floats
 
 
 class Estimate(NamedTuple):

@@ -4,14 +4,14 @@ from math import inf, isfinite
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ebbline import checks
+from ebbline.arrays import Floats, Ints
 from ebbline.errors import LimitError, StateError
 from ebbline.limits import MAX_NAME_CHARS, MAX_ROWS
 
 
-def numbers(field: str, column: Any, rows: int, negative: bool) -> NDArray[np.float64]:
+def numbers(field: str, column: Any, rows: int, negative: bool) -> Floats:
     """One finite number for each of `rows`."""
     if _length(field, column) != rows:
         raise StateError(
@@ -39,12 +39,12 @@ def _number(field: str, row: int, value: Any) -> float:
     return checks.number(f"{field}[{row}]", value, -inf)
 
 
-def ue_names(column: Any) -> list[int | str] | NDArray[np.int64]:
+def ue_names(column: Any) -> list[int | str] | Ints:
     """An array of integers stays one. Any other column becomes a list of plain integers and text."""
     _length("ue", column)
     if isinstance(column, np.ndarray):
         if column.dtype.kind == "i":
-            result: NDArray[np.int64] = column.astype(np.int64)
+            result: Ints = column.astype(np.int64)
             result.setflags(write=False)
             return result
         column = column.tolist()

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ebbline.arrays import Floats
 from ebbline.cell.allocator import HOLD, in_proportion, wished_bps, within_links
 from ebbline.cell.core import CellPolicy
 from ebbline.cell.slot import Slot
-from ebbline.cell.state import CellState, Floats, Levels
+from ebbline.cell.state import CellState, Levels
 from ebbline.checks import shown
 from ebbline.errors import PolicyError
 

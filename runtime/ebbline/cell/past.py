@@ -4,10 +4,11 @@ from math import floor
 
 import numpy as np
 
+from ebbline.arrays import Floats
 from ebbline.cell.history import History
 from ebbline.cell.ledger import Ledger
 from ebbline.cell.slot import Slot
-from ebbline.cell.state import LARGEST, Floats
+from ebbline.cell.state import LARGEST
 
 UE, BITS, DEADLINE, RATE, FIRST_BITS, TOLERANCE = 0, 1, 2, 3, 4, 5
 COLUMNS = 6

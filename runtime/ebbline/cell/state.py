@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ebbline.arrays import Flags, Floats, Ints
 from ebbline.cell.columns import numbers, ue_names
 from ebbline.checks import flag, name, number
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Flags = NDArray[np.bool_]
 Column = Sequence[float] | NDArray[Any]
 Names = Sequence[int | str] | NDArray[Any]
 Ues = list[int | str] | Ints

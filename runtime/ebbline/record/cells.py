@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ebbline.cell.state import Floats, Ints
+from ebbline.arrays import Floats, Ints
 from ebbline.checks import shown
 from ebbline.files import StrPath
 from ebbline.progress import Name

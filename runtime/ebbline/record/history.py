@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from ebbline.cell.state import Floats, Ints
+from ebbline.arrays import Floats, Ints
 from ebbline.files import StrPath
 from ebbline.progress import EndedUpload, Name, Outcome, WaitingUpload
 from ebbline.record.files import foreign_entry, history_path, read_entries

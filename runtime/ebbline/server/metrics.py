@@ -12,7 +12,8 @@ from prometheus_client import CollectorRegistry, ProcessCollector, start_http_se
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from ebbline.cell.state import LARGEST, CellPlan, Floats
+from ebbline.arrays import Floats
+from ebbline.cell.state import LARGEST, CellPlan
 from ebbline.events import Activity
 from ebbline.progress import Outcome
 from ebbline.server.board import Cell, is_over

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.signal import lfilter
 
-from ebbline.cell.state import Floats
+from ebbline.arrays import Floats
 from ebbline_sdk.cell.scenario import Synthetic
 
 

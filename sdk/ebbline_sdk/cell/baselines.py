@@ -10,10 +10,10 @@ from typing import TypeVar
 import numpy as np
 from tqdm import tqdm
 
+from ebbline.arrays import Floats
 from ebbline.cell.core import CellPolicy
 from ebbline.cell.rules import Laxity, LowClass, Mdop, NoControl, Rule, Seasonal
 from ebbline.cell.slot import Slot
-from ebbline.cell.state import Floats
 from ebbline_sdk.cell.episodes import Episodes, closed, over
 from ebbline_sdk.cell.harness import enforced, simulate, unguarded
 from ebbline_sdk.cell.pacing import pace_at_caps, pace_evenly

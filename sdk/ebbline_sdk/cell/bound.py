@@ -16,7 +16,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_flow
 
-from ebbline.cell.state import Flags, Floats
+from ebbline.arrays import Flags, Floats
 from ebbline_sdk.cell.episodes import Episode
 
 MOST_EDGES = 400_000

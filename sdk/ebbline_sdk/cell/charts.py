@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from ebbline.cell.state import Floats
+from ebbline.arrays import Floats
 from ebbline_sdk.cell.days import class_key
 from ebbline_sdk.cell.figures import Outcome
 from ebbline_sdk.comparison import Comparison

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ebbline.cell.state import Flags, Floats, Ints
+from ebbline.arrays import Flags, Floats, Ints
 from ebbline_sdk import holdout
 from ebbline_sdk.cell.figures import Outcome
 from ebbline_sdk.cell.workload import Workload

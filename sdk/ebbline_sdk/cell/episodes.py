@@ -6,9 +6,9 @@ from itertools import count, repeat
 
 import numpy as np
 
+from ebbline.arrays import Flags, Floats
 from ebbline.cell.profile import Profile
 from ebbline.cell.slot import new_slot
-from ebbline.cell.state import Flags, Floats
 from ebbline.units import DAY_S
 from ebbline_sdk.cell import family, workload
 from ebbline_sdk.cell.background import synthesise

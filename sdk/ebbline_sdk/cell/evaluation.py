@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from ebbline.arrays import Floats
 from ebbline.cell.controller import CellController
 from ebbline.cell.core import CellPolicy
 from ebbline.cell.policy import load_policy
-from ebbline.cell.state import Floats
 from ebbline.terminal import printable
 from ebbline.units import DAY_S, format_duration, format_rate, format_size
 from ebbline_sdk.cell.baselines import YIELDING, baselines

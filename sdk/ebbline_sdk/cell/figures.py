@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from ebbline.cell.state import Floats, Ints
+from ebbline.arrays import Flags, Floats, Ints
 from ebbline_sdk.cell.episodes import Episodes
 
 _ROUNDING = 1e-9
@@ -22,7 +22,7 @@ def excess_bytes(
     return np.where(over_bps > _ROUNDING * target_bps, over_bps, 0.0) * (slot_s / 8)
 
 
-def is_over(load_bps: Floats, target_bps: Floats | float) -> NDArray[np.bool_]:
+def is_over(load_bps: Floats, target_bps: Floats | float) -> Flags:
     return load_bps > target_bps * (1 + _ROUNDING)
 
 

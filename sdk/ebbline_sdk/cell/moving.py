@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ebbline.arrays import Floats, Ints
 from ebbline.cell.slot import arrange
-from ebbline.cell.state import Floats, Ints
 from ebbline_sdk.cell.episodes import Episodes
 from ebbline_sdk.cell.figures import excess_bytes
 from ebbline_sdk.cell.reports import ByStates

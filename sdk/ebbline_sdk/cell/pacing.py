@@ -2,9 +2,9 @@
 
 from math import ceil, floor
 
+from ebbline.arrays import Floats
 from ebbline.cell.allocator import within_links
 from ebbline.cell.slot import Slot
-from ebbline.cell.state import Floats
 
 
 def pace_evenly(slot: Slot) -> None:

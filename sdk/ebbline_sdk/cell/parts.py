@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ebbline.cell.state import Flags
+from ebbline.arrays import Flags
 from ebbline.units import DAY_S
 from ebbline_sdk import holdout
 from ebbline_sdk.cell.scenario import CellScenario

@@ -1,9 +1,9 @@
 """The profile that a controller would have of a cell that it has watched for a while."""
 
+from ebbline.arrays import Floats, Ints
 from ebbline.cell.history import NO_HISTORY, observe
 from ebbline.cell.profile import Profile
 from ebbline.cell.slot import Slot, new_link, new_row
-from ebbline.cell.state import Floats, Ints
 
 
 def watched(

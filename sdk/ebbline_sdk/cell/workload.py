@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ebbline.cell.state import Floats, Ints
+from ebbline.arrays import Floats, Ints
 from ebbline.units import format_duration
 from ebbline_sdk.cell.scenario import CellScenario, Links, Traffic
 from ebbline_sdk.schema import ScenarioError

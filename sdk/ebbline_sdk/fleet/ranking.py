@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ebbline.arrays import Floats
 from ebbline.terminal import printable
 from ebbline.units import DAY_S, format_size
-from ebbline_sdk.arrays import Floats
 from ebbline_sdk.cell.headline import UNAIDED, Headline, Side, side_name
 from ebbline_sdk.tables import Table, amount, cut_short
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ebbline.arrays import Floats
 from ebbline.handset.table import Costs
-from ebbline_sdk.arrays import Floats
 from ebbline_sdk.handset.episodes import Journey
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ebbline.arrays import Flags, Ints
 from ebbline.handset.routine import DAYS_KEPT
 from ebbline.units import DAY_S, WEEK_S, format_duration
 from ebbline_sdk import holdout
-from ebbline_sdk.arrays import Flags, Ints
 from ebbline_sdk.handset.episodes import Journey, affordable, laps, life, links_of
 from ebbline_sdk.handset.life import MONDAY_S
 from ebbline_sdk.handset.links import Links, Recording

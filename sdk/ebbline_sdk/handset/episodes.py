@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ebbline.arrays import Flags
 from ebbline.units import DAY_S, WEEK_S, format_duration
-from ebbline_sdk.arrays import Flags
 from ebbline_sdk.handset.life import MONDAY_S
 from ebbline_sdk.handset.links import LEAST_DEADLINES, Links, Recording
 from ebbline_sdk.handset.scenario import HandsetScenario

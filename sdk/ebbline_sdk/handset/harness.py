@@ -6,12 +6,12 @@ from uuid import uuid4
 
 import numpy as np
 
+from ebbline.arrays import Floats
 from ebbline.errors import PolicyError
 from ebbline.handset.agent import HandsetAgent
 from ebbline.handset.foreign import read_choice
 from ebbline.handset.policy import Decider, HandsetPolicy, PolicySource, load_policy
 from ebbline.handset.state import HandsetState
-from ebbline_sdk.arrays import Floats
 from ebbline_sdk.comparison import EvaluationError
 from ebbline_sdk.deciders import Served
 from ebbline_sdk.handset.episodes import Journey

@@ -6,10 +6,10 @@ from typing import Literal, get_args
 import numpy as np
 from pydantic import Field, StrictInt
 
+from ebbline.arrays import Floats
 from ebbline.handset.state import MAX_PRIORITY
 from ebbline.quantities import Duration, Rate, Size
 from ebbline.units import DAY_S, WEEK_S
-from ebbline_sdk.arrays import Floats
 from ebbline_sdk.handset.synthetic import cellular_factor, wifi_factor
 from ebbline_sdk.schema import Section
 

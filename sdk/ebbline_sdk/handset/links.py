@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ebbline.arrays import Flags, Floats, Ints
 from ebbline_sdk import holdout
-from ebbline_sdk.arrays import Flags, Floats, Ints
 from ebbline_sdk.handset.scenario import HandsetScenario
 from ebbline_sdk.schema import ScenarioError
 from ebbline_sdk.traces.trace import EARLIEST_EPOCH_S

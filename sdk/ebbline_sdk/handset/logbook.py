@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ebbline.arrays import Floats
 from ebbline.handset.agent import HandsetAgent
 from ebbline.handset.logbook import ALIVE_EVERY_S, HEADER
 from ebbline.units import format_duration
-from ebbline_sdk.arrays import Floats
 from ebbline_sdk.schema import ScenarioError
 from ebbline_sdk.traces.trace import Trace
 

@@ -9,10 +9,10 @@ from itertools import product
 
 import numpy as np
 
+from ebbline.arrays import Flags, Floats, Ints
 from ebbline.handset.policy import Decider
 from ebbline.handset.state import ACTIONS, HandsetState
 from ebbline.handset.table import Costs
-from ebbline_sdk.arrays import Flags, Floats, Ints
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
 

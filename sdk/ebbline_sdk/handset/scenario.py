@@ -6,10 +6,10 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from ebbline.arrays import Floats
 from ebbline.handset.table import Costs
 from ebbline.quantities import Duration, Size
 from ebbline.units import DAY_S, format_duration
-from ebbline_sdk.arrays import Floats
 from ebbline_sdk.handset.life import Budget, Routine, Traffic
 from ebbline_sdk.handset.logbook import Log, read_log
 from ebbline_sdk.handset.synthetic import Synthetic

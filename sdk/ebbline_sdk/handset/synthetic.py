@@ -5,8 +5,8 @@ from typing import Annotated, Any, TypeVar
 import numpy as np
 from pydantic import BeforeValidator
 
+from ebbline.arrays import Floats
 from ebbline.quantities import Duration, Rate
-from ebbline_sdk.arrays import Floats
 from ebbline_sdk.schema import Section
 
 _T = TypeVar("_T")

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from ebbline.arrays import Floats
 from ebbline.handset.state import HandsetChoice, HandsetState
 from ebbline.handset.triage import queue
 from ebbline.units import DAY_S, WEEK_S
-from ebbline_sdk.arrays import Floats
 from ebbline_sdk.handset.life import MONDAY_S
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario

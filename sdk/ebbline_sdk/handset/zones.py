@@ -10,8 +10,8 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from ebbline.arrays import Floats, Ints
 from ebbline.quantities import Rate
-from ebbline_sdk.arrays import Floats, Ints
 from ebbline_sdk.schema import Section
 
 Positive = Annotated[float, Field(gt=0)]

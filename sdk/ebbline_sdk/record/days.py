@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from ebbline.arrays import Floats, Ints
 from ebbline.handset.routine import DATED_FROM_S, DATED_TO_S
 from ebbline.units import DAY_S
-from ebbline_sdk.arrays import Floats, Ints
 from ebbline_sdk.tables import Amount
 
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ebbline.arrays import Floats, Ints
 from ebbline.cell.rules import LowClass, NoControl
-from ebbline.cell.state import LARGEST, Floats, Ints
+from ebbline.cell.state import LARGEST
 from ebbline.progress import JITTER
 from ebbline.record.cells import device_links, sent_bytes
 from ebbline.record.history import OUTCOMES, CellHistory, Uploads

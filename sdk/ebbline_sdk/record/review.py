@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ebbline.arrays import Floats, Ints
 from ebbline.cell.policy import load_policy
-from ebbline.cell.state import Floats, Ints
 from ebbline.progress import Name
 from ebbline.record.history import OUTCOMES
 from ebbline.units import DAY_S, format_duration

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ebbline.arrays import Floats
 from ebbline.checks import shown
 from ebbline.units import DAY_S
-from ebbline_sdk.arrays import Floats
 from ebbline_sdk.traces.errors import TraceError, setting
 from ebbline_sdk.traces.table import PADDING, SUMMING, floats
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from ebbline.arrays import Floats
 from ebbline.checks import shown
-from ebbline_sdk.arrays import Floats
 from ebbline_sdk.traces.errors import TraceError, setting
 from ebbline_sdk.traces.labels import parse_unit, unit_in_name
 from ebbline_sdk.traces.table import HAS_DIGITS, Table, floats, trimmed

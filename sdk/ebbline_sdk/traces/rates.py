@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ebbline.arrays import Floats, Ints
 from ebbline.units import format_duration
-from ebbline_sdk.arrays import Floats, Ints
 from ebbline_sdk.traces import volumes
 from ebbline_sdk.traces.errors import TraceError
 from ebbline_sdk.traces.options import TraceOptions

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ebbline.arrays import Flags
 from ebbline.limits import MAX_REMEMBERED
 from ebbline_sdk.traces.errors import TraceError, setting, switch
 from ebbline_sdk.traces.formats.dispatch import open_table
@@ -215,7 +216,7 @@ class _Reading:
             self._rows, self._time_s = self._rows.filter(kept), self._time_s[kept.to_numpy()]
             self._notes.append(f"Rows of totals or averages are left out: {len(summaries):,}.")
 
-    def _refuse(self, at: int, rows: Rows, unread: NDArray[np.bool_], expected: str) -> None:
+    def _refuse(self, at: int, rows: Rows, unread: Flags, expected: str) -> None:
         """Refuse the first of the unread cells that was meant as a value."""
         if unread.any():
             places = np.flatnonzero(unread) if isinstance(rows, slice) else rows[unread]

@@ -7,8 +7,8 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
+from ebbline.arrays import Floats, Ints
 from ebbline.units import DAY_S, WEEK_S
-from ebbline_sdk.arrays import Floats, Ints
 from ebbline_sdk.traces.dates import CLOCK, is_date, names_a_day
 from ebbline_sdk.traces.errors import TraceError
 from ebbline_sdk.traces.labels import unit_in_name

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from ebbline_sdk.arrays import Floats
+from ebbline.arrays import Floats
 from ebbline_sdk.traces.errors import TraceError, switch
 from ebbline_sdk.traces.labels import parse_unit
 

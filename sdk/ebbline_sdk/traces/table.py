@@ -9,8 +9,8 @@ from unicodedata import normalize
 import numpy as np
 import polars as pl
 
+from ebbline.arrays import Floats
 from ebbline.checks import shown
-from ebbline_sdk.arrays import Floats
 from ebbline_sdk.traces.errors import TraceError
 
 MAX_ROWS = 50_000_000

@@ -5,9 +5,9 @@ import re
 import numpy as np
 import polars as pl
 
+from ebbline.arrays import Floats
 from ebbline.checks import shown
 from ebbline.units import DAY_S
-from ebbline_sdk.arrays import Floats
 from ebbline_sdk.traces.dates import CLOCK, is_date, parse_clock, parse_dates, serial_seconds
 from ebbline_sdk.traces.errors import TraceError, setting
 from ebbline_sdk.traces.labels import parse_unit, unit_in_name

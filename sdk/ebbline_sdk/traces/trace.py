@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ebbline.arrays import Flags, Floats
 from ebbline.units import format_duration
-from ebbline_sdk.arrays import Flags, Floats
 from ebbline_sdk.traces.errors import TraceError
 
 MAX_SLOTS = 50_000_000

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import model_validator
 
+from ebbline.arrays import Flags, Floats, Ints
 from ebbline.quantities import Duration
 from ebbline.record.cells import device_links, read_cell
 from ebbline.record.files import is_record
-from ebbline_sdk.arrays import Floats
 from ebbline_sdk.schema import File
 from ebbline_sdk.traces.errors import TraceError, about
 from ebbline_sdk.traces.options import Column, TableOptions, unit_of
@@ -32,7 +31,7 @@ class Uploads:
 
     time_s: Floats
     """On the same clock as `Trace.time_s`."""
-    device: NDArray[np.int64]
+    device: Ints
     """From 0, in the order of each device's first upload."""
     size_bytes: Floats
     tolerance_s: Floats
@@ -96,7 +95,7 @@ class UploadSource(TableOptions):
         rows = rows.filter(table.filled(rows, used))
         rows = table.without_footer(rows, time_at)
 
-        def require(sound: NDArray[np.bool_], column: int, expected: str) -> None:
+        def require(sound: Flags, column: int, expected: str) -> None:
             if not sound.all():
                 raise table.garbled(rows, column, int(sound.argmin()), expected)
 

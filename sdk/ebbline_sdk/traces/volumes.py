@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ebbline.arrays import Floats
 from ebbline.units import format_duration
-from ebbline_sdk.arrays import Floats
 from ebbline_sdk.traces.errors import TraceError, setting, switch
 from ebbline_sdk.traces.trace import MAX_SLOTS
 

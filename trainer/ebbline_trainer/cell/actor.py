@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from ebbline.arrays import Floats
 from ebbline.cell.pricing import Pricing, Sheet, allocate
 from ebbline.cell.slot import Row, Slot
-from ebbline.cell.state import Floats
 from ebbline_trainer.cell.network import QNetwork
 
 SCALING = {"asked": 32.0, "patience": 0.2, "first_patience": 0.6}

@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ebbline.arrays import Flags, Floats, Ints
 from ebbline.cell.core import plan
 from ebbline.cell.features import centre_bps, scale_bps
-from ebbline.cell.state import Flags, Floats, Ints
 from ebbline_sdk.cell.episodes import Episodes
 from ebbline_sdk.cell.figures import Outcome, joined
 from ebbline_sdk.cell.simulator import Queue

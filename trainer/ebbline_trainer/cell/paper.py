@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from ebbline.arrays import Flags, Floats, Ints
 from ebbline.cell.allocator import HOLD
 from ebbline.cell.core import plan
 from ebbline.cell.paper import INPUTS, PaperByUe, Scaling, available_bps
 from ebbline.cell.policy import load_policy
 from ebbline.cell.slot import Slot
-from ebbline.cell.state import Flags, Floats, Ints
 from ebbline_sdk.cell.baselines import tuned_rule, tuning_episodes
 from ebbline_sdk.cell.episodes import Episodes
 from ebbline_sdk.cell.figures import joined

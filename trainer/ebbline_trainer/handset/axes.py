@@ -7,9 +7,9 @@ from itertools import pairwise, product
 
 import numpy as np
 
+from ebbline.arrays import Floats, Ints
 from ebbline.handset.state import HandsetState
 from ebbline.handset.table import Axes, Table
-from ebbline_sdk.arrays import Floats, Ints
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
 

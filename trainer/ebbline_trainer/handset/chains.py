@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from ebbline.arrays import Floats
 from ebbline.handset.policy import MAX_AXIS
 from ebbline.handset.table import UNMEASURED, Axes, Table
-from ebbline_sdk.arrays import Floats
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.optimum import Chain, fitted_chain, zone_chain
 from ebbline_sdk.handset.scenario import HandsetScenario

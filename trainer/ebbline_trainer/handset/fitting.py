@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ebbline.arrays import Floats, Ints
 from ebbline.handset import backup
 from ebbline.handset.table import UNMEASURED, Axes, Costs, Table, updated
-from ebbline_sdk.arrays import Floats, Ints
 from ebbline_sdk.handset.links import Links
 from ebbline_sdk.handset.scenario import HandsetScenario
 from ebbline_trainer.handset.axes import axes_for, link_states

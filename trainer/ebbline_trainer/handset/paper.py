@@ -5,8 +5,8 @@ from bisect import bisect
 
 import numpy as np
 
+from ebbline.arrays import Floats, Ints
 from ebbline.handset.table import updated
-from ebbline_sdk.arrays import Floats, Ints
 from ebbline_sdk.handset.optimum import Chain
 from ebbline_sdk.handset.scenario import HandsetScenario
 

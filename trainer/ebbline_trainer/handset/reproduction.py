@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.colors import LogNorm
 from tqdm import trange
 
+from ebbline.arrays import Floats, Ints
 from ebbline.handset.policy import HandsetPolicy, save_policy
 from ebbline.handset.table import Margins
-from ebbline_sdk.arrays import Floats, Ints
 from ebbline_sdk.handset.baselines import baselines, usual_rates
 from ebbline_sdk.handset.charts import draw_actions
 from ebbline_sdk.handset.episodes import links_of
