@@ -1,5 +1,6 @@
 import json
 import os
+import random
 import runpy
 import socket
 import ssl
@@ -186,6 +187,22 @@ def run():
         return result.exit_code, result.output
 
     return run
+
+
+@pytest.fixture
+def clip():
+    return random.Random(1).randbytes(300_000)
+
+
+@pytest.fixture
+def file(tmp_path, clip):
+    (tmp_path / "clip").write_bytes(clip)
+    return tmp_path / "clip"
+
+
+@pytest.fixture
+def send(file, run, cell):
+    return lambda url, *more, within="10min": run("send", file, url, "--within", within, *cell.options, *more)
 
 
 @pytest.fixture
