@@ -53,6 +53,10 @@ class Body:
         """Whether its last byte was handed to the connection."""
         return self._position == self.end
 
+    def arrived(self) -> bool:
+        """Whether the peer has acknowledged its last byte, as it does with any answer that comes after it."""
+        return self.whole and not (self._connection.is_open and self._connection.progress().queued_bytes)
+
     def stalled(self) -> bool:
         """Whether the request has stood still for too long. It is to be asked a few times a second."""
         upload, now_s = self.upload, time.monotonic()

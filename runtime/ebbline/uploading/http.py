@@ -105,14 +105,20 @@ class Http:
         self._idle.pop(connection, None)
         paced = body.begun(connection) if isinstance(body, Body) else None
         writer = asyncio.create_task(self._write(connection, url, head, body, reply))
-        reply.when_answered = writer.cancel
+        early = accepted = False
+
+        def answered() -> None:
+            nonlocal early
+            writer.cancel()
+            early = paced is not None and not paced.arrived()
+
+        reply.when_answered = answered
         self._stalled[reply] = paced.stalled if paced else lambda: time.monotonic() > due_s
         if not self._watcher:
             self._watcher = asyncio.create_task(self._watch())
-        accepted = False
         try:
             await reply.ended
-            if paced and reply.status < 300 and not paced.whole:
+            if early and reply.status < 300:
                 raise StoreError(f"it answered {reply.status} before it had the whole body")
             accepted = reply.status < 300
         finally:

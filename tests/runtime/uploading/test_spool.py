@@ -151,6 +151,15 @@ def test_a_file_that_is_rewritten_on_its_way_is_sent_anew(run, command, write, s
     assert len(store.requests[0].body) < 30_000_000
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux says what has been acknowledged")
+def test_a_yes_that_comes_while_the_file_is_on_its_way_confirms_nothing(run, command, write, store):
+    files = write({"clip": bytes(32_000)})  # one write, of which the store's window takes a part
+    store.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
+    store.script = [lambda request: request.answer(200)]
+    code, said = run(*command, "--once", "--delete")
+    assert (code, store.files, "before it had the whole body" in said) == (0, files, True)
+
+
 def test_a_refused_file_is_set_aside_and_only_stored_ones_are_deleted(run, command, write, store, outbox):
     files = write({f"{number:02}": b"clip" for number in range(20)})
     store.usual = lambda request: (
