@@ -49,9 +49,9 @@ class Answer(NamedTuple):
         try:
             there = split_url(urljoin(self.url.text, self.headers["location"]))
         except (KeyError, ValueError, EbblineError):
-            raise RejectedError(f"its answer, HTTP {self.status}, has no usable Location") from None
+            raise DivertedError(f"its answer, HTTP {self.status}, has no usable Location") from None
         if there.scheme not in ("https", self.url.scheme):
-            raise RejectedError("it points away from https; does a proxy leave out X-Forwarded-Proto?")
+            raise DivertedError("it points away from https; does a proxy leave out X-Forwarded-Proto?")
         return there
 
     def field(self, tag: str) -> str:

@@ -39,7 +39,7 @@ class AccessError(RejectedError):
 
 
 class DivertedError(AccessError):
-    """A wrong certificate, or a pointer to some other page. That is also how a Wi-Fi login page looks."""
+    """A wrong certificate, some other page, or a pointer to one. That is also how a Wi-Fi login page looks."""
 
 
 class PausedError(Exception):

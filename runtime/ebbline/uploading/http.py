@@ -9,7 +9,7 @@ from ebbline import __version__
 from ebbline.uploading.answers import PUBLIC_HEADER, Answer
 from ebbline.uploading.body import Body
 from ebbline.uploading.connection import Connection
-from ebbline.uploading.failures import BrokenError, PausedError, RejectedError, StoreError, failure_of
+from ebbline.uploading.failures import BrokenError, DivertedError, PausedError, StoreError, failure_of
 from ebbline.uploading.reply import Reply
 from ebbline.uploading.routes import Routes, request_head
 from ebbline.uploading.upload import STALL_S
@@ -84,7 +84,7 @@ class Http:
             if answer.status not in (307, 308) or "location" not in answer.headers:
                 return answer
             url = answer.location()
-        raise RejectedError(f"it redirected the upload more than {MAX_REDIRECTS} times")
+        raise DivertedError(f"it redirected the upload more than {MAX_REDIRECTS} times")
 
     async def _exchange(
         self,

@@ -53,12 +53,11 @@ class Put(BaseHTTPRequestHandler):
         elif self.read():
             self.answer(step)
 
-    def do_CONNECT(self):
-        self.do_PUT()
+    do_CONNECT = do_DELETE = do_HEAD = do_PATCH = do_POST = do_PUT
 
     def read(self, most=None):
         """Read more of the body, and say whether all of it has come."""
-        size = int(self.headers["Content-Length"])
+        size = int(self.headers.get("Content-Length", 0))
         with suppress(OSError):
             self.body += self.rfile.read(most or size - len(self.body))
         return len(self.body) == size

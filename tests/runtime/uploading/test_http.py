@@ -164,12 +164,10 @@ def test_an_answer_is_understood_however_it_ends(send, store, answer, hangs_up, 
     assert words in send(store.url)[1]
 
 
-def test_an_answer_whose_trailer_never_ends_is_given_up(send, store, monkeypatch):
+def test_an_answer_whose_trailer_never_ends_is_given_up(send, store):
     def endless(request):
         request.wfile.write(b"HTTP/1.1 201 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nA: " + b"b" * 10**6)
         store.closing.wait()
 
-    handler = store.RequestHandlerClass
-    monkeypatch.setattr(handler, "do_POST", handler.do_PUT, raising=False)
     store.script, store.usual = [endless], 403
     assert "headers did not end" in send(f"tus+{store.url}", within="20s")[1]

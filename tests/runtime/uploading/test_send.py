@@ -8,6 +8,7 @@ import pytest
 
 from ebbline.commands.send import seconds_until
 from ebbline.uploading import upload
+from ebbline.uploading.stores.store import PART_BYTES
 
 TIMEOUT = "<Error><Code>RequestTimeout</Code><Message>Your socket was idle.</Message></Error>"
 INTERRUPTED = "ERR_UPLOAD_INTERRUPTED: another request wants this upload"
@@ -16,6 +17,10 @@ INTERRUPTED = "ERR_UPLOAD_INTERRUPTED: another request wants this upload"
 def early(status, text="", **headers):
     """Answers at once, and goes on reading."""
     return lambda request: (request.answer(status, text, **headers), request.read())
+
+
+def saying(status, text="", **headers):
+    return lambda request: (request.read(), request.answer(status, text, **headers))
 
 
 def silent(reads):
@@ -192,6 +197,20 @@ def test_follows_a_redirect_with_credentials_only_for_its_own_host(clip, send, s
     )
     assert (there.path, there.body, there.headers["Content-Type"]) == ("/there?a=%2F", clip, "video/mp4")
     assert not {"Authorization", "X-Api-Key"} & set(there.headers)
+
+
+def test_a_login_page_costs_an_s3_upload_none_of_its_parts(send, store, file, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", store.url)
+    file.write_bytes(bytes(PART_BYTES + 1))
+    part = saying(200, ETag="tag")
+    store.script = [saying(200, "<UploadId>7</UploadId>"), part, saying(200, "<title>Log in</title>")]
+    assert send("s3://clips/clip")[0] == 1
+    store.script, store.requests = [part, saying(200, "<ETag>tag</ETag>")], []
+    assert send("s3://clips/clip")[0] == 0
+    assert [request.path for request in store.requests] == [
+        "/clips/clip?partNumber=2&uploadId=7",
+        "/clips/clip?uploadId=7",
+    ]
 
 
 def test_a_ring_of_redirects_ends(send, store):

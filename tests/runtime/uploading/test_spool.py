@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ import pytest
 from ebbline import EbblineError
 from ebbline.uploading.spool import intake
 from ebbline.uploading.spool.batches import Batch
-from ebbline.uploading.spool.journal import spooled_files
+from ebbline.uploading.spool.journal import Journal, spooled_files
 from ebbline.uploading.spool.settings import read_settings
 from ebbline.uploading.spool.steering import first
 
@@ -158,6 +159,21 @@ def test_a_yes_that_comes_while_the_file_is_on_its_way_confirms_nothing(run, com
     store.script = [lambda request: request.answer(200)]
     code, said = run(*command, "--once", "--delete")
     assert (code, store.files, "before it had the whole body" in said) == (0, files, True)
+
+
+@pytest.mark.parametrize(
+    ("url", "size_bytes", "lacks"),
+    [("s3://clips", 4, "ETag"), ("s3://clips", 6_000_000, "UploadId"), ("tus+{}", 4, "Location")],
+)
+def test_some_other_page_is_not_taken_for_the_store_nor_for_its_last_word(
+    run, command, write, store, outbox, monkeypatch, logger, url, size_bytes, lacks
+):
+    write({"clip": bytes(size_bytes)})
+    monkeypatch.setenv("AWS_ENDPOINT_URL", store.url)
+    code, said = run(*command[:2], url.format(store.url), *command[3:], "--once", "--delete")
+    assert (code, lacks in said, (outbox / "clip").exists()) == (1, True, True)
+    with closing(Journal(outbox, logger)) as journal:
+        assert journal.entry(b"clip").next_s <= time.time() + 3600
 
 
 def test_a_refused_file_is_set_aside_and_only_stored_ones_are_deleted(run, command, write, store, outbox):

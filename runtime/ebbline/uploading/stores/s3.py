@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from ebbline.uploading.answers import Answer
 from ebbline.uploading.body import Body, OnHold
-from ebbline.uploading.failures import RejectedError, StoreError
+from ebbline.uploading.failures import DivertedError, RejectedError, StoreError
 from ebbline.uploading.http import Http
 from ebbline.uploading.stores.aws import Bucket
 from ebbline.uploading.stores.store import PART_BYTES, Store, digest
@@ -80,7 +80,7 @@ class S3Store(Store):
         if answer.status >= 300:
             await upload.remember()
         if not (upload_id := answer.accepted().field("UploadId")):
-            raise RejectedError("its answer has no UploadId; is it an S3 server?")
+            raise DivertedError("its answer has no UploadId; is it an S3 server?")
         await upload.remember(key=key, mark=mark, id=upload_id, etags=[])
 
     async def _send_parts(self, upload: Upload, key: str) -> Answer | None:
@@ -99,7 +99,7 @@ class S3Store(Store):
                 answer = await self._put(key, query, self._part_headers, body, md5)
                 if answer.status >= 300:
                     return answer
-                await upload.remember(**upload.note | {"etags": [*etags, answer.headers.get("etag", "")]})
+                await upload.remember(**upload.note | {"etags": [*etags, answer.headers["etag"]]})
                 start = end
         finally:
             if not ahead.cancel() and not ahead.cancelled():
@@ -135,7 +135,11 @@ class S3Store(Store):
 
     async def _put(self, key: str, query: str, headers: dict[str, str], body: Body, md5: str) -> Answer:
         await body.upload.gate.opened()
-        return await self._ask("PUT", key, query, headers | {"Content-MD5": md5}, body)
+        answer = await self._ask("PUT", key, query, headers | {"Content-MD5": md5}, body)
+        if answer.status < 300 and "etag" not in answer.headers:
+            body.cut()
+            raise DivertedError("its answer has no ETag; is it an S3 server?")
+        return answer
 
     async def _ask(
         self,

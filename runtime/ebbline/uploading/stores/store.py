@@ -5,7 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from contextlib import suppress
 
-from ebbline.uploading.failures import ChangedError, RejectedError, SendError
+from ebbline.uploading.failures import ChangedError, DivertedError, RejectedError, SendError
 from ebbline.uploading.gate import Need
 from ebbline.uploading.http import Http
 from ebbline.uploading.upload import Note, Upload
@@ -42,6 +42,8 @@ class Store(ABC):
             await upload.remember()
         try:
             await self._send(upload)
+        except DivertedError:
+            raise  # the store has said nothing, so what it holds is still good
         except (ChangedError, RejectedError):
             # If the store will not even do this, the credentials are at fault, and the note is still good.
             with suppress(SendError):

@@ -6,7 +6,7 @@ from base64 import b64encode
 
 from ebbline.uploading.answers import Answer
 from ebbline.uploading.body import Body, OnHold
-from ebbline.uploading.failures import RejectedError, StoreError
+from ebbline.uploading.failures import DivertedError, StoreError
 from ebbline.uploading.http import Http
 from ebbline.uploading.stores.store import PART_BYTES, Store
 from ebbline.uploading.upload import STALL_S, Note, Upload
@@ -80,5 +80,5 @@ def _expiry(answer: Answer) -> Note:
 def _offset_in(answer: Answer, most: int) -> int:
     offset = answer.headers.get("upload-offset", "")
     if not offset.isdecimal() or len(offset) > 20 or int(offset) > most:
-        raise RejectedError("its answer has no usable Upload-Offset; is it a tus server?")
+        raise DivertedError("its answer has no usable Upload-Offset; is it a tus server?")
     return int(offset)
