@@ -213,6 +213,14 @@ def test_a_login_page_costs_an_s3_upload_none_of_its_parts(send, store, file, mo
     ]
 
 
+def test_a_token_that_expires_costs_a_tus_upload_none_of_its_progress(clip, send, store):
+    store.script = [saying(201, Location="/7"), saying(204, Upload_Offset="1000")]
+    store.usual = 403
+    assert [send(f"tus+{store.url}")[0] for _ in range(2)] == [1, 1]
+    store.script = [saying(200, Upload_Offset="1000"), saying(204, Upload_Offset=str(len(clip)))]
+    assert (send(f"tus+{store.url}")[0], store.requests[-1].body) == (0, clip[1000:])
+
+
 def test_a_ring_of_redirects_ends(send, store):
     store.usual = early(307, Location="/")
     assert "redirected" in send(store.url)[1]

@@ -25,7 +25,7 @@ class TusStore(Store):
 
     async def abandon(self, note: Note) -> None:
         """An upload that is whole stays: its answer may have been lost, and it may now be the only copy."""
-        if await self._offset(note, STALL_S[1]) in (None, note["stamp"][0]):
+        if await self._offset(note, GONE, STALL_S[1]) in (None, note["stamp"][0]):
             return
         answer = await self.http.request("DELETE", split_url(note["url"]), self._headers)
         if answer.status not in (*GONE, 405, 501):  # a server need not offer this
@@ -33,7 +33,8 @@ class TusStore(Store):
 
     async def _send(self, upload: Upload) -> None:
         size_bytes = upload.source.size_bytes
-        offset = await self._offset(upload.note, upload.stall_s()) if upload.note else None
+        # A 403 may mean that the upload has gone. If it is about the credentials, the POST is refused too.
+        offset = await self._offset(upload.note, {*GONE, 403}, upload.stall_s()) if upload.note else None
         if offset is None:
             offset = upload.sent_bytes = 0
             await self._create(upload)
@@ -64,10 +65,10 @@ class TusStore(Store):
         )
         await upload.remember(url=answer.accepted().location().text, **_expiry(answer))
 
-    async def _offset(self, note: Note, timeout_s: float) -> int | None:
-        """How much the server has, or None if it has lost the upload."""
+    async def _offset(self, note: Note, gone: set[int], timeout_s: float) -> int | None:
+        """How much the server has, or None if its status is one of `gone`."""
         answer = await self.http.request("HEAD", split_url(note["url"]), self._headers, timeout_s=timeout_s)
-        if answer.status in (*GONE, 403):
+        if answer.status in gone:
             return None
         return _offset_in(answer.accepted(), note["stamp"][0])
 
