@@ -345,6 +345,21 @@ def test_the_first_journal_keeps_opening(outbox):
 
 
 @pytest.mark.parametrize(
+    ("pattern", "matched", "others"),
+    [
+        ("**/.*", [".part", "day/1/.part"], ["clip.mp4", "day/clip.mp4"]),
+        ("**/tmp/", ["tmp/a", "day/tmp/1/a"], ["rtmp/a", "tmp"]),
+        ("day/**/a.mp4", ["day/a.mp4", "day/1/2/A.MP4"], ["day/camera.mp4"]),
+        ("./café/*", ["café/a", "cafe\u0301/a"], ["cafe/a", "day/café/a"]),
+    ],
+)
+def test_a_pattern_matches_whole_names(tmp_path, pattern, matched, others):
+    (tmp_path / "spool.toml").write_text(f"ignore = ['{pattern}']", "utf-8")
+    settings = read_settings(tmp_path / "spool.toml", within_s=60)
+    assert list(filter(settings.ignores, matched + others)) == matched
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("witin = '1h'", "'witin' is not a setting"),

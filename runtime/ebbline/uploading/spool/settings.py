@@ -1,8 +1,10 @@
 """A spool's config file: deadlines and priorities by pattern, and what becomes of stored files."""
 
 import tomllib
+import unicodedata
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -107,5 +109,20 @@ def _duration(table: dict[str, Any], key: str, where: str) -> float:
 def _matches(name: str, pattern: str) -> bool:
     """A pattern with a slash is for the whole path, and any other for the last part. Case is ignored."""
     subject = name if "/" in pattern else name.rpartition("/")[2]
-    pattern = pattern.lower().removeprefix("./").lstrip("/").replace("**/", "*")
-    return fnmatchcase(subject.lower(), f"{pattern}*" if pattern.endswith("/") else pattern)
+    return any(fnmatchcase(_folded(subject), form) for form in _forms(pattern))
+
+
+@cache
+def _forms(pattern: str) -> list[str]:
+    """The plain patterns that it stands for: `**/` is any number of whole folders, or none."""
+    pattern = _folded(pattern).removeprefix("./").lstrip("/")
+    first, *rest = (f"{pattern}*" if pattern.endswith("/") else pattern).split("**/")
+    forms = [first]
+    for part in rest:
+        forms = [form + folders + part for form in forms for folders in ("", "*/")]
+    return forms
+
+
+def _folded(text: str) -> str:
+    """Some systems write an accent apart from its letter."""
+    return unicodedata.normalize("NFC", text.lower())
