@@ -284,6 +284,12 @@ def test_a_bucket_that_cannot_be_a_hosts_name_is_refused(send, tmp_path, monkeyp
     assert (code, "host" in said, names.asked) == (1, True, [])
 
 
+def test_a_name_that_s3_cannot_have_is_named_and_not_sent(send, store, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", store.url)
+    code, said = send(os.fsdecode(b"s3://clips/caf\xe9"))
+    assert (code, "only names in UTF-8" in said, store.requests) == (1, True, [])
+
+
 def test_a_credential_with_a_line_break_is_named_and_not_sent(send, store, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", store.url)
     monkeypatch.setenv("AWS_SESSION_TOKEN", "secret\r")

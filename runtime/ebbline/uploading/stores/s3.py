@@ -49,6 +49,10 @@ class S3Store(Store):
 
     async def _send(self, upload: Upload) -> None:
         key = self._key + upload.name if self._folder else self._key
+        try:
+            os.fsencode(key).decode()
+        except UnicodeDecodeError:
+            raise RejectedError("S3 takes only names in UTF-8, and this one is not") from None
         size_bytes = upload.source.size_bytes
         if size_bytes <= PART_BYTES:
             quick = size_bytes <= QUICK_BYTES
