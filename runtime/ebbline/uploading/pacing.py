@@ -8,6 +8,7 @@ import math
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import PurePath
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -93,11 +94,14 @@ class PacedReader(io.RawIOBase):
         return self._position
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        """Move in the file. A stream only pretends to, since that is how uploaders find a body's length."""
+        """Only the next read moves the file, since uploaders seek just to find a body's length.
+
+        That would use up a stream, even one that says that it can seek, as gzip does over a pipe.
+        """
         position = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
-        if self._seekable:
-            self._file.seek(position)
-        elif position not in (self._read_to, self._size):
+        if position < 0:
+            raise OSError(errno.EINVAL, "that is before the start of the file")
+        if not self._seekable and position not in (self._read_to, self._size):
             raise OSError(errno.ESPIPE, "the stream cannot seek, so it cannot be sent again")
         self._position, self._report_s = position, -math.inf
         return position
@@ -171,11 +175,11 @@ class PacedReader(io.RawIOBase):
 
 def _can_seek(file: BinaryIO) -> bool:
     """Whether `file` can seek. Raises `PacingError` if it cannot even be read."""
-    try:
+    with suppress(AttributeError, OSError, ValueError):  # a path; a file that is open for writing, or closed
         if isinstance(file.read(0), bytes):
-            return hasattr(file, "seekable") and file.seekable()
-    except (AttributeError, OSError, ValueError):  # a path; a file that is open for writing, or closed
-        pass
+            with suppress(AttributeError):  # from the stream, or from one that it wraps
+                return file.seekable()
+            return False
     raise PacingError(
         f'file is {checks.shown(file)}; it must be open for reading and binary, as open(path, "rb") gives'
     )

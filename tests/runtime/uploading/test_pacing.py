@@ -1,5 +1,7 @@
+import gzip
 import io
 import random
+import tarfile
 import tracemalloc
 from itertools import pairwise
 
@@ -171,6 +173,25 @@ def test_a_stream_of_known_length_is_sent_whole_at_its_grant(put, paced, clock, 
     put(store.url, paced(lambda _: 800e3, file=Stream(DATA + b"not this"), size_bytes=len(DATA)))
     assert store.files == {store.requests[0].path[1:]: DATA}
     assert clock() == pytest.approx(10, abs=0.1)
+
+
+def unzipped():
+    return gzip.GzipFile(fileobj=Stream(gzip.compress(DATA)))
+
+
+def untarred():
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
+        (member := tarfile.TarInfo("clip")).size = len(DATA)
+        archive.addfile(member, io.BytesIO(DATA))
+    archive = tarfile.TarFile.open(fileobj=Stream(packed.getvalue()), mode="r|")
+    return archive.extractfile(archive.next())
+
+
+@pytest.mark.parametrize("put", [put_with_httpx, put_with_requests, put_with_boto3])
+@pytest.mark.parametrize("unpacked", [unzipped, untarred])
+def test_so_is_a_stream_that_is_unpacked_on_its_way(put, unpacked, paced, store):
+    put(store.url, paced(lambda _: 1e9, file=unpacked(), size_bytes=len(DATA)))
+    assert [request.body for request in store.requests] == [DATA]
 
 
 def test_a_stream_needs_its_length_and_cannot_go_back(paced):
