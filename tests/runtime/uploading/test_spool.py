@@ -119,6 +119,14 @@ def test_watches_subfolders_and_refuses_a_second_spooler(
     assert spooler.wait(20) == 0
 
 
+@pytest.mark.parametrize("remove", [shutil.rmtree, lambda folder: folder.rename(f"{folder}.old")])
+def test_it_ends_when_its_folder_is_replaced(run, command, write, store, outbox, remove):
+    write({"clip": b"clip"})
+    store.script = [lambda request: (remove(outbox), outbox.mkdir(), store.closing.wait())]
+    code, said = run(*command)
+    assert (code, "was removed, replaced or mounted over" in said) == (1, True)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux says that a file is open")
 def test_waits_for_a_writer_that_pauses(start, command, store, outbox, eventually):
     with (outbox / "clip").open("wb", buffering=0) as clip:

@@ -57,6 +57,13 @@ class Folder:
             self._inotify.close()
         os.close(self._root)
 
+    def is_in_place(self) -> bool:
+        """Whether its path still leads to it. New files would else appear where nothing watches."""
+        try:
+            return os.path.samestat(self.path.stat(), os.fstat(self._root))
+        except OSError as error:
+            return error.errno not in GONE
+
     def walk(self, top: bytes = b"") -> Iterator[bytes]:
         """The files under `top`, which is empty or ends in a slash. Its folders are watched from now on."""
         folders = [top]

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from ebbline.errors import EbblineError
 from ebbline.log import Logger
 from ebbline.throttle import Throttle
 from ebbline.uploading.failures import (
@@ -86,7 +87,7 @@ class Spooler:
             async with self._tasks:
                 work = self._save(), self._tidy(), self._steering.run(self._wake.set)
                 chores = [self._tasks.create_task(chore) for chore in work]
-                while not self._stopping:
+                while (in_place := self._folder.is_in_place()) and not self._stopping:
                     busy = self._intake.step()
                     self._steering.steer(list(self.batches))
                     for batch in list(self.batches):
@@ -100,6 +101,8 @@ class Spooler:
                 tries = [flight.task for batch in self.batches for flight in batch.flights.values()]
                 for task in chores + tries:
                     task.cancel()
+            if not in_place:
+                raise EbblineError(f"{self._folder.path} was removed, replaced or mounted over; start again")
             if finished:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._abandon(), 5.0)
