@@ -4,7 +4,9 @@ import asyncio
 import os
 import socket
 import ssl
+from contextlib import suppress
 from functools import cached_property
+from ipaddress import ip_address, ip_network
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
@@ -34,8 +36,7 @@ class Routes:
 
     def proxy(self, url: Url) -> Url | None:
         if (origin := url.origin) not in self._proxies:
-            name, port = url.address
-            settings = {} if proxy_bypass(f"{name}:{port}") else getproxies()
+            settings = {} if _is_direct(*url.address) else getproxies()
             self._proxies[origin] = _proxy_url(settings.get(url.scheme) or settings.get("all"))
         return self._proxies[origin]
 
@@ -93,6 +94,15 @@ def request_head(method: str, target: str, headers: dict[str, str]) -> bytes:
     if not "".join(lines).isprintable():
         raise SendError("a header or a credential holds a line break, or another control character")
     return ("\r\n".join(lines) + "\r\n\r\n").encode()
+
+
+def _is_direct(name: str, port: int) -> bool:
+    """Whether `no_proxy` has the host. urllib does not know ranges, such as 10.0.0.0/8."""
+    for entry in getproxies().get("no", "").split(","):
+        with suppress(ValueError):
+            if ip_address(name) in ip_network(entry.strip(), strict=False):
+                return True
+    return bool(proxy_bypass(f"{name}:{port}"))
 
 
 def _proxy_url(setting: str | None) -> Url | None:

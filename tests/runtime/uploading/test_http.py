@@ -37,11 +37,13 @@ def test_a_kept_connection_that_the_store_has_closed_is_no_failure(store):
     assert (asyncio.run(put_twice()), store.files) == ([200, 200], {"": b"two"})
 
 
-def test_goes_through_the_proxy_unless_told_not_to(clip, send, store, new_store, monkeypatch):
+@pytest.mark.parametrize("direct", ["127.0.0.1", ".lan, fd00::/8, 127.0.0.0/8"])
+def test_goes_through_the_proxy_unless_told_not_to(clip, send, store, new_store, monkeypatch, direct):
     proxy = new_store()
     monkeypatch.setenv("http_proxy", proxy.url)
+    monkeypatch.setenv("no_proxy", "127.1.0.0/16")
     assert (send(f"{store.url}/a")[0], proxy.requests[0].path) == (0, f"{store.url}/a")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("no_proxy", direct)
     assert (send(f"{store.url}/b")[0], store.files) == (0, {"b": clip})
 
 
