@@ -26,7 +26,7 @@ USUAL_HEADERS = {"User-Agent": f"ebbline/{__version__}", "Accept-Encoding": "ide
 
 
 class Http:
-    """The connections to one store. Credentials go only to its `home`."""
+    """The connections to one store. Credentials go only to its `home`, and to the same over https."""
 
     def __init__(self, home: Url, *, dscp: int = 0, ca_file: str | None = None) -> None:
         self.home, self._routes = home, Routes(home, dscp, ca_file)
@@ -68,7 +68,7 @@ class Http:
         """The answer, after any redirects that keep the method. A `Body` sets its own timeouts."""
         for _ in range(MAX_REDIRECTS + 1):
             await self.connected()
-            if url.origin != self.home.origin:
+            if url.origin not in (self.home.origin, f"https://{self.home.authority}"):
                 headers = {name: value for name, value in headers.items() if PUBLIC_HEADER.fullmatch(name)}
             connection, start_s = self._connection(url.origin), time.monotonic()
             ask = partial(self._exchange, method, url, headers, body, start_s + timeout_s)

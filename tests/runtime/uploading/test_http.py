@@ -91,6 +91,13 @@ def test_https_checks_the_certificate(clip, send, store, secure, tmp_path, monke
     assert store.requests[0].body == clip
 
 
+def test_credentials_follow_a_redirect_to_https_on_their_own_host(send, store, secure, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
+    store.script = [lambda request: (request.read(), secure(store), request.answer(308, Location=store.url))]
+    assert send(store.url, "-H", "X-Api-Key: secret")[0] == 0
+    assert [request.headers["X-Api-Key"] for request in store.requests] == ["secret"] * 2
+
+
 def test_https_takes_a_name_that_ends_in_a_dot(send, store, secure, tmp_path, monkeypatch, names):
     secure(store)
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
