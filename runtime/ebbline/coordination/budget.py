@@ -181,9 +181,13 @@ class Budget:
     def _loan_bps(self, upload: Upload) -> float:
         """The rate of an upload of the same device that has been silent since before this one began.
 
-        That is how a sender looks that was killed and has started again under a new name.
+        That is how a sender looks that was killed and has started again under a new name. One that reports
+        several times a slot is taken to be alive until its next report is overdue.
         """
-        lender = self._lenders.get(upload.device)
-        if lender in self._shares and lender.at_s < upload.start_s - self._slot_s / 100:
-            return self._amended.get(lender, self._shares[lender]).rate_bps
-        return 0.0
+        lender, moment_s = self._lenders.get(upload.device), self._slot_s / 100
+        if lender not in self._shares or lender.at_s >= upload.start_s - moment_s:
+            return 0.0
+        overdue = upload.at_s > lender.at_s + lender.grant.valid_s + moment_s
+        if lender.rechecks(self._slot_s) and not overdue:
+            return 0.0
+        return self._amended.get(lender, self._shares[lender]).rate_bps

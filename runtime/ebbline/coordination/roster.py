@@ -135,7 +135,7 @@ class Roster:
         self._reports += 1
         if at_s >= self._amend_s and FREE_ROWS + self._reports * ROWS_PER_REPORT >= len(self.uploads):
             uploads = self.present(upload.heard_s)
-            rechecking = upload.period_s > 0 and all(other.period_s <= slot_s / 4 for other in uploads)
+            rechecking = upload.period_s > 0 and all(other.rechecks(slot_s) for other in uploads)
             budget.amend(uploads, upload, min(left_s, recheck_s if rechecking else slot_s))
             self._amend_s, self._reports = at_s + valid_s - slot_s / 1e6, 0
         qos, rate_bps, promised_bps = budget.give(upload, first=first)

@@ -138,6 +138,10 @@ class Upload:
             return self.report.remaining_bytes
         return self.report.remaining_bytes - self.sent_bytes(min(self.likely_bps, self.promised_bps), at_s)
 
+    def rechecks(self, slot_s: float) -> bool:
+        """Whether it reports several times in a slot, as far as is known."""
+        return self.period_s <= slot_s / 4
+
     def slow(self, slot_s: float) -> bool:
         """Whether it will not hear of each plan: it keeps to times of its own, or its grants outlast a slot."""
         return self.tardy or self.hold_s > 1.5 * slot_s

@@ -241,6 +241,14 @@ def test_a_silent_row_does_not_starve_its_own_restart(period_s, killed_s):
     assert late_bytes(run(Cell(60, [4 * MBPS], clips), period_s)) == [0, 0]
 
 
+def test_a_joiner_that_cannot_be_in_time_does_not_take_the_rate_of_a_live_upload():
+    """The link carries 45 MB in 90 s. The first needs 44 of them."""
+    clips = [Clip(0, 44 * MB, 60, 150), Clip(0, 20 * MB, 130, 160)]
+    cell = Cell(60, [4 * MBPS], clips)
+    assert sum(clip.rate_bps for clip in run(cell, until_s=130.1)) <= 4 * MBPS
+    assert late_bytes(run(cell))[0] == 0
+
+
 @pytest.mark.parametrize("slot_s", [1, 10, 60])
 @pytest.mark.parametrize("names", [1, 10])
 def test_a_device_within_an_equal_share_is_not_made_late_by_anothers_claims(slot_s, names):
