@@ -11,8 +11,7 @@ from structlog.testing import CapturingLogger
 
 from ebbline import Client
 from ebbline.cli import main
-from ebbline.feeds import interface, loop
-from ebbline.feeds.edgeric import EdgeRic
+from ebbline.feeds import edgeric, interface, loop, srsran
 from ebbline.feeds.reading import FeedError, NoReading, Reading
 from ebbline.feeds.srsran import Srsran, cell_loads
 
@@ -32,6 +31,12 @@ def repeating(act, every_s=0.01):
     finally:
         done.set()
         thread.join()
+
+
+def patient(wait, messages, patience, end_slot):
+    """In place of `wait(timeout)`: it waits for each of so many messages, and then ends the slot at once."""
+    left = iter(range(messages, 0, -1))
+    return lambda _: wait(patience) if next(left, 0) else end_slot()
 
 
 @pytest.fixture
@@ -82,8 +87,10 @@ def datagram(pci, *rates, time_s=0.0):
 
 
 @pytest.fixture
-def hear(free_port):
-    """What a feed makes of some datagrams."""
+def hear(free_port, monkeypatch, clock):
+    """What a feed makes of some datagrams. Its time stands still until it has had them all."""
+    clock.monotonic = clock
+    monkeypatch.setattr(srsran, "time", clock)
 
     def read(*datagrams, pci=None, period_s=1.0):
         port = free_port(socket.SOCK_DGRAM)
@@ -91,6 +98,7 @@ def hear(free_port):
         with closing(source), socket.socket(type=socket.SOCK_DGRAM) as gnb:
             for data in datagrams:
                 gnb.sendto(data, ("127.0.0.1", port))
+            source._link.receive = patient(source._link.receive, len(datagrams), 20, lambda: clock.sleep(0.2))
             return source.read(0.2)
 
     return read
@@ -168,7 +176,7 @@ def test_srsran_that_is_silent_unmeasured_or_stalled_is_missing_data(hear, datag
         hear(*datagrams, period_s=0.001)
 
 
-def test_srsran_subscribes_on_every_connection():
+def test_srsran_subscribes_on_every_connection(eventually):
     from websockets.sync.server import serve
 
     rates = [4e6, 2e6]
@@ -190,7 +198,7 @@ def test_srsran_subscribes_on_every_connection():
             hang_up.set()
             with pytest.raises(NoReading, match="no connection"):
                 source.read(20)
-            assert source.read(1.0).load_bps == 2e6
+            eventually(lambda: source.read(0.1).load_bps == 2e6)
         hang_up.set()
 
 
@@ -203,34 +211,39 @@ UE = bytes.fromhex("1a2008818c011213080c150000a44120b81730dc0b7014b801f80a320520
 
 
 @pytest.fixture
-def edgeric(short_path):
+def hear_ttis(short_path, monkeypatch, clock):
+    """What a feed makes of some TTIs' messages. Its time stands still until it has had them all."""
+    clock.monotonic = clock
+    monkeypatch.setattr(edgeric, "time", clock)
     with zmq.Context() as context, context.socket(zmq.XPUB) as gnb:
         gnb.linger, gnb.rcvtimeo = 0, 20_000
         gnb.bind(f"ipc://{short_path}/metrics")
-        with closing(EdgeRic(f"ipc://{short_path}/metrics")) as source:
+        with closing(edgeric.EdgeRic(f"ipc://{short_path}/metrics")) as source:
             gnb.recv()
+            poll = source._socket.poll
 
             def read(*ttis):
                 gnb.send(b"\xff\xff")
                 for tti in ttis:
                     stamp = varint(1_798_000_000_000_000 + 500 * tti)
                     gnb.send(b"\x08" + varint(tti % 2**32) + b"\x10" + stamp + UE + UE)
+                source._socket.poll = patient(poll, 1 + len(ttis), 20_000, lambda: clock.sleep(0.3))
                 return source.read(0.3)
 
             yield read
 
 
 @pytest.mark.parametrize("first", [1, 2**32 - 100])
-def test_edgeric_is_not_misled_by_dropped_messages_or_a_wrap(edgeric, first):
-    reading = edgeric(*range(first, first + 401, 4))
+def test_edgeric_is_not_misled_by_dropped_messages_or_a_wrap(hear_ttis, first):
+    reading = hear_ttis(*range(first, first + 401, 4))
     assert reading[:2] == pytest.approx((2 * 1400 * 8 / 0.0005, 0.2))
 
 
-def test_edgeric_that_is_silent_or_restarts_is_missing_data(edgeric):
+def test_edgeric_that_is_silent_or_restarts_is_missing_data(hear_ttis):
     with pytest.raises(NoReading, match="no metrics"):
-        edgeric()
+        hear_ttis()
     with pytest.raises(NoReading, match="restarted"):
-        edgeric(5000, 5001, 1, 2)
+        hear_ttis(5000, 5001, 1, 2)
 
 
 def test_the_loop_sends_only_sound_figures_and_logs_only_changes(server):

@@ -17,19 +17,26 @@ from ebbline.cli import main
 from ebbline.feeds.prometheus import Prometheus
 from ebbline.feeds.reading import FeedError, NoReading
 
-JOBS = ("steady", "dies", "resets", "freezes", "slow", "ends", "split")
+JOBS = ("steady", "dies", "dead", "resets", "freezes", "slow", "batched", "ends", "split")
+SCRAPE_MS, PAST_MS = 500, 10_000
+AHEAD_MS = {"steady": 10_000, "slow": -1500}
+"""How far each job's samples reach. A query sees none that lie after its time, so `steady` is never overdue."""
 
 
 class Exporter(BaseHTTPRequestHandler):
-    """1 MB/s for each job. Samples carry their own times, so a late scrape does not bend the rate."""
+    """1 MB/s for each job. Each scrape repeats the recent samples on a grid, so a late or lost one leaves no gap."""
 
     def do_GET(self):
         job, site = self.path.strip("/"), self.server
-        now_ms = site.frozen_ms.get(job) or int(time.time() * 1000) - 1500 * (job == "slow")
-        count, stamp = (now_ms - site.zero_ms[job]) * 1000, "" if job == "ends" else now_ms
-        self.answer(
-            500 if job in site.dead else 200, f"rx_bytes_total {count} {stamp}\nuplink_mbps 8 {stamp}\n"
+        now_ms = site.frozen_ms.get(job) or int(time.time() * 1000)
+        first_ms = (now_ms - PAST_MS) // SCRAPE_MS * SCRAPE_MS
+        body = "".join(
+            f"rx_bytes_total {max(at_ms - site.zero_ms[job], 0) * 1000} {at_ms}\nuplink_mbps 8 {at_ms}\n"
+            for at_ms in range(first_ms, now_ms + AHEAD_MS.get(job, 0), SCRAPE_MS)
         )
+        if job == "ends":  # Prometheus marks the end only of a series whose times it sets itself
+            body = "uplink_mbps 8\n"
+        self.answer(500 if job in site.dead else 200, body)
 
     def answer(self, status, body, kind="text/plain; version=0.0.4"):
         self.send_response(status)
@@ -73,7 +80,7 @@ def site(tmp_path_factory):
         targets = [{"targets": [f"127.0.0.1:{site.server_port}"]}]
         broken = {"url": f"http://127.0.0.1:{site.server_port}/read", "required_matchers": {"job": "split"}}
         config = {
-            "global": {"scrape_interval": "500ms"},
+            "global": {"scrape_interval": f"{SCRAPE_MS}ms"},
             "scrape_configs": [
                 {"job_name": job, "metrics_path": f"/{job}", "static_configs": targets} for job in JOBS
             ],
@@ -97,7 +104,8 @@ def site(tmp_path_factory):
                 subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL)
             )
             processes.callback(process.kill)
-        sound(Prometheus(site.url, "sum(rate(rx_bytes_total[3s]))", 8))
+        for job in set(JOBS) - {"split"}:
+            sound(Prometheus(site.url, f'uplink_mbps{{job="{job}"}}', 1e6))
         yield site
 
 
@@ -105,7 +113,7 @@ def site(tmp_path_factory):
 def victoria(site):
     if not shutil.which("victoria-metrics"):
         pytest.skip("needs a victoria-metrics program")
-    sound(Prometheus(site.victoria, 'rate(rx_bytes_total{job="steady"}[2s])', 8))
+    sound(Prometheus(site.victoria, 'rate(rx_bytes_total{job="batched"}[2s])', 8))
     return site.victoria
 
 
@@ -151,7 +159,7 @@ def test_gives_the_load_with_its_window_and_age(site, query, unit_bps, window_s)
     reading = sound(Prometheus(site.url, query, unit_bps))
     assert reading.load_bps == pytest.approx(8e6, rel=0.01)
     assert reading.window_s == pytest.approx(window_s, abs=0.55)
-    assert 0 <= reading.age_s < 1.5
+    assert 0 <= reading.age_s <= 0.5
 
 
 def test_a_dead_exporter_is_missing_data_before_its_rate_sinks(site):
@@ -170,18 +178,18 @@ def test_a_gauge_that_is_no_longer_updated_is_missing_data(site):
     until("stalled", summed)
 
 
-def test_a_gauge_that_has_ended_does_not_stall_a_sum(site):
+def test_a_gauge_that_has_ended_does_not_stall_a_sum(site, eventually):
     source = Prometheus(site.url, 'sum(uplink_mbps{job=~"ends|steady"})', 1e6)
-    assert sound(source).load_bps == 16e6
+    eventually(lambda: sound(source).load_bps == 16e6)  # a scrape that times out ends the series for a while
     site.dead.add("ends")
-    time.sleep(1.5)
-    assert sound(source)[::2] == pytest.approx((8e6, 0.5), abs=0.6)
+    ended = eventually(lambda: (reading := sound(source)).load_bps == 8e6 and reading)
+    assert ended.age_s <= 0.5
 
 
 @pytest.mark.parametrize("store", ["slow exporter", "remote write"])
 def test_samples_that_take_time_to_arrive_are_all_taken_with_their_age(site, store, request):
     url, job = (
-        (site.url, "slow") if store == "slow exporter" else (request.getfixturevalue("victoria"), "steady")
+        (site.url, "slow") if store == "slow exporter" else (request.getfixturevalue("victoria"), "batched")
     )
     source = Prometheus(url, f'rate(rx_bytes_total{{job="{job}"}}[2s])', 8)
     sound(source)
@@ -198,7 +206,7 @@ def test_victoriametrics_gives_the_present_load_or_its_true_age(victoria, heeds_
     urlopen(f"{victoria}/api/v1/import/prometheus", lines.encode()).close()
     urlopen(f"{victoria}/internal/force_flush").close()
     reading = sound(Prometheus(victoria + ("" if heeds_nocache else "?nocache=0"), name, 1))
-    assert reading.age_s == pytest.approx(time.time() - reading.load_bps, abs=1.5)
+    assert now_s - 1.5 <= reading.load_bps + reading.age_s <= time.time() + 1.5
     assert (reading.age_s < 25) == heeds_nocache
 
 
@@ -213,10 +221,11 @@ def test_an_answer_with_a_store_missing_is_missing_data(site):
 
 
 def test_each_series_is_a_cell_of_its_own(site):
-    site.dead.add("dies")
-    query = 'sum by (job) (rate(rx_bytes_total{job=~"steady|slow|dies"}[2s]))'
+    query = 'sum by (job) (rate(rx_bytes_total{job=~"steady|slow|dead"}[2s]))'
     source = Prometheus(site.url, query, 8, cell_label="job")
-    cells = next(cells for cells in figures(source) if isinstance(cells["dies"], NoReading))
+    watched(source)
+    site.dead.add("dead")
+    cells = next(cells for cells in figures(source) if isinstance(cells["dead"], NoReading))
     assert [cells[job].load_bps for job in ("steady", "slow")] == pytest.approx([8e6, 8e6], rel=0.01)
     assert cells["steady"].age_s < cells["slow"].age_s
     with pytest.raises(FeedError, match="no label 'cell'"):
@@ -273,7 +282,7 @@ def test_what_is_not_a_load_is_never_an_idle_cell(site, query, cause):
 @pytest.mark.parametrize(
     ("query", "cause"),
     [
-        ("up", "gives 7 series"),
+        ("up", f"gives {len(JOBS)} series"),
         ("rate(up", "HTTP 400: .*unclosed left parenthesis"),
         ("up[1m]", "gives a matrix"),
         ("sum(up offset 1h)", "present load"),
