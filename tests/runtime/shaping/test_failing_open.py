@@ -29,15 +29,17 @@ def test_a_restart_takes_over_and_without_one_the_rules_go(site, eventually):
     assert "another `ebbline shape` is running" in refusal(site, *site.command(*CELL))
     site.load(5e6)
     time.sleep(0.5)
+    before_s = time.monotonic()
     declared, declared_s = site.declare(5_000_000, 3600), time.monotonic()
     upload = site.send(5_000_000)
     first.kill()
     assert site.rates(upload)[0] < 1e6
 
     second = site.shape()
+    asked_s = time.monotonic()
     status, seen = site.call("GET", f"/uploads/{declared['id']}")
     assert status == 200
-    assert seen["deadline_s"] == pytest.approx(3600 - (time.monotonic() - declared_s), abs=2)
+    assert asked_s - declared_s - 1 <= 3600 - seen["deadline_s"] <= time.monotonic() - before_s + 1
     second.kill()
     eventually(lambda: site.rules() == before)
     eventually(lambda: upload.took_s)
