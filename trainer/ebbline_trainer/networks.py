@@ -25,10 +25,28 @@ def export_network(network: Any, env: Any, output: StrPath) -> dict[str, Any]:
     bare = getattr(env, "unwrapped", env)
     if not hasattr(bare, "scenario"):
         raise TrainingError(f"env is {shown(env)}; it must be ebbline/Cell-v0 or ebbline/Handset-v0")
+    _refuse_changed_observations(network, env)
     check_output(output, bare.scenario.kind)
     half = import_module(f"ebbline_trainer.{bare.scenario.kind}.export")
     info: dict[str, Any] = half.export_network(_scores(network), bare, Path(output))
     return info
+
+
+def _refuse_changed_observations(network: Any, env: Any) -> None:
+    """A policy file is given the bare environment's observations, and would misread any others."""
+    from gymnasium import ObservationWrapper, Wrapper
+
+    normalizer = network.get_vec_normalize_env() if hasattr(network, "get_vec_normalize_env") else None
+    changers = [normalizer] if normalizer and normalizer.norm_obs else []
+    while isinstance(env, Wrapper):
+        if isinstance(env, ObservationWrapper):
+            changers.append(env)
+        env = env.env
+    if changers:
+        raise TrainingError(
+            f"{type(changers[0]).__name__} changes the observations, which a policy file cannot do; "
+            "train without it, or make the change the network's first layer"
+        )
 
 
 def _scores(network: Any) -> "torch.nn.Module":
@@ -36,9 +54,10 @@ def _scores(network: Any) -> "torch.nn.Module":
     import torch
 
     policy = getattr(network, "policy", network)
-    if hasattr(policy, "q_net"):
+    stock = hasattr(policy, "features_extractor_class")  # a user's own module may have a `q_net` too
+    if stock and hasattr(policy, "q_net"):
         layers = [policy.q_net.features_extractor, policy.q_net.q_net]
-    elif hasattr(policy, "action_net"):
+    elif stock and hasattr(policy, "action_net"):
         layers = [policy.pi_features_extractor, policy.mlp_extractor.policy_net, policy.action_net]
     elif isinstance(network, torch.nn.Module):
         layers = [network]

@@ -1,5 +1,8 @@
 import pytest
 import torch
+from gymnasium.wrappers import NormalizeObservation, TimeLimit
+from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from ebbline import HandsetAgent, HandsetState
 from ebbline_sdk.handset.environment import HandsetEnv
@@ -28,6 +31,34 @@ def test_the_file_takes_cellular_where_the_network_does(env, tmp_path):
     ]
 
 
-def test_a_network_of_another_shape_is_refused(env, tmp_path):
-    with pytest.raises(TrainingError, match="three finite scores"):
-        export_network(torch.nn.Linear(7, 2), env, tmp_path / "mine.msgpack")
+@pytest.mark.parametrize(
+    ("network", "cause"),
+    [
+        (torch.nn.Linear(7, 2), "three finite scores"),
+        (torch.nn.GRU(7, 3), "three finite scores"),  # it gives a tuple
+        (torch.nn.Linear(10, 7), "fails on a batch"),
+    ],
+)
+def test_a_network_of_another_shape_is_refused(env, tmp_path, network, cause):
+    with pytest.raises(TrainingError, match=cause):
+        export_network(network, env, tmp_path / "mine.msgpack")
+
+
+@pytest.mark.parametrize("name", ["q_net", "action_net"])
+def test_a_modules_layers_may_have_the_names_that_stable_baselines_uses(env, tmp_path, name):
+    network = torch.nn.Sequential()
+    network.add_module(name, torch.nn.Linear(7, 3))
+    assert export_network(network, env, tmp_path / "mine.msgpack")["kind"] == "handset"
+
+
+def test_a_network_that_learned_from_changed_observations_is_refused(env, tmp_path):
+    def normalized(**options):
+        return PPO("MlpPolicy", VecNormalize(DummyVecEnv([lambda: env]), **options))
+
+    path = tmp_path / "mine.msgpack"
+    with pytest.raises(TrainingError, match="NormalizeObservation changes the observations"):
+        export_network(torch.nn.Linear(7, 3), TimeLimit(NormalizeObservation(env), 50), path)
+    with pytest.raises(TrainingError, match="VecNormalize changes the observations"):
+        export_network(normalized(), env, path)
+    assert not path.exists()
+    assert export_network(normalized(norm_obs=False), TimeLimit(env, 50), path)["kind"] == "handset"

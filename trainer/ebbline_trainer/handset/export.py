@@ -37,9 +37,13 @@ def export_network(scores: "torch.nn.Module", env: HandsetEnv, output: Path) -> 
     import torch
 
     def act(states: list[HandsetState]) -> list[str]:
-        with torch.no_grad():
-            values = scores(torch.from_numpy(np.array([observation(state) for state in states])))
-        if values.shape != (len(states), len(ACTIONS)) or not values.isfinite().all():
+        batch = torch.from_numpy(np.array([observation(state) for state in states]))
+        try:
+            with torch.no_grad():
+                values = scores(batch)
+        except (AttributeError, RuntimeError, TypeError) as error:
+            raise TrainingError(f"the network fails on a batch of observations: {error}") from error
+        if getattr(values, "shape", None) != (len(states), len(ACTIONS)) or not values.isfinite().all():
             raise TrainingError("the network must give three finite scores for each observation")
         return [ACTIONS[action] for action in values.argmax(dim=1).tolist()]
 
