@@ -25,7 +25,9 @@ def read_policy(path: StrPath) -> bytes:
     except OSError as error:
         raise PolicyError(f"cannot read {path}: {error.strerror}") from None
     except (TypeError, ValueError):
-        raise PolicyError(f"policy is {shown(path)}; it must be a file's path") from None
+        raise PolicyError(
+            f"policy is {shown(path)}; it must be a file's path, or have decide(state)"
+        ) from None
 
 
 def policy_kind(data: bytes) -> str | None:

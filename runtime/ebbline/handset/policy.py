@@ -141,7 +141,11 @@ def _packed(policy: HandsetPolicy) -> Any:
 def parse_policy(data: bytes, name: str) -> HandsetPolicy:
     """The policy in a file's bytes, wholly checked: one that loads can answer any state."""
     if policy_kind(data) == "cell":
-        raise PolicyError(f"{name} is a cell policy (ONNX), not a handset policy")
+        raise PolicyError(
+            f"{name} is a cell policy or another ONNX model, not a handset policy. If it is your own network, "
+            "trained on the Gymnasium environment, make its policy file with "
+            "`ebbline_trainer.export_network(network, env, output)`"
+        )
     values = 0
 
     def counted(container: Sized) -> Sized:

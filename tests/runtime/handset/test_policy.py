@@ -69,8 +69,13 @@ def test_any_cut_or_changed_byte_is_refused(tiny):
 def test_a_missing_file_and_a_cell_policy_are_named(tmp_path):
     with pytest.raises(PolicyError, match="cannot read"):
         load_policy(tmp_path / "none.msgpack")
-    with pytest.raises(PolicyError, match="is a cell policy"):
+    with pytest.raises(PolicyError, match=r"is a cell policy .*export_network"):
         load_policy(BUNDLED / "cell.onnx")
+
+
+def test_a_bare_function_is_told_what_an_object_needs():
+    with pytest.raises(PolicyError, match=r"have decide\(state\)"):
+        load_policy(lambda state: "idle")
 
 
 def test_a_lookup_interpolates_sizes_and_keeps_the_rate_between_rows(tiny):
