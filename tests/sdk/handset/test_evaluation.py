@@ -115,6 +115,26 @@ def test_the_environment_passes_the_checker():
     check_env(gymnasium.make("ebbline/Handset-v0").unwrapped)
 
 
+def test_returns_are_on_the_scale_that_a_stock_learner_expects():
+    """Returns in the scenario's own prices, 41 and 1,410 here, teach a stock PPO never to take cellular."""
+    env = gymnasium.make("ebbline/Handset-v0", scenario="demo-handset")
+
+    def mean_return(action):
+        total = 0.0
+        for seed in range(40):
+            env.reset(seed=seed)
+            ended = False
+            while not ended:
+                _, reward, ended, _, _ = env.step(action)
+                total += reward
+        return total / 40
+
+    unit = (
+        40 + (1000 + 10 * 40) / 10
+    )  # the usual 40 MB over cellular, and a tenth of the penalty for missing it
+    assert [mean_return(1), mean_return(0)] == pytest.approx([-41 / unit, -1410 / unit])
+
+
 def test_rewards_add_up_to_the_cost_that_evaluate_finds(traced):
     scenario = traced([2] * 80, [0] * 80)
     env = HandsetEnv(scenario)
