@@ -131,7 +131,8 @@ class Roster:
         amending = self._amend_s < math.inf
         # Rechecks count back from the next plan, so that all make way for each other at the same moments.
         recheck_s = max(RECHECK_SLOTS * slot_s, 0.0 if amending else RECHECK_S, least_valid_s)
-        valid_s = left_s - recheck_s * max(0, math.floor(left_s / recheck_s - 0.25))
+        too_near = 0.01 if amending else 0.25  # a recheck that is near is skipped, unless others may need it
+        valid_s = left_s - recheck_s * max(0, math.floor(left_s / recheck_s - too_near))
         self._reports += 1
         if at_s >= self._amend_s and FREE_ROWS + self._reports * ROWS_PER_REPORT >= len(self.uploads):
             uploads = self.present(upload.heard_s)

@@ -249,6 +249,12 @@ def test_a_joiner_that_cannot_be_in_time_does_not_take_the_rate_of_a_live_upload
     assert late_bytes(run(cell))[0] == 0
 
 
+def test_one_that_joins_just_before_a_recheck_makes_way_at_it():
+    """The first needs the cell for 3.6 s of its last 14, and the second has 72 s to spare."""
+    clips = [Clip(0, 8.5 * MB, 168, 214), Clip(0, 290 * MB, 199.6, 394)]
+    assert late_bytes(run(Cell(100, [57 * MBPS], clips))) == [0, 0]
+
+
 @pytest.mark.parametrize("slot_s", [1, 10, 60])
 @pytest.mark.parametrize("names", [1, 10])
 def test_a_device_within_an_equal_share_is_not_made_late_by_anothers_claims(slot_s, names):
