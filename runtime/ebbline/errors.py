@@ -19,3 +19,16 @@ class PolicyError(EbblineError):
 
 class UnitError(EbblineError, ValueError):
     """Text that should be a number with a unit is not."""
+
+
+def policy_failure(error: Exception) -> str:
+    """What a policy raised, for a log. If that was in a user's code, it names their file and line."""
+    file, place, entry = None, "", error.__traceback__
+    while entry is not None:
+        frame = entry.tb_frame
+        if file is None and not frame.f_globals.get("__name__", "").startswith("ebbline."):
+            file = frame.f_code.co_filename
+        if frame.f_code.co_filename == file:
+            place = f" ({file}, line {entry.tb_lineno})"
+        entry = entry.tb_next
+    return f"{type(error).__name__}: {error}"[:200] + place

@@ -17,7 +17,7 @@ from ebbline.cell.state import CellPlan, CellState
 from ebbline.cell.usage import follow
 from ebbline.checks import many, name, shown
 from ebbline.compiled import warn_if_uncompiled
-from ebbline.errors import StateError
+from ebbline.errors import StateError, policy_failure
 from ebbline.throttle import Throttle
 
 if TYPE_CHECKING:
@@ -159,7 +159,7 @@ def _plan(jobs: list[_Job], throttle: Throttle) -> None:
     try:
         plan([job.slot for job in jobs], first.policy)
     except Exception as error:
-        reason = f"{type(error).__name__}: {error}"[:200]
+        reason = policy_failure(error)
         throttle.error("model failed; the laxity rule answers", policy=first.policy.name, error=reason)
         if len(jobs) == 1:
             first.source = "fallback"

@@ -7,7 +7,7 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ebbline.checks import shown
-from ebbline.errors import PolicyError
+from ebbline.errors import PolicyError, policy_failure
 from ebbline.handset.state import ACTIONS, HandsetState
 from ebbline.throttle import Throttle
 
@@ -36,9 +36,7 @@ class Adviser:
             return Advice(*read_choice(state, answer), _hold_s(answer))
         except Exception as error:
             with suppress(ImportError):  # a device with msgpack alone has no logger, and sees the reason
-                self._complaints.error(
-                    "handset_policy_failed", error=f"{type(error).__name__}: {error}"[:200]
-                )
+                self._complaints.error("handset_policy_failed", error=policy_failure(error))
             return None
 
 

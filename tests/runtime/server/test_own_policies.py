@@ -35,7 +35,7 @@ HANDSET = {"v": 1, "type": "handset", "remaining_bytes": 5e6, "cellular_bps": 4e
 def module(tmp_path, monkeypatch):
     (tmp_path / "own_policies.py").write_text(MINE)
     monkeypatch.chdir(tmp_path)
-    yield
+    yield tmp_path / "own_policies.py"
     sys.modules.pop("own_policies", None)
 
 
@@ -52,12 +52,13 @@ def test_they_answer_inside_the_guards_and_can_be_replayed(serve, peer, message)
     assert CliRunner().invoke(main, ["replay", "site.rec", *options]).stdout.startswith("3 of 3 decisions")
 
 
-def test_a_rule_answers_for_one_that_fails(serve, peer, message, logged):
+def test_a_rule_answers_for_one_that_fails(serve, peer, message, logged, module):
     client = peer(serve(cell_policy="own_policies:Broken", handset_policy="own_policies:Broken").endpoint)
     assert (
         client.ask(message())["source"] == client.ask(HANDSET | {"deadline_s": 9000})["reason"] == "fallback"
     )
-    assert logged("model failed; the laxity rule answers") and logged("handset_policy_failed")
+    for event in ("model failed; the laxity rule answers", "handset_policy_failed"):
+        assert logged(event)[0]["error"] == f"ZeroDivisionError: division by zero ({module}, line 16)"
 
 
 @pytest.mark.parametrize(
