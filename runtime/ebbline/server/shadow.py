@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import structlog
 
 from ebbline.cell import policy as cell_policies
 from ebbline.cell.controller import CellController
@@ -51,14 +50,14 @@ class Shadow:
         self._logger = logger
         self._candidates: dict[str, Any] = {}  # by the kind of state
         own = is_importable(source) or hasattr(source, "decide")
-        unheard = structlog.wrap_logger(structlog.ReturnLogger())  # its failures are only counted
+        marked = logger.bind(shadow=True)
         self._watched: WatchedPolicy[Any]
         if own or Path(source).suffix.lower() != ".msgpack":
             self._watched = WatchedPolicy(source, cell_policies.load_policy, logger)
-            self._candidates["cell"] = CellController(self._watched.policy, logger=unheard)
+            self._candidates["cell"] = CellController(self._watched.policy, logger=marked)
         if own or not self._candidates:
             self._watched = WatchedPolicy(
-                source, partial(handset_policies.load_policy, logger=unheard), logger
+                source, partial(handset_policies.load_policy, logger=marked), logger
             )
             self._candidates["handset"] = HandsetAgent(self._watched.policy)
         self.refresh, self._policy, self.differences = (
