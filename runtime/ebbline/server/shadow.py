@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -50,15 +51,15 @@ class Shadow:
         self._logger = logger
         self._candidates: dict[str, Any] = {}  # by the kind of state
         own = is_importable(source) or hasattr(source, "decide")
-        marked = logger.bind(shadow=True)
+        calm: Any = SimpleNamespace(  # no plan depends on a candidate, so its failures raise no alarm
+            warning=logger.warning, error=lambda _, **fields: logger.info("shadow_failed", **fields)
+        )
         self._watched: WatchedPolicy[Any]
         if own or Path(source).suffix.lower() != ".msgpack":
             self._watched = WatchedPolicy(source, cell_policies.load_policy, logger)
-            self._candidates["cell"] = CellController(self._watched.policy, logger=marked)
+            self._candidates["cell"] = CellController(self._watched.policy, logger=calm)
         if own or not self._candidates:
-            self._watched = WatchedPolicy(
-                source, partial(handset_policies.load_policy, logger=marked), logger
-            )
+            self._watched = WatchedPolicy(source, partial(handset_policies.load_policy, logger=calm), logger)
             self._candidates["handset"] = HandsetAgent(self._watched.policy)
         self.refresh, self._policy, self.differences = (
             self._watched.refresh,

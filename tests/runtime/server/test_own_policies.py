@@ -73,12 +73,11 @@ def test_a_shadow_is_compared_on_the_kind_of_state_that_it_answers(serve, peer, 
     assert (found["compared"], counts[1] and found["differed"], found["failed"]) == counts
 
 
-def test_the_log_says_why_a_shadow_fails_and_that_it_is_the_shadow(serve, peer, message, logged):
+def test_the_log_says_why_a_shadow_fails(serve, peer, message, logged):
     client = peer(serve(shadow="own_policies:Broken").endpoint)
     assert client.ask(message())["source"] == "policy"
     client.ping()
-    (entry,) = logged("model failed; the laxity rule answers")
-    assert (entry["shadow"], entry["error"][:17]) == (True, "ZeroDivisionError")
+    assert [entry["error"][:17] for entry in logged("shadow_failed")] == ["ZeroDivisionError"]
 
 
 @pytest.mark.parametrize(
