@@ -65,11 +65,11 @@ class Put(BaseHTTPRequestHandler):
     def answer(self, status, text="", **headers):
         if 200 <= status < 300:
             self.server.files[os.fsdecode(unquote_to_bytes(self.path[1:]))] = self.body
-        self.send_response(status, f"about {self.path}")
-        for name, value in {"Content_Length": len(text.encode()), "Connection": "close", **headers}.items():
-            self.send_header(name.replace("_", "-"), value)
-        self.end_headers()
-        self.wfile.write(text.encode())
+        headers = {"Content_Length": len(text.encode()), "Connection": "close", **headers}
+        self.close_connection = headers["Connection"] == "close"
+        fields = "".join(f"{name.replace('_', '-')}: {value}\r\n" for name, value in headers.items())
+        # One write, since the sender waits only a moment for the text.
+        self.wfile.write(f"HTTP/1.1 {status} about {self.path}\r\n{fields}\r\n{text}".encode())
 
     def log_message(self, *_):
         pass

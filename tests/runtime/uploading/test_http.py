@@ -24,7 +24,7 @@ def test_interim_answers_are_passed_over(clip, send, store):
     assert (send(store.url)[0], store.files) == (0, {"": clip})
 
 
-def test_a_kept_connection_that_the_store_has_closed_is_no_failure(store):
+def test_a_kept_connection_that_the_store_has_closed_is_no_failure(store, monkeypatch):
     def keep(request):
         request.read()
         request.answer(200, Connection="keep-alive")
@@ -33,6 +33,7 @@ def test_a_kept_connection_that_the_store_has_closed_is_no_failure(store):
         with closing(Http(url := split_url(store.url))) as http:
             return [(await http.request("PUT", url, {}, body)).status for body in (b"one", b"two")]
 
+    monkeypatch.setattr("ebbline.uploading.http.IDLE_S", 60.0)
     store.script = [keep, lambda request: None]
     assert (asyncio.run(put_twice()), store.files) == ([200, 200], {"": b"two"})
 

@@ -7,7 +7,7 @@ from email.utils import formatdate
 import pytest
 
 from ebbline.commands.send import seconds_until
-from ebbline.uploading import upload
+from ebbline.uploading import bucket, sending, upload
 from ebbline.uploading.stores.store import PART_BYTES
 
 TIMEOUT = "<Error><Code>RequestTimeout</Code><Message>Your socket was idle.</Message></Error>"
@@ -21,10 +21,6 @@ def early(status, text="", **headers):
 
 def saying(status, text="", **headers):
     return lambda request: (request.read(), request.answer(status, text, **headers))
-
-
-def silent(reads):
-    return lambda request: (reads and request.read(), request.server.closing.wait())
 
 
 def test_sends_the_file_and_leaves_it_alone(clip, send, file, store):
@@ -64,22 +60,31 @@ def test_needs_no_server(clip, run, file, store, short_path):
     assert "pacing to the deadline" in said
 
 
-def test_a_hold_outlasts_the_idle_timeout(clip, send, store, cell):
-    store.idle_s, until_s = 2.5, time.monotonic() + 3
-    cell.rate = lambda _: 1e9 * (time.monotonic() > until_s)
+def test_a_hold_keeps_its_connection_alive_with_single_bytes(clip, send, store, cell, monkeypatch):
+    """test_pacing.py has how often they come."""
+
+    def wait_out(request):
+        request.read(5)
+        cell.rate = lambda _: 1e9
+        saying(200)(request)
+
+    monkeypatch.setattr(bucket, "KEEP_ALIVE_S", 0.05)
+    store.script, cell.rate = [wait_out], lambda _: 0
     assert (send(store.url)[0], [request.body for request in store.requests]) == (0, [clip])
 
 
 @pytest.mark.parametrize(("more", "deadline_s"), [([], 100 - 6 - 20), (["--link", "0.3Mbps"], 100 - 6 - 12)])
 def test_keeps_time_in_hand_for_one_more_try(send, store, cell, more, deadline_s):
+    started_s = time.monotonic()
     send(store.url, *more, within="100s")
-    assert cell.reports[0]["deadline_s"] == pytest.approx(deadline_s, abs=1.5)
+    report = cell.reports[0]
+    assert deadline_s - (report["at_s"] - started_s) <= report["deadline_s"] <= deadline_s
 
 
 @pytest.mark.parametrize("restores_mtime", [False, True])
-def test_the_store_never_holds_a_mix(clip, send, store, file, cell, restores_mtime):
+def test_the_store_never_holds_a_mix(clip, send, store, file, cell, monkeypatch, restores_mtime):
     def rewrite(request):
-        request.read(50_000)
+        request.read(2)
         before = file.stat()
         with file.open("r+b") as rewritten:
             rewritten.write(bytes(len(clip)))
@@ -89,7 +94,8 @@ def test_the_store_never_holds_a_mix(clip, send, store, file, cell, restores_mti
         if request.read():
             request.answer(200)
 
-    store.script, cell.rate = [rewrite], lambda report: 2e6 * (report["remaining_bytes"] > 200_000)
+    monkeypatch.setattr(bucket, "KEEP_ALIVE_S", 0.05)
+    store.script, cell.rate = [rewrite], lambda _: 0
     code, said = send(store.url)
     assert (code, store.files, cell.reports[-1]["abandoned"]) == (1, {}, True)
     assert "changed while it was being sent" in said
@@ -154,19 +160,40 @@ def test_a_passing_failure_is_tried_again_promptly(clip, send, store, cell, step
     assert len(first.body) < len(clip) / 2
 
 
-@pytest.mark.parametrize("reads", [False, True])
-def test_a_stalled_connection_is_tried_again_while_there_is_time(clip, send, store, file, monkeypatch, reads):
-    monkeypatch.setattr(upload, "STALL_S", (0.5, 60.0))
+@pytest.mark.parametrize(("reads", "patience"), [(False, "STALL_S"), (True, "ANSWER_S")])
+def test_a_stalled_connection_is_tried_again(clip, send, store, file, monkeypatch, reads, patience):
+    """Patience is short only during the stall, so a busy machine cannot pass for one."""
+    usual = getattr(upload, patience)
+
+    def stall(request):
+        monkeypatch.setattr(upload, patience, (0.1, 0.1))
+        if reads:
+            request.read()
+        store.closing.wait()
+
+    monkeypatch.setattr(sending, "pause_s", lambda *_: setattr(upload, patience, usual) or 0.0)
     file.write_bytes(clip * 30)
-    store.script = [silent(reads)]
-    code, said = send(store.url, within="5s")
+    store.script = [stall]
+    code, said = send(store.url)
     assert (code, len(store.requests), store.files) == (0, 2, {"": clip * 30})
-    assert "late" not in said
+    assert "stopped responding" in said
+
+
+@pytest.mark.parametrize(("left_s", "took_s"), [(5, 1), (60, 20), (3600, 1000)])
+def test_a_stall_is_given_up_while_there_is_time_for_another_try(monkeypatch, left_s, took_s):
+    monkeypatch.setattr(upload.Upload, "left_s", left_s)
+    waiting = upload.Upload(None, "", None, 0.0, {}, None)
+    assert max(waiting.stall_s(), waiting.answer_s(took_s)) + took_s < left_s
 
 
 def test_waits_for_a_slow_answer(send, store, monkeypatch):
-    monkeypatch.setattr(upload, "STALL_S", (0.1, 0.2))
-    store.usual = lambda request: (request.read(), time.sleep(1.5), request.answer(201))
+    def slow(request):
+        request.read()
+        monkeypatch.setattr(upload, "STALL_S", (0.1, 0.2))
+        time.sleep(1.0)
+        request.answer(201)
+
+    store.usual = slow
     assert (send(store.url)[0], len(store.requests)) == (0, 1)
 
 
@@ -176,9 +203,9 @@ def test_an_answer_may_take_65_s(left_s, unanswered):
     assert waiting.answer_s(1.0) > 65
 
 
-@pytest.mark.parametrize("after", [lambda: "1", lambda: formatdate(time.time() + 2, usegmt=True)])
+@pytest.mark.parametrize("after", ["1", formatdate(1, usegmt=True)])
 def test_waits_as_long_as_the_store_asks(send, store, after):
-    store.script = [lambda request: early(429, Retry_After=after())(request)]
+    store.script = [early(429, Retry_After=after, Date=formatdate(0, usegmt=True))]
     assert send(store.url)[0] == 0
     first, second = store.requests
     assert second.at_s - first.at_s >= 1
