@@ -204,12 +204,15 @@ def test_a_file_that_keeps_failing_holds_up_no_other(start, command, write, stor
     store.usual = lambda request: (request.read(), request.answer(500 if "bad" in request.path else 200))
     start(*command)
     eventually(lambda: store.files.keys() == {"incidents/good", "later.mp4"})
-    assert listed(outbox, "reason")["incidents/bad"] == "HTTP 500 Internal Server Error"
+    eventually(lambda: listed(outbox, "reason")["incidents/bad"] == "HTTP 500 Internal Server Error")
 
 
 def test_a_store_that_is_down_is_not_hammered_and_late_files_are_still_sent(run, write, store, outbox):
-    files, back_s = write({str(number): b"clip" for number in range(300)}), time.monotonic() + 1.5
-    store.usual = lambda request: (request.read(), request.answer(200 if time.monotonic() > back_s else 503))
+    def down_at_first(request):
+        request.read()
+        request.answer(200 if request.at_s > store.requests[0].at_s + 1.5 else 503)
+
+    files, store.usual = write({str(number): b"clip" for number in range(300)}), down_at_first
     code, said = run("spool", outbox, store.url, "--within", "0.5s", "--once")
     assert (code, store.files, "300 late" in said) == (0, files, True)
     assert len(store.requests) < 400
@@ -233,17 +236,20 @@ def test_deadlines_go_by_pattern_and_survive_a_kill(start, command, write, store
 
 def test_many_files_are_few_uploads_to_the_cell_and_keep_to_its_grant(run, command, write, store, cell):
     files = write({str(number): bytes(1000) for number in range(200)})
-    cell.rate = lambda _: 1.6e6
+    all_taken = lambda: [report for report in cell.reports if report["remaining_bytes"] == 200_000]  # noqa: E731
+    cell.rate = lambda _: 1.6e6 if all_taken() else 0
     assert (run(*command, "--once", *cell.options)[0], store.files) == (0, files)
-    assert store.requests[-1].at_s - cell.reports[0]["at_s"] > 0.95
+    assert store.requests[-1].at_s - all_taken()[0]["at_s"] > 0.95
     assert len({report["content"] for report in cell.reports}) == 1
     assert (cell.reports[-1]["remaining_bytes"], cell.reports[-1]["abandoned"]) == (0, False)
 
 
 def test_less_important_files_stand_back_for_one_at_risk(start, command, write, cell, eventually):
     write({"incidents/a": bytes(10**6), "b": bytes(10**6)})
-    cell.rate, cell.at_risk = lambda _: 1e4, lambda report: report["deadline_s"] < 600
+    cell.rate = lambda _: 1e4
     start(*command, *cell.options)
+    eventually(lambda: len({report["content"] for report in cell.reports}) == 2)
+    cell.at_risk = lambda report: report["deadline_s"] < 600
     (withdrawn,) = eventually(lambda: [report for report in cell.reports if not report["remaining_bytes"]])
     assert withdrawn["deadline_s"] > 600
 
@@ -331,9 +337,13 @@ def test_shows_progress_on_a_terminal(command, write):
     write({"clip": b"clip"})
     ours, theirs = pty.openpty()
     subprocess.run([sys.executable, "-m", "ebbline", *map(str, command), "--once"], stderr=theirs, check=True)
-    assert b"1 stored, 0 waiting" in os.read(ours, 2**16)
+    os.write(theirs, b"the end")
+    shown = b""
+    while b"the end" not in shown:
+        shown += os.read(ours, 2**16)
     os.close(ours)
     os.close(theirs)
+    assert b"1 stored, 0 waiting" in shown
 
 
 def test_a_journal_that_is_damaged_or_newer_is_named(run, command, outbox):
