@@ -54,6 +54,13 @@ def program(name):
     return shutil.which(name, path=f"{TOOLS}/bin:{os.environ['PATH']}:/usr/sbin")
 
 
+def reserved_port():
+    """A port in TIME_WAIT. For a minute the kernel gives it to nobody who does not ask for it by number."""
+    with socket.create_server(("127.0.0.1", 0)) as probe, socket.create_connection(probe.getsockname()):
+        probe.accept()[0].close()
+        return probe.getsockname()[1]
+
+
 class Server:
     """`url(port)` is the spool's URL by way of that port, and `files()` what is whole in the store."""
 
@@ -62,8 +69,7 @@ class Server:
     def __init__(self, home):
         self.home = Path(home)
         (self.home / "files").mkdir(parents=True)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = reserved_port()
 
     def settings(self, port=None):
         return {}
@@ -199,11 +205,12 @@ class Minio(Server):
 class Relay:
     """Passes connections on to a server, counts the bytes sent to it, and cuts them all at each of `marks`.
 
-    Just before a cut it calls `on_mark`.
+    Just before a cut it calls `on_mark`. Before it passes on any of an answer, it calls `on_answer`.
     """
 
     def __init__(self, server, marks=(), on_mark=lambda: None):
         self.sent_bytes, self.marks, self.on_mark = 0, sorted(marks), on_mark
+        self.on_answer = lambda: None
         self._address, self._sockets, self._lock = (server.host, server.port), set(), threading.Lock()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
@@ -236,6 +243,8 @@ class Relay:
                         self.marks.pop(0)
                         self.on_mark()
                         self._cut(list(self._sockets))
+                if not counted:
+                    self.on_answer()
                 target.sendall(block)
         self._cut([target])
         self._sockets.discard(source)
@@ -254,13 +263,10 @@ def spool_through_trouble(server, folder, *, kills, cuts, seed=0):
     marks = [draw.randrange(size_bytes) for _ in troubles]
     with closing(Relay(server, marks, lambda: troubles.pop() and spooler.kill())) as relay:
         command = [sys.executable, "-m", "ebbline", "spool", folder, server.url(relay.port), "--once"]
+        command += ["--within", "2s"]  # so that files settle at once, and pauses between tries are short
         for _ in range(kills + 1):
             spooler = subprocess.Popen(
-                [
-                    *command,
-                    "--within",
-                    "2s",
-                ],  # so that files settle at once, and pauses between tries are short
+                command,
                 env=os.environ | server.settings(relay.port),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,

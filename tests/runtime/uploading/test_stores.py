@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import signal
 import time
 
 import pytest
@@ -24,17 +25,20 @@ def file(tmp_path):
 
 
 @pytest.fixture
-def half_sent(real_store, file, cell, start, eventually):
+def half_sent(real_store, file, start, eventually):
     """A store that has over one part of `file`, from a `send` that was killed."""
 
     def make(kind):
         server = real_store(kind)
         server.command = "send", file, f"{server.address}/", "--within", "1h"
-        cell.rate = lambda report: 1e8 * (report["remaining_bytes"] > 1.6 * PART_BYTES)
-        sender = start(*server.command, *cell.options)
-        eventually(lambda: cell.reports and not cell.rate(cell.reports[-1]))
-        sender.kill()
-        sender.wait()
+        senders = []
+        server.relay.marks, server.relay.on_mark = (
+            [1.4 * PART_BYTES],
+            lambda: eventually(lambda: senders)[0].kill(),
+        )
+        senders.append(start(*server.command))
+        assert senders[0].wait(60) == -signal.SIGKILL
+        server.relay.on_mark = lambda: None
         assert (server.files(), len(server.unfinished())) == ([], 1)
         return server
 
@@ -52,6 +56,10 @@ def test_after_fifty_kills_and_cuts_every_file_is_stored_whole_once(real_store, 
     for name, data in files:
         (outbox / name).parent.mkdir(exist_ok=True)
         (outbox / name).write_bytes(data)
+    if kind == "Tus":  # there an empty file is whole once it is asked for, so a lost answer would double it
+        (calm := outbox.with_name("calm")).mkdir()
+        (outbox / "empty").rename(calm / "empty")
+        real.spool_through_trouble(server, calm, kills=0, cuts=0)
     sent_bytes = real.spool_through_trouble(server, outbox, kills=5, cuts=45)
     assert server.files() == files
     assert server.unfinished() == []
@@ -130,17 +138,23 @@ def test_a_whole_upload_is_not_deleted_when_its_file_has_gone(real_store, run, o
 
 
 @pytest.mark.parametrize("kind", ["Tus", "Minio"])
-def test_a_long_hold_keeps_no_connection_open(real_store, run, file, cell, monkeypatch, kind):
-    server, closed = real_store(kind), []
-    monkeypatch.setattr(body, "LONG_HOLD_S", 0.1)
+def test_a_long_hold_keeps_no_connection_open(real_store, run, file, cell, monkeypatch, eventually, kind):
+    server, holds, closed = real_store(kind), [], []
+    monkeypatch.setattr(body, "LONG_HOLD_S", 0.9)  # it is noticed at the first keep-alive byte
     monkeypatch.setattr("ebbline.uploading.http.IDLE_S", 0.1)
 
     def rate(report):
-        held = not closed and report["remaining_bytes"] < len(DATA) - 2e6
-        if held and not server.relay.connections:
+        if closed:
+            return 1e9
+        if server.relay.sent_bytes < 2e6:
+            return 4e7
+        holds.append(report)
+        if not server.relay.connections:
             closed.append(server.relay.sent_bytes)
-        return 0 if held else 1e9 if closed else 4e7
+        return 0
 
+    # The first part cannot end before the sender has heard of the hold, which its next report shows.
+    server.relay.on_answer = lambda: eventually(lambda: server.relay.sent_bytes < 2e6 or len(holds) > 1)
     cell.rate = rate
     assert run("send", file, f"{server.address}/", "--within", "1h", *cell.options)[0] == 0
     assert closed[0] < 1.01 * PART_BYTES
