@@ -98,7 +98,7 @@ def test_wifi_flaps_and_the_spooler_is_killed_and_all_is_in_time_within_the_cap(
     runs[-1].wait()
     runs.append(bus.spool("--budget", "6MB"))
     eventually(lambda: bus.cellular_bytes() > 2.5e6)
-    for flap in range(1, 4):  # the first takes the incident off cellular
+    for flap in range(1, 4):  # the first may take the incident off cellular
         bus.set_wifi("up")
         eventually(lambda: bus.wifi_bytes() > flap * 5e6)  # noqa: B023
         bus.set_wifi("down")
