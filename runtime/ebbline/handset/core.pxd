@@ -1,6 +1,8 @@
 cimport cython
 
+from ebbline.handset.guard cimport slack_s
 from ebbline.handset.links cimport Links
+from ebbline.handset.triage cimport queue
 
 @cython.locals(weighing=Weighing)
 cpdef choose(policy, state, cellular_bps, wifi_bps, memory)
