@@ -1,5 +1,7 @@
 """From a network that was trained on one of the Gymnasium environments to a policy file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from importlib import import_module
 from pathlib import Path
@@ -30,6 +32,20 @@ def export_network(network: Any, env: Any, output: StrPath) -> dict[str, Any]:
     half = import_module(f"ebbline_trainer.{bare.scenario.kind}.export")
     info: dict[str, Any] = half.export_network(_scores(network), bare, Path(output))
     return info
+
+
+@contextmanager
+def scoring(observations: int) -> Iterator[None]:
+    """Round a call of a user's network on a batch of so many observations, which it may not fit."""
+    import torch
+
+    try:
+        with torch.no_grad():
+            yield
+    except (AttributeError, RuntimeError, TypeError) as error:
+        raise TrainingError(
+            f"the network fails on a batch of {observations} observations: {error}"
+        ) from error
 
 
 def _refuse_changed_observations(network: Any, env: Any) -> None:

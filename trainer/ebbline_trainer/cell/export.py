@@ -23,6 +23,7 @@ from ebbline_sdk.cell.parts import trained_on
 from ebbline_trainer.cell import checkpoint
 from ebbline_trainer.cell.network import QNetwork, widened
 from ebbline_trainer.cell.paper import PaperNetwork
+from ebbline_trainer.networks import scoring
 from ebbline_trainer.runs import TrainingError
 
 OPSET, IR_VERSION = 18, 8
@@ -59,11 +60,8 @@ def export(run: Path, output: Path) -> dict[str, Any]:
 
 def export_network(scores: nn.Module, env: Any, output: Path) -> dict[str, Any]:
     """Write a network that scores the Gymnasium environment's actions, for a batch of its observations."""
-    try:
-        with torch.no_grad():
-            shape = tuple(scores(torch.zeros(2, len(OBSERVED))).shape)
-    except (AttributeError, RuntimeError, TypeError) as error:
-        raise TrainingError(f"the network fails on a batch of 2 observations: {error}") from error
+    with scoring(2):
+        shape = tuple(scores(torch.zeros(2, len(OBSERVED))).shape)
     if shape != (2, len(HEADROOMS)):
         raise TrainingError(
             f"for 2 observations the network gives {shape}; expected (2, {len(HEADROOMS)}) scores"

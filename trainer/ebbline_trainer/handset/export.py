@@ -15,6 +15,7 @@ from ebbline_sdk.handset.links import Recording
 from ebbline_trainer.handset import checkpoint
 from ebbline_trainer.handset.axes import axes_for, tabulated
 from ebbline_trainer.handset.training import SHARES
+from ebbline_trainer.networks import scoring
 from ebbline_trainer.runs import TrainingError
 
 if TYPE_CHECKING:
@@ -38,11 +39,8 @@ def export_network(scores: "torch.nn.Module", env: HandsetEnv, output: Path) -> 
 
     def act(states: list[HandsetState]) -> list[str]:
         batch = torch.from_numpy(np.array([observation(state) for state in states]))
-        try:
-            with torch.no_grad():
-                values = scores(batch)
-        except (AttributeError, RuntimeError, TypeError) as error:
-            raise TrainingError(f"the network fails on a batch of observations: {error}") from error
+        with scoring(len(states)):
+            values = scores(batch)
         if getattr(values, "shape", None) != (len(states), len(ACTIONS)) or not values.isfinite().all():
             raise TrainingError("the network must give three finite scores for each observation")
         return [ACTIONS[action] for action in values.argmax(dim=1).tolist()]
