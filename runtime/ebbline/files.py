@@ -12,6 +12,12 @@ StrPath = str | os.PathLike[str]
 
 BUNDLED = Path(__file__).parent / "policies"
 
+EXPORT_ADVICE = (
+    "If it is your own network, trained on the Gymnasium environment, make its policy file with "
+    "`ebbline_trainer.export_network(network, env, output)`"
+)
+"""For whoever gives a foreign ONNX file as a policy."""
+
 
 def read_policy(path: StrPath) -> bytes:
     """The bytes of a policy file, refused unread if it is past the limit."""

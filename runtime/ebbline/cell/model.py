@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ebbline.errors import PolicyError
-from ebbline.files import policy_kind
+from ebbline.files import EXPORT_ADVICE, policy_kind
 
 FORMAT = 1
 INFO_KEY = "ebbline.info"
@@ -98,9 +98,8 @@ def _check(data: bytes, name: str) -> None:
     if not (seal := _SEAL.search(data[-100:])):
         if INFO_KEY.encode() not in data:
             raise PolicyError(
-                f"{name} has no Ebbline metadata. If it is your own network, trained on the Gymnasium environment, "
-                "make its policy file with `ebbline_trainer.export_network(network, env, output)`. If it came from "
-                "`ebbline train`, it has been cut short"
+                f"{name} has no Ebbline metadata. {EXPORT_ADVICE}. "
+                "If it came from `ebbline train`, it has been cut short"
             )
         raise PolicyError(f"{name} has no checksum: it is damaged or cut short")
     if int(seal[1]) > FORMAT:

@@ -15,7 +15,7 @@ import msgpack
 from ebbline.checks import name as checked_name
 from ebbline.checks import shown
 from ebbline.errors import PolicyError
-from ebbline.files import BUNDLED, StrPath, policy_kind, read_policy, write_atomically
+from ebbline.files import BUNDLED, EXPORT_ADVICE, StrPath, policy_kind, read_policy, write_atomically
 from ebbline.handset.foreign import Adviser
 from ebbline.handset.snapshot import thawed
 from ebbline.handset.state import LARGEST, HandsetState
@@ -142,9 +142,7 @@ def parse_policy(data: bytes, name: str) -> HandsetPolicy:
     """The policy in a file's bytes, wholly checked: one that loads can answer any state."""
     if policy_kind(data) == "cell":
         raise PolicyError(
-            f"{name} is a cell policy or another ONNX model, not a handset policy. If it is your own network, "
-            "trained on the Gymnasium environment, make its policy file with "
-            "`ebbline_trainer.export_network(network, env, output)`"
+            f"{name} is a cell policy or another ONNX model, not a handset policy. {EXPORT_ADVICE}"
         )
     values = 0
 
