@@ -108,8 +108,8 @@ def _duration(table: dict[str, Any], key: str, where: str) -> float:
 
 def _matches(name: str, pattern: str) -> bool:
     """A pattern with a slash is for the whole path, and any other for the last part. Case is ignored."""
-    subject = name if "/" in pattern else name.rpartition("/")[2]
-    return any(fnmatchcase(_folded(subject), form) for form in _forms(pattern))
+    subject = _folded(name if "/" in pattern else name.rpartition("/")[2])
+    return any(fnmatchcase(subject, form) for form in _forms(pattern))
 
 
 @cache
