@@ -5,10 +5,14 @@ Such a plan guesses no background. Every row may take all that its link allows, 
 
 from ebbline.cell.slot import Slot, sort
 
-FIRST_LEVEL = 0.5
+FIRST_LEVEL = 0.35
 SECOND_LEVEL = 1.2
 """Rows get level 1 until their rates fill the first share of the last slot's room, and level 2 up to the second.
-The room then nearly always runs out among the rows that can wait longest."""
+The room then nearly always runs out among the rows that can wait longest.
+
+The first is well under a half. A shaper knows a link only by the rate that it has let through, so two rows that
+shared the room would go on looking small enough to share it.
+"""
 
 
 def by_level(slot: Slot) -> None:

@@ -10,7 +10,19 @@ def test_every_row_may_take_its_link_and_levels_follow_laxity(controller, state)
     plan = controller.decide(state(ROWS, load_bps=16e6, yields=True))  # which leaves a room of 16
     assert plan.rate_bps.tolist() == [4e6] * 9
     assert plan.floor_bps.tolist() == [4e6] + [0] * 8
-    assert plan.qos.tolist() == [0, 1, 1, 2, 2, 3, 3, 3, 3]
+    assert plan.qos.tolist() == [0, 1, 2, 2, 2, 3, 3, 3, 3]
+
+
+@pytest.mark.parametrize("count", [2, 3, 8])
+@pytest.mark.parametrize("lent_bps", [15.84e6, 12e6])  # of 16: all that the shaper lends, and the least
+def test_links_that_are_known_only_by_their_shares_do_not_stay_tied(controller, state, count, lent_bps):
+    shown_bps = np.full(count, lent_bps / count)
+    for now in range(5):
+        rows = [(ue, 200e6, 1000.0 * 4**ue, link_bps) for ue, link_bps in enumerate(shown_bps)]
+        plan = controller.decide(state(rows, time_s=now, load_bps=16e6, managed_bps=0, yields=True))
+        first = plan.qos == plan.qos.min()
+        shown_bps = np.maximum(shown_bps, first * lent_bps / first.sum())
+    assert first.tolist() == [True] + [False] * (count - 1)
 
 
 def test_floors_are_the_guards_whoever_enforces_them(controller, random_state):
