@@ -4,6 +4,7 @@
 """
 
 import json
+import math
 import os
 import random
 import shutil
@@ -146,7 +147,7 @@ class Tus(Server):
     def _all(self):
         for path in (self.home / "files").glob("*.json"):
             info = json.loads(path.read_text())
-            yield info["metadata"]["filename"], path.with_suffix(""), info["size"]
+            yield info["metadata"]["filename"], path.with_suffix(""), info.get("size", math.inf)
 
 
 class Minio(Server):
@@ -242,12 +243,15 @@ class Relay:
                     if self.marks and self.sent_bytes >= self.marks[0]:
                         self.marks.pop(0)
                         self.on_mark()
-                        self._cut(list(self._sockets))
+                        self.cut()
                 if not counted:
                     self.on_answer()
                 target.sendall(block)
         self._cut([target])
         self._sockets.discard(source)
+
+    def cut(self):
+        self._cut(list(self._sockets))
 
     def _cut(self, sockets):
         for end in sockets:

@@ -53,7 +53,7 @@ class Put(BaseHTTPRequestHandler):
         elif self.read():
             self.answer(step)
 
-    do_CONNECT = do_DELETE = do_HEAD = do_PATCH = do_POST = do_PUT
+    do_CONNECT = do_DELETE = do_HEAD = do_OPTIONS = do_PATCH = do_POST = do_PUT
 
     def read(self, most=None):
         """Read more of the body, and say whether all of it has come."""

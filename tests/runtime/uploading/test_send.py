@@ -240,6 +240,13 @@ def test_a_login_page_costs_an_s3_upload_none_of_its_parts(send, store, file, mo
     ]
 
 
+def test_a_tus_server_that_defers_no_length_is_told_an_empty_files_at_once(clip, send, store, tmp_path):
+    (tmp_path / "clip").write_bytes(b"")
+    store.script = [saying(204, Tus_Extension="creation"), saying(201, Location="/7")]
+    assert send(f"tus+{store.url}")[0] == 0
+    assert [request.headers["Upload-Length"] for request in store.requests] == [None, "0"]
+
+
 def test_a_token_that_expires_costs_a_tus_upload_none_of_its_progress(clip, send, store):
     store.script = [saying(201, Location="/7"), saying(204, Upload_Offset="1000")]
     store.usual = 403

@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import time
+from itertools import count
 
 import pytest
 
@@ -56,10 +57,6 @@ def test_after_fifty_kills_and_cuts_every_file_is_stored_whole_once(real_store, 
     for name, data in files:
         (outbox / name).parent.mkdir(exist_ok=True)
         (outbox / name).write_bytes(data)
-    if kind == "Tus":  # there an empty file is whole once it is asked for, so a lost answer would double it
-        (calm := outbox.with_name("calm")).mkdir()
-        (outbox / "empty").rename(calm / "empty")
-        real.spool_through_trouble(server, calm, kills=0, cuts=0)
     sent_bytes = real.spool_through_trouble(server, outbox, kills=5, cuts=45)
     assert server.files() == files
     assert server.unfinished() == []
@@ -101,6 +98,15 @@ def test_a_sender_that_missed_the_last_answer_sends_nothing_again(half_sent, run
     before = server.relay.sent_bytes
     assert (run(*server.command)[0], server.files()) == (0, [("clip", DATA)])
     assert server.relay.sent_bytes - before < 10_000
+
+
+@pytest.mark.parametrize("lost", range(4))
+def test_an_empty_file_is_stored_once_whichever_answer_is_lost(real_store, run, file, lost):
+    server, answers = real_store("Tus"), count()
+    file.write_bytes(b"")
+    server.relay.on_answer = lambda: next(answers) == lost and server.relay.cut()
+    assert (run("send", file, server.address, "--within", "20s")[0], server.files()) == (0, [("clip", b"")])
+    assert next(answers) > 4
 
 
 def test_an_upload_that_nobody_carries_on_is_aborted_by_a_later_send(half_sent, run, tmp_path):

@@ -38,18 +38,15 @@ class TusStore(Store):
         if offset is None:
             offset = upload.sent_bytes = 0
             await self._create(upload)
+        if upload.note.get("deferred"):
+            await self._finish_empty(upload)
         while offset < size_bytes:
             upload.sent_bytes = offset
             await upload.gate.opened()
             # In parts, since a proxy that buffers requests passes on nothing of one that is cut.
             body = Body(upload, offset, min(offset + PART_BYTES, size_bytes), OnHold.CUT)
-            headers = {"Upload-Offset": str(offset), "Content-Type": "application/offset+octet-stream"}
-            answer = await self.http.request(
-                "PATCH", split_url(upload.note["url"]), self._headers | headers, body
-            )
-            if answer.status in (*GONE, CONFLICT):  # the next try asks where it stands
-                raise StoreError(str(answer.failure()))
-            if (reached := _offset_in(answer.accepted(), body.end)) <= offset:
+            answer = await self._patch(upload, {"Upload-Offset": str(offset)}, body)
+            if (reached := _offset_in(answer, body.end)) <= offset:
                 raise StoreError("it kept none of the bytes that it was sent")
             offset = reached
             if expiry := _expiry(answer):
@@ -59,11 +56,35 @@ class TusStore(Store):
         pairs = [self._metadata] if self._metadata else []
         if "filename" not in (pair.strip().partition(" ")[0] for pair in self._metadata.split(",")):
             pairs.append(f"filename {b64encode(os.fsencode(upload.name)).decode()}")
-        headers = {"Upload-Length": str(upload.source.size_bytes), "Upload-Metadata": ",".join(pairs)}
+        # An empty file would be whole once it was asked for, so a lost answer would store it twice.
+        deferred = not upload.source.size_bytes and await self._can_defer(upload)
+        length = (
+            {"Upload-Defer-Length": "1"} if deferred else {"Upload-Length": str(upload.source.size_bytes)}
+        )
+        headers = length | {"Upload-Metadata": ",".join(pairs)}
         answer = await self.http.request(
             "POST", self.http.home, self._headers | headers, b"", upload.stall_s()
         )
-        await upload.remember(url=answer.accepted().location().text, **_expiry(answer))
+        await upload.remember(url=answer.accepted().location().text, deferred=deferred, **_expiry(answer))
+
+    async def _can_defer(self, upload: Upload) -> bool:
+        offer = await self.http.request("OPTIONS", self.http.home, self._headers, b"", upload.stall_s())
+        return "creation-defer-length" in offer.headers.get("tus-extension", "")
+
+    async def _finish_empty(self, upload: Upload) -> None:
+        """A server may refuse to be told a length twice."""
+        url = split_url(upload.note["url"])
+        answer = await self.http.request("HEAD", url, self._headers, timeout_s=upload.stall_s())
+        if answer.status in GONE or "upload-length" not in answer.accepted().headers:
+            await self._patch(upload, {"Upload-Offset": "0", "Upload-Length": "0"}, b"")
+
+    async def _patch(self, upload: Upload, headers: dict[str, str], body: Body | bytes) -> Answer:
+        headers = self._headers | headers | {"Content-Type": "application/offset+octet-stream"}
+        url = split_url(upload.note["url"])
+        answer = await self.http.request("PATCH", url, headers, body, upload.stall_s())
+        if answer.status in (*GONE, CONFLICT):  # the next try asks where it stands
+            raise StoreError(str(answer.failure()))
+        return answer.accepted()
 
     async def _offset(self, note: Note, gone: set[int], timeout_s: float) -> int | None:
         """How much the server has, or None if its status is one of `gone`."""
