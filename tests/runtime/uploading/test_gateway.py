@@ -1,5 +1,6 @@
 """A gateway with two shaped links to a real tus server, in network namespaces."""
 
+import asyncio
 import csv
 import json
 import random
@@ -31,7 +32,7 @@ priority = 0
 
 
 @pytest.fixture
-def bus(cleanup, real, outbox, tmp_path, start):
+def bus(cleanup, real, outbox, tmp_path, start, eventually):
     """Cellular has 8 Mbit/s. Wi-Fi has 40, and is out of range at first."""
     if not namespaces.available() or not real.Tus.installed:
         pytest.skip("needs root, iproute2 and the tus server, which .ci/run installs")
@@ -47,6 +48,7 @@ def bus(cleanup, real, outbox, tmp_path, start):
         *(f"echo 0 > /proc/sys/net/ipv4/conf/{name}/rp_filter" for name in ("all", wifi)),
     )
     depot.run("ip address add 10.9.0.1/32 dev lo", f"ip link set {wifi} down")
+    eventually(lambda: "state UP" not in device.run(f"ip link show {wifi}"))  # the kernel may take a second
     store = real.Tus(tmp_path / "tus")
     store.host = "10.9.0.1"
     with depot.entered():
@@ -152,6 +154,19 @@ def test_cellular_follows_the_cells_grant(bus, outbox, cell, eventually):
     cell.rate, granted_s = lambda _: 4e6, time.monotonic()
     assert spooler.wait(60) == 0
     assert time.monotonic() - granted_s > 1.9
+
+
+def test_a_link_that_was_lost_before_the_watch_began_is_seen_to_be_down(logger):
+    link = links.Link("wlan9", cellular=False, up=True)
+
+    async def first_look():
+        looked = asyncio.Event()
+        watching = asyncio.create_task(links.watch([link], looked.set, logger))
+        await looked.wait()
+        watching.cancel()
+
+    asyncio.run(first_look())
+    assert not link.usable
 
 
 def test_a_missing_interface_is_named(run, outbox, store):

@@ -99,6 +99,7 @@ async def watch(links: list[Link], changed: Callable[[], None], logger: Logger) 
         loop.add_reader(kernel, hear)
         try:
             while True:
+                hear()  # a link may have gone before there was a socket to say so
                 news.clear()
                 for link in links:
                     if _is_up(link.name):  # it is used only once its price is known
