@@ -104,7 +104,7 @@ class Gateway(Steering):
         )
         if seen != self._seen or time.monotonic() >= self._recheck_s:
             self._seen = seen
-            self._choose(ready, spare_bytes)
+            self._choose(ready, spare_bytes, pausing=bool(batches) and not ready)
         self._apply(batches, spare_bytes)
         if self._cell:
             self._report(self._cell, ready)
@@ -144,7 +144,8 @@ class Gateway(Steering):
             return math.inf
         return max(0.0, (self._budget_bytes - self._meter.used_bytes - RESERVE_BYTES) / OVERHEAD)
 
-    def _choose(self, batches: list[Batch], spare_bytes: float) -> None:
+    def _choose(self, batches: list[Batch], spare_bytes: float, *, pausing: bool) -> None:
+        """`pausing` says that every file waits for another try, so that the agent is shown none."""
         capped, now_s = spare_bytes < math.inf, time.time()
         state = HandsetState(
             device=DEVICE,
@@ -165,7 +166,7 @@ class Gateway(Steering):
         if choice.action == "wifi" and self._batch in batches and self._must_finish_on_cellular():
             self._reason = "deadline"
         elif choice.transfer is None:
-            self._batch, self._reason = None, choice.reason
+            self._batch, self._reason = None, "retrying" if pausing else choice.reason
         else:
             self._link = self._wifi if choice.action == "wifi" else self._cellular
             self._batch, self._reason = batches[choice.transfer], choice.reason
