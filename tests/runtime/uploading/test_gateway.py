@@ -47,8 +47,14 @@ def bus(cleanup, real, outbox, tmp_path, start, eventually):
         f"tc qdisc add dev {wifi} root tbf rate 40mbit burst 50000 latency 50ms",
         *(f"echo 0 > /proc/sys/net/ipv4/conf/{name}/rp_filter" for name in ("all", wifi)),
     )
-    depot.run("ip address add 10.9.0.1/32 dev lo", f"ip link set {wifi} down")
-    eventually(lambda: "state UP" not in device.run(f"ip link show {wifi}"))  # the kernel may take a second
+    depot.run("ip address add 10.9.0.1/32 dev lo")
+
+    def set_wifi(state):
+        """The kernel may take a second to tell the device."""
+        depot.run(f"ip link set {wifi} {state}")
+        eventually(lambda: ("state UP" in device.run(f"ip link show {wifi}")) == (state == "up"))
+
+    set_wifi("down")
     store = real.Tus(tmp_path / "tus")
     store.host = "10.9.0.1"
     with depot.entered():
@@ -78,8 +84,8 @@ def bus(cleanup, real, outbox, tmp_path, start, eventually):
         spool=spool,
         cellular_bytes=lambda: carried(cellular),
         wifi_bytes=lambda: carried(wifi),
-        set_wifi=lambda state: depot.run(f"ip link set {wifi} {state}"),
-        lose_wifis_way_out=lambda: device.run(f"ip route del default dev {wifi}"),
+        set_wifi=set_wifi,
+        lose_wifis_way_out=lambda: depot.run("ip route add blackhole 10.2.0.2/32"),
     )
 
 
@@ -140,9 +146,12 @@ def test_the_cap_holds_across_runs_and_what_it_left_goes_on_wifi(bus, outbox, ev
 def test_wifi_that_leads_nowhere_is_passed_over(bus, outbox):
     bus.set_wifi("up")
     bus.lose_wifis_way_out()
-    with_wifi = write(outbox, clip=1e6)
-    spooler = bus.spool("--once", within="8s")
-    assert (spooler.wait(60), bus.store.files()) == (0, with_wifi)
+    files = write(outbox, clip=1e5)
+    spooler = bus.spool("--once", within="30s")
+    assert (spooler.wait(60), bus.store.files()) == (0, files)
+    choices = [(line["action"], line["reason"]) for line in spooler.logged("choice")]
+    assert (choices[0][0], choices[-2][0], spooler.logged("stored")[0]["late_s"]) == ("wifi", "cellular", 0)
+    assert ("idle", "done") not in choices[:-1]
 
 
 def test_cellular_follows_the_cells_grant(bus, outbox, cell, eventually):
