@@ -144,6 +144,9 @@ class Device:
             each.carried_bytes = 0.0
             _join(lane, each)
 
+    def carries(self, upload: Upload) -> bool:
+        return bool(self._lane_of(upload).connections)
+
     def forget(self, upload: Upload) -> None:
         lane = self._lane_of(upload)
         if len(lane.connections) == 1 and upload is lane.uploads[0]:  # what it carries next is not this one's

@@ -97,6 +97,10 @@ class Shaper:
         member.device.declare(upload, connection)
         self.uploads[upload.id] = upload
         self._sector(member).admit(member, upload, now_s)
+        member.device.count(now_s)
+        if member.device.carries(upload):  # its connection came first
+            self._sector(member).try_link(member, now_s)
+            self._apply(member, now_s)
         return upload
 
     def correct(self, upload: Upload, remaining_bytes: float, deadline_s: float) -> None:

@@ -1,0 +1,73 @@
+"""The shaper's slots on a clock that the test moves, with a model in the kernel's place. The cell has no room."""
+
+from contextlib import closing
+from ipaddress import ip_address
+from unittest.mock import Mock
+
+import pytest
+
+from ebbline import CellController
+from ebbline.shaping import shaper as shaping
+from ebbline.shaping.journal import Journal
+from ebbline.shaping.layout import Cell, Layout, parse_store
+from ebbline.shaping.tap import Sighting, Source
+from ebbline.shaping.tree import Queue, Tree
+
+ADDRESS = ip_address("10.0.0.2")
+LAYOUT = Layout([Cell("yard", 40e6, 4e6)], [parse_store("10.0.0.1")])
+BACKGROUND_BYTES, LINK_BPS = 5e6 / 8, 1e6
+
+
+class Yard:
+    """One device with one connection, which gets its floor or what its link can carry."""
+
+    def __init__(self, journal, logger):
+        self.now_s, self._journal, self._logger = 1000.0, journal, logger
+
+    def start(self):
+        tree = Mock(Tree, open=self._open, change=lambda queue, setting: setattr(queue, "setting", setting))
+        tree.read.return_value = [(BACKGROUND_BYTES, BACKGROUND_BYTES)]
+        planner = Mock(decide_many=CellController().decide_many)
+        self.shaper = shaping.Shaper(LAYOUT, tree, planner, self._journal, 1.0, self._logger)
+        self.wait()
+
+    def wait(self):
+        self.now_s += 1
+        self.shaper.step()
+
+    def connect(self, closing=False):
+        self.shaper.notice([Sighting(Source(ADDRESS, 6, 40000), closing, 0)])
+
+    def send(self, size_bytes):
+        while size_bytes > 0:
+            floor_bps = self.queue.setting.floor_bps
+            sent_bytes = min(min(floor_bps, LINK_BPS) / 8 * 1448 / 1514, size_bytes)
+            size_bytes -= sent_bytes
+            self.queue.payload_bytes += sent_bytes
+            self.queue.pressed = floor_bps < LINK_BPS
+            self.wait()
+
+    def _open(self, source, setting):
+        self.queue = Queue(source, setting, None, 66)
+        return self.queue
+
+
+@pytest.fixture
+def yard(tmp_path, logger, monkeypatch):
+    with closing(Journal(tmp_path / "uploads.db")) as journal:
+        yard = Yard(journal, logger)
+        monkeypatch.setattr(shaping, "steady_clock", lambda: lambda: yard.now_s)
+        yard.start()
+        yield yard
+
+
+@pytest.mark.parametrize("connects_first", [False, True])
+def test_a_slow_link_is_found_in_time_whether_the_connection_or_the_declaration_comes_first(
+    yard, connects_first
+):
+    if connects_first:
+        yard.connect()
+    upload = yard.shaper.declare(ADDRESS, 5e6, 47)
+    yard.connect()
+    yard.send(5e6)
+    assert yard.now_s <= upload.due_s
