@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ebbline.shaping.device import Connection, Device, Lane, Upload
+from ebbline.shaping.device import WHOLE, Connection, Device, Lane, Upload
 from ebbline.shaping.layout import Usual
 from ebbline.shaping.packets import HEADERS, TCP, TRANSPORT_BYTES, Address
 from ebbline.shaping.rules import PACKET_BYTES
@@ -162,8 +162,8 @@ class Member:
 
 def _throughout(connection: Connection, since_s: float) -> bool:
     """Whether it has had an upload to send since then, and still has."""
-    lane = connection.lane
-    return lane is not None and connection.start_s <= since_s and not all(each.whole for each in lane.uploads)
+    uploads = connection.lane.uploads if connection.lane and connection.start_s <= since_s else []
+    return any(each.counted_bytes < WHOLE * each.size_bytes for each in uploads)
 
 
 def _live(lane: Lane) -> list[Upload]:

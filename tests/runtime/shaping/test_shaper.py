@@ -71,3 +71,14 @@ def test_a_slow_link_is_found_in_time_whether_the_connection_or_the_declaration_
     yard.connect()
     yard.send(5e6)
     assert yard.now_s <= upload.due_s
+
+
+def test_a_slow_link_is_found_in_time_after_a_stop_in_which_the_upload_might_have_ended(yard):
+    upload = yard.shaper.declare(ADDRESS, 5e6, 47)
+    yard.connect()
+    yard.send(50e3)
+    yard.now_s += 1
+    yard.start()
+    yard.connect()
+    yard.send(5e6 - 50e3)
+    assert yard.now_s <= upload.due_s
