@@ -74,6 +74,11 @@ class Upload:
         return self.counted_bytes + self.unsure_bytes >= WHOLE * self.size_bytes
 
     @property
+    def just_sent(self) -> bool:
+        """Whether the count has reached its size, and passed it by no more than a protocol's own bytes."""
+        return self.size_bytes <= self.counted_bytes <= self.size_bytes / WHOLE + OPENING_BYTES
+
+    @property
     def banked_whole(self) -> bool:
         """Whether connections that have ended carried all of it."""
         return self.banked_bytes >= WHOLE * self.size_bytes

@@ -91,6 +91,12 @@ class Member:
         """What its link showed in one cell says little about the next."""
         self.cell, self.uplink = cell, Uplink()
 
+    def just_sent(self) -> list[Upload]:
+        """The uploads that a connection of their own has carried to their size, with no packet left waiting."""
+        lanes = [flow.connection.lane for flow in self.flows if not flow.queue.waiting]
+        own = [lane.uploads[0] for lane in lanes if lane and len(lane.uploads) == len(lane.connections) == 1]
+        return [each for each in own if each.just_sent]
+
     def measure(self, now_s: float, elapsed_s: float) -> list[Flow]:
         """Take in what its queues let through in the last slot. Returns the connections that have gone quiet."""
         quiet, sent_bytes, pressed = [], 0.0, False

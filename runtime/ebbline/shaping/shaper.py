@@ -95,6 +95,9 @@ class Shaper:
         member = self._member(address)
         self._recount(member, member.flows)
         member.device.declare(upload, connection)
+        if not (reported or connection):  # it may follow another on a connection that stays open
+            for sent in member.just_sent():
+                self.withdraw(sent)
         self.uploads[upload.id] = upload
         self._sector(member).admit(member, upload, now_s)
         member.device.count(now_s)

@@ -82,3 +82,24 @@ def test_a_slow_link_is_found_in_time_after_a_stop_in_which_the_upload_might_hav
     yard.connect()
     yard.send(5e6 - 50e3)
     assert yard.now_s <= upload.due_s
+
+
+def test_uploads_that_are_declared_and_sent_in_turn_on_one_connection_each_end(yard):
+    names = []
+    for size_bytes in (1e6, 1e6, 20e3, 2e6):
+        names.append(yard.shaper.look(yard.shaper.declare(ADDRESS, size_bytes, 60)).content)
+        yard.connect()
+        yard.send(size_bytes + 300)
+    yard.connect(closing=True)
+    assert {name: ended.outcome for name, ended in yard.shaper.endings.items()} == dict.fromkeys(
+        names, "in_time"
+    )
+
+
+@pytest.mark.parametrize(("sent_bytes", "waiting"), [(0.99e6, 0), (1e6, 2), (1.2e6, 0)])
+def test_a_declaration_does_not_end_an_upload_that_may_have_more_to_send(yard, sent_bytes, waiting):
+    upload = yard.shaper.declare(ADDRESS, 1e6, 60)
+    yard.connect()
+    yard.queue.payload_bytes, yard.queue.waiting = sent_bytes, waiting
+    yard.shaper.declare(ADDRESS, 1e6, 3600)
+    assert upload.id in yard.shaper.uploads
