@@ -22,7 +22,7 @@ BAD = [
     (GOOD | {"address": 7}, 400, "address"),
     (GOOD | {"address": "10.0.0.3"}, 403, "operator"),
     (" " * 300_000, 413, "4,096 bytes"),
-    (iter([b" " * 3000] * 2), 413, "4,096 bytes"),
+    ([b" " * 3000] * 2, 413, "4,096 bytes"),  # a list is sent in chunks, with no length
 ]
 
 
