@@ -346,6 +346,15 @@ def test_shows_progress_on_a_terminal(command, write):
     assert b"1 stored, 0 waiting" in shown
 
 
+@pytest.mark.parametrize("has_run", [False, True])
+def test_a_read_only_disk_is_named(small_disk, run, command, outbox, has_run):
+    if has_run:
+        run(*command, "--once")
+    subprocess.run(["mount", "-o", "remount,ro", outbox], check=True)
+    code, said = run(*command, "--once")
+    assert (code, "Read-only file system" in said) == (1, True)
+
+
 def test_a_journal_that_is_damaged_or_newer_is_named(run, command, outbox):
     run(*command, "--once")
     database = sqlite3.connect(path := outbox / ".ebbline/spool.sqlite")

@@ -228,6 +228,7 @@ class Journal:
 
     def _open(self) -> sqlite3.Connection:
         self._path.parent.mkdir(mode=0o700, exist_ok=True)  # a note may hold a token
+        os.utime(self._path.parent)  # SQLite would not say why it cannot write there
         database = open_database(self._path, _SCHEMA, VERSION)
         try:
             database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
