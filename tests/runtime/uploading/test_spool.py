@@ -355,6 +355,16 @@ def test_a_read_only_disk_is_named(small_disk, run, command, outbox, has_run):
     assert (code, "Read-only file system" in said) == (1, True)
 
 
+@pytest.mark.parametrize("sends", [False, True])
+def test_files_are_sent_with_standard_error_closed(command, write, store, outbox, sends):
+    files = write({"clip": b"clip"})
+    arguments = (
+        ("send", outbox / "clip", f"{store.url}/clip", "--within", "1h") if sends else (*command, "--once")
+    )
+    closed = ["sh", "-c", '"$@" 2>&-', "sh", sys.executable, "-m", "ebbline", *map(str, arguments)]
+    assert (subprocess.run(closed).returncode, store.files) == (0, files)
+
+
 def test_a_journal_that_is_damaged_or_newer_is_named(run, command, outbox):
     run(*command, "--once")
     database = sqlite3.connect(path := outbox / ".ebbline/spool.sqlite")
