@@ -16,7 +16,7 @@ from ebbline.uploading.spool import intake
 from ebbline.uploading.spool.batches import Batch
 from ebbline.uploading.spool.journal import Journal, spooled_files
 from ebbline.uploading.spool.settings import read_settings
-from ebbline.uploading.spool.steering import first
+from ebbline.uploading.spool.steering import Steering, first
 
 CONFIG = """
 settle = "0.1 s"
@@ -216,6 +216,22 @@ def test_a_store_that_is_down_is_not_hammered_and_late_files_are_still_sent(run,
     code, said = run("spool", outbox, store.url, "--within", "0.5s", "--once")
     assert (code, store.files, "300 late" in said) == (0, files, True)
     assert len(store.requests) < 400
+
+
+@pytest.mark.parametrize(("status", "counted"), [(302, [1, 1, 1]), (503, [1, 2, 3])])
+def test_on_wifi_a_files_pauses_grow_only_if_it_has_reached_the_store(
+    run, command, write, store, monkeypatch, status, counted
+):
+    """A file that pauses cannot go over cellular either, and a login page is no reason for that."""
+    files, failures = write({"clip": b"clip"}), []
+    monkeypatch.setattr(Steering, "roams", True)
+    monkeypatch.setattr(
+        "ebbline.uploading.spool.spooler.pause_s", lambda count, _: failures.append(count) or 0.0
+    )
+    store.script = [status] * 3
+    assert (run(*command, "--once")[0], store.files, failures) == (0, files, counted)
+    if status == 302:  # all files rest a moment, or a full spool would hammer the page
+        assert store.requests[-1].at_s - store.requests[0].at_s >= 0.75
 
 
 def test_deadlines_go_by_pattern_and_survive_a_kill(start, command, write, store, outbox, cell, eventually):

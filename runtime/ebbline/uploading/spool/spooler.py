@@ -13,6 +13,7 @@ from ebbline.errors import EbblineError
 from ebbline.log import Logger
 from ebbline.throttle import Throttle
 from ebbline.uploading.failures import (
+    BACKOFF_S,
     AccessError,
     BrokenError,
     ChangedError,
@@ -174,10 +175,14 @@ class Spooler:
             self._put_back(batch, entry)
             self._intake.look([entry.name], written=True)
         elif isinstance(failure, StoreError) or (isinstance(failure, DivertedError) and self._steering.roams):
-            if gained:
-                self._failures, entry = 0, entry._replace(failures=0)
-            self._failed(batch, entry, failure, upload.left_s)
             reached = gained or not isinstance(failure, BrokenError | DivertedError)
+            # Wi-Fi that leads nowhere is passed over. A long pause would keep the file off cellular too.
+            astray = self._steering.roams and not reached
+            if gained or astray:
+                self._failures, entry = 0, entry._replace(failures=0)
+            if astray:
+                self._quiet_until_s = max(self._quiet_until_s, time.monotonic() + BACKOFF_S[0])
+            self._failed(batch, entry, failure, upload.left_s)
             self._steering.set_back(batch, reached=reached)
         else:
             for_good = isinstance(failure, RejectedError) and not isinstance(failure, AccessError)
