@@ -154,6 +154,22 @@ def test_wifi_that_leads_nowhere_is_passed_over(bus, outbox):
     assert ("idle", "done") not in choices[:-1]
 
 
+def test_wifi_is_passed_over_for_longer_while_it_keeps_failing(monkeypatch):
+    """Else the tries at it would cut every part that a slow cellular link needs over 15 s for."""
+    link, clock = links.Link("wlan0", cellular=False, up=True), SimpleNamespace(now_s=1000)
+    monkeypatch.setattr(links, "time", SimpleNamespace(monotonic=lambda: clock.now_s))
+
+    def passed_over_s(after_s):
+        clock.now_s = failed_s = clock.now_s + after_s
+        link.led_nowhere()
+        while not link.usable:
+            clock.now_s += 1
+        return clock.now_s - failed_s
+
+    assert [passed_over_s(3) for _ in range(7)] == [0, 15, 21, 45, 93, 120, 120]
+    assert [passed_over_s(60), passed_over_s(3)] == [0, 15]
+
+
 def test_cellular_follows_the_cells_grant(bus, outbox, cell, eventually):
     cell.rate = lambda _: 0
     write(outbox, clip=1e6)

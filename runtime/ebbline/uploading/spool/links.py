@@ -26,8 +26,11 @@ from ebbline.uploading.spool.steering import Speed
 RECHECK_S = 10.0
 """How often to ask NetworkManager while the kernel has no news."""
 
-FAILING_S, BLOCKED_S = 2.0, 15.0
-"""A link on which the store cannot be reached for the first time counts as down for the second."""
+FAILING_S = 2.0
+"""A link on which the store cannot be reached for this long counts as down."""
+
+BLOCKED_S = 15.0, 120.0
+"""It stays so for as long as it has been failing, within these bounds. Each try at it may cost cellular a part."""
 
 _MANAGER = "org.freedesktop.NetworkManager"
 _YES, _NO, _GUESSED_YES = 1, 2, 3  # NMMetered
@@ -62,10 +65,10 @@ class Link:
     def led_nowhere(self) -> None:
         """Hear that a try never reached the store."""
         now_s = time.monotonic()
-        if now_s - self._failing_s > BLOCKED_S:
+        if now_s - max(self._failing_s, self._blocked_until_s) > BLOCKED_S[0]:
             self._failing_s = now_s
-        elif now_s - self._failing_s > FAILING_S:
-            self._blocked_until_s = now_s + BLOCKED_S
+        elif (failed_s := now_s - self._failing_s) > FAILING_S:
+            self._blocked_until_s = now_s + min(max(failed_s, BLOCKED_S[0]), BLOCKED_S[1])
 
 
 def named_link(name: str, *, cellular: bool) -> Link:
