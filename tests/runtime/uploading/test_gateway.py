@@ -143,7 +143,7 @@ def test_the_cap_holds_across_runs_and_what_it_left_goes_on_wifi(bus, outbox, ev
     assert (spooler.wait(60), bus.store.files()) == (0, files)
 
 
-def test_wifi_that_leads_nowhere_is_passed_over(bus, outbox):
+def test_wifi_that_leads_nowhere_costs_no_deadline(bus, outbox):
     bus.set_wifi("up")
     bus.lose_wifis_way_out()
     files = write(outbox, clip=1e5)
@@ -152,6 +152,14 @@ def test_wifi_that_leads_nowhere_is_passed_over(bus, outbox):
     choices = [(line["action"], line["reason"]) for line in spooler.logged("choice")]
     assert (choices[0][0], choices[-2][0], spooler.logged("stored")[0]["late_s"]) == ("wifi", "cellular", 0)
     assert ("idle", "done") not in choices[:-1]
+
+
+def test_wifi_with_a_login_page_is_passed_over(start, outbox, store, eventually):
+    write(outbox, clip=10)
+    store.usual = 302
+    spooler = start("spool", outbox, store.url, "--within", "2s", "--wifi", "lo")
+    eventually(lambda: "no_link" in [line["reason"] for line in spooler.logged("choice")])
+    assert (len(store.requests) > 1, spooler.logged("set_aside")) == (True, [])
 
 
 def test_wifi_is_passed_over_for_longer_while_it_keeps_failing(monkeypatch):
@@ -226,6 +234,7 @@ def test_the_meter_counts_through_a_reboot_and_a_wrong_clock_until_it_renews(out
     assert read(900, datetime(1980, 1, 1), boot="second") == 1200
     assert read(950, datetime(2030, 5, 31), boot="second") == 1250
     assert read(990, datetime(2030, 6, 1), boot="second") == 40
+    assert read(5, datetime(2030, 6, 2), boot="second") == 45  # a driver may clear its counters
     journal.close()
 
 

@@ -255,6 +255,13 @@ def test_a_token_that_expires_costs_a_tus_upload_none_of_its_progress(clip, send
     assert (send(f"tus+{store.url}")[0], store.requests[-1].body) == (0, clip[1000:])
 
 
+def test_a_tus_upload_that_alone_is_forbidden_starts_again(clip, send, store):
+    created, stored = saying(201, Location="/7"), saying(204, Upload_Offset=str(len(clip)))
+    store.script = [created, 503, 403, created, stored]
+    assert (send(f"tus+{store.url}")[0], store.requests[-1].body) == (0, clip)
+    assert [request.command for request in store.requests] == ["POST", "PATCH", "HEAD", "POST", "PATCH"]
+
+
 def test_a_ring_of_redirects_ends(send, store):
     store.usual = early(307, Location="/")
     assert "redirected" in send(store.url)[1]

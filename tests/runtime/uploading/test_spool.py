@@ -12,8 +12,10 @@ from pathlib import Path
 import pytest
 
 from ebbline import EbblineError
+from ebbline.throttle import Throttle
 from ebbline.uploading.spool import intake
 from ebbline.uploading.spool.batches import Batch
+from ebbline.uploading.spool.folder import Folder
 from ebbline.uploading.spool.journal import Journal, spooled_files
 from ebbline.uploading.spool.settings import read_settings
 from ebbline.uploading.spool.steering import Steering, first
@@ -68,7 +70,10 @@ def test_sends_each_file_once_and_keeps_it(run, command, write, store, outbox):
     assert (run(*command, "--once")[0], store.files, len(store.requests)) == (0, files, len(files) + 1)
 
 
-def test_files_share_a_look_up_of_the_stores_name_unless_it_failed(run, command, write, store, names):
+def test_files_share_a_look_up_of_the_stores_name_unless_it_failed(
+    run, command, write, store, names, monkeypatch
+):
+    monkeypatch.setattr("ebbline.uploading.routes.NAME_S", 3600.0)
     files = write({str(number): b"clip" for number in range(24)})
     names.errors.append(socket.gaierror(socket.EAI_AGAIN, "Temporary failure"))
     code, said = run(*command[:2], f"http://store.test:{store.server_port}", *command[3:], "--once")
@@ -146,6 +151,21 @@ def test_a_file_that_is_kept_open_is_sent_but_not_deleted(run, command, store, o
         log.write(b"line")
         assert (run(*command, "--once", "--delete")[0], store.files) == (0, {"log": b"line"})
     assert (outbox / "log").exists()
+
+
+def test_a_file_is_taken_only_once_it_has_stood_unchanged(run, write, store, outbox):
+    written_s = time.monotonic()
+    write({"clip": b"clip"})
+    assert run("spool", outbox, store.url, "--within", "3s", "--once")[0] == 0
+    assert store.requests[0].at_s - written_s > 0.5  # a fifth of the deadline, by the disk's coarse clock
+
+
+def test_only_the_version_that_was_stored_is_deleted(write, outbox, logger):
+    with closing(Folder(outbox, Throttle(logger))) as folder:
+        write({"clip": b"old"})
+        stored = folder.stamp(b"clip")
+        write({"clip": b"newer"})
+        assert (folder.delete(b"clip", stored), (outbox / "clip").exists()) == (False, True)
 
 
 def test_a_file_that_is_rewritten_on_its_way_is_sent_anew(run, command, write, store, outbox):
@@ -297,10 +317,19 @@ def test_what_one_store_has_confirmed_is_not_deleted_for_another(run, command, w
     assert (run(*elsewhere)[0], other.files, (outbox / "clip").exists()) == (0, files, False)
 
 
-def test_past_its_limit_files_wait_their_turn(run, command, write, store, monkeypatch):
+def test_past_its_limit_files_wait_their_turn(run, command, write, store, outbox, monkeypatch):
     monkeypatch.setattr(intake, "MAX_SPOOLED", 3)
     files = write({str(number): b"clip" for number in range(7)})
+    waiting = []
+
+    def count(request):
+        waiting.append(list(listed(outbox).values()).count("waiting"))
+        request.read()
+        request.answer(200)
+
+    store.usual = count
     assert (run(*command, "--once")[0], store.files) == (0, files)
+    assert 1 <= max(waiting) <= 3
 
 
 @pytest.fixture
