@@ -170,9 +170,17 @@ def test_srsran_tells_cells_apart(hear):
         hear(datagram(1, 4e6), datagram(2, 1e6))
 
 
-@pytest.mark.parametrize("datagrams", [[], [datagram(1, None)], [datagram(1, -1)], [datagram(1, 1e6)]])
-def test_srsran_that_is_silent_unmeasured_or_stalled_is_missing_data(hear, datagrams):
-    with pytest.raises(NoReading):
+@pytest.mark.parametrize(
+    ("datagrams", "cause"),
+    [
+        ([], "has not reported"),
+        ([datagram(1, None)], "no rate for its UEs"),
+        ([datagram(1, -1)], "no rate for its UEs"),
+        ([datagram(1, 1e6)], "0.2 s old"),
+    ],
+)
+def test_srsran_that_is_silent_unmeasured_or_stalled_is_missing_data(hear, datagrams, cause):
+    with pytest.raises(NoReading, match=cause):
         hear(*datagrams, period_s=0.001)
 
 
