@@ -122,5 +122,6 @@ def test_a_devices_messages_are_bounded(ask_as):
         }
 
     assert ask_as("ann", handset(1000))["type"] == "action"
-    assert [ask_as("ann", handset(count))["code"] for count in (1001, 9000)] == ["too_large"] * 2
+    for large in (handset(1001), handset(1) | {"pad": bytes(2**16)}):
+        assert ask_as("ann", large)["code"] == "too_large"
     assert ask_as(None, handset(9000))["type"] == "action"
