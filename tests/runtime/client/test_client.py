@@ -138,6 +138,7 @@ def test_late_and_stray_replies_are_dropped(connect, impostor, nowhere):
     with ThreadPoolExecutor() as pool:
         pong = pool.submit(client.ping)
         new_peer, new = impostor.recv_multipart()
+        assert new_peer != old_peer  # a connection that gave no answer may be dead
         old_id, new_id = msgpack.unpackb(old)["id"], msgpack.unpackb(new)["id"]
         impostor.send_multipart([old_peer, msgpack.packb({"id": old_id, "is": "late"})])
         for stray in (b"\xc1", b"\x90", msgpack.packb({"id": new_id + 1}), msgpack.packb({"id": []})):
