@@ -45,11 +45,11 @@ def test_the_metrics_count_what_was_served(serve, peer, message, eventually):
     assert expected.items() <= scrape(server).items()
 
 
-def test_fallbacks_are_counted(serve, peer, message, monkeypatch):
+def test_fallbacks_are_counted(serve, peer, message, monkeypatch, eventually):
     server = serve(metrics_port=0, cell_policy="mdop")
     monkeypatch.setattr(Mdop, "propose", lambda *_: 1 / 0)
     peer(server.endpoint).ask(message())
-    assert scrape(server)["ebbline_fallbacks_total",] == 1
+    eventually(lambda: scrape(server)["ebbline_fallbacks_total",] == 1)
 
 
 def test_a_dead_feeds_age_outlasts_its_other_metrics(serve, peer, message, monkeypatch, eventually):
@@ -65,12 +65,13 @@ def test_labels_are_bounded_and_silent_cells_leave(serve, peer, message, monkeyp
     server = serve(metrics_port=0, cell_policy="laxity")
     client = peer(server.endpoint)
     for cell in [1, "1", *range(2, 10)]:
-        client.ask(message(cell=cell))
+        client.ask(message(cell=cell) | {"slot_s": 600})
+    client.ping()  # a state is counted after its reply has left
     targets = {key[1]: value for key, value in scrape(server).items() if key[0] == "ebbline_target_bps"}
     assert targets == {"1": 64e6, "2": 32e6, "3": 32e6, "": 6 * 32e6}
     monkeypatch.setattr(metrics, "SILENT_S", 0)
     client.ask(message(1, cell=2) | {"slot_s": 0.001})
-    eventually(lambda: ("ebbline_target_bps", "2") not in scrape(server))
+    eventually(lambda: {key[1] for key in scrape(server) if key[0] == "ebbline_target_bps"} == {*"134", ""})
     for port in (server.metrics_port, -1, 70_000, "x"):
         with pytest.raises(EbblineError, match="cannot serve metrics"):
             serve(metrics_port=port)
