@@ -8,11 +8,14 @@ import sys
 import threading
 import time
 import urllib.request
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from ebbline.record.history import read_history
+from ebbline.shaping.netlink import Netlink
+from ebbline.shaping.queries import find_link
 from ebbline.shaping.tap import Tap
 
 BIG = 20_000_000
@@ -113,6 +116,8 @@ def test_a_tun_device_is_shaped_though_it_has_no_ethernet_header(site, tunnel):
     site.shape(
         *("--cell", "yard", "--capacity", "8Mbps", "--target", "4Mbps"), "--store", "10.0.0.1", config=""
     )
+    with site.core.entered(), closing(Netlink()) as kernel:
+        assert find_link(kernel, site.link).header_bytes == 0  # too few to show in the progress
     declared = site.declare(4_000_000, 600)
     part = site.send(2_000_000)
     while not part.took_s:
@@ -147,8 +152,11 @@ def tunnel(site):
         end.close()
 
 
-def test_address_ranges_put_devices_in_cells(site, eventually):
-    site.shape(config=TWO_CELLS.format('addresses = ["10.0.0.0/16"]', 'addresses = ["10.0.0.3"]'))
+@pytest.mark.parametrize(
+    ("busy", "quiet"), [(["10.0.0.0/16"], ["10.0.0.3"]), (["10.0.0.2", "10.0.0.4"], ["10.0.0.0/16"])]
+)
+def test_address_ranges_put_devices_in_cells(site, eventually, busy, quiet):
+    site.shape(config=TWO_CELLS.format(f"addresses = {busy}", f"addresses = {quiet}"))
     site.load(5e6)
     assert [site.declare(BIG, 36_000, f"10.0.0.{n}")["cell"] for n in (2, 3)] == ["busy", "quiet"]
     held, free = site.send(BIG), site.send(BIG, "10.0.0.3")
