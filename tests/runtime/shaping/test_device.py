@@ -80,6 +80,17 @@ def test_senders_that_connect_first_and_then_declare_are_told_apart(story):
     assert story.left == {"backup": 90, "clip": 3}
 
 
+def test_of_two_alike_that_connect_first_the_urgent_one_is_kept_until_both_have_ended(story):
+    one, other = story.connect(), story.connect()
+    story.declare("lax", 4, 3600)
+    story.declare("urgent", 4, 60)
+    story.carry(one, 4)
+    story.carry(other, 1)
+    assert story.left == {"urgent": 3, "lax": 3}
+    story.close(one)
+    assert (story.left, story.ended) == ({"urgent": 3}, {"lax": "in_time"})
+
+
 def test_a_tail_is_planned_until_the_connection_ends_but_not_for_ever(story):
     story.declare("clip", 4, 60)
     connection = story.connect()
