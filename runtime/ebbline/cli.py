@@ -4,6 +4,7 @@ A command's module imports only click at the top, and the rest once it runs, so 
 without the extras.
 """
 
+import os
 import sys
 from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
@@ -32,6 +33,7 @@ class _Program(click.Group):
         return self._entries[cmd_name].load() if cmd_name in self._entries else None
 
     def invoke(self, ctx: click.Context) -> object:
+        sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: PTH123, SIM115 - it is None if it was closed
         try:
             return super().invoke(ctx)
         except EbblineError as error:

@@ -15,7 +15,7 @@ class _Lines:
     """Writes each line as it is. A closed or full stream stops nothing."""
 
     def write(self, line: str) -> None:
-        with suppress(AttributeError, OSError, ValueError):  # with no stream at all, `sys.stderr` is None
+        with suppress(OSError, ValueError):
             sys.stderr.write(f"{line}\n")
 
     debug = info = warning = error = critical = write

@@ -59,10 +59,9 @@ def send(
     from ebbline.uploading.stores import open_store
 
     store = open_store(url, headers, dscp=dscp)
-    terminal = sys.stderr is not None and sys.stderr.isatty()
     with (
         reporting(logger, within, **cell) as reporter,
-        click.progressbar(length=file.stat().st_size, file=sys.stderr, hidden=not terminal) as bar,
+        click.progressbar(length=file.stat().st_size, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar,
     ):
         size_bytes = asyncio.run(
             sending.send(

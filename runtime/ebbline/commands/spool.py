@@ -145,7 +145,7 @@ async def _run(spooler: Spooler, once: bool) -> bool:
     import asyncio
     import shutil
 
-    terminal = sys.stderr is not None and sys.stderr.isatty()
+    terminal = sys.stderr.isatty()
 
     def show() -> None:
         """The cursor is left at the line's start, so that a line of the log writes over it."""
