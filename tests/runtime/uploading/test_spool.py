@@ -254,6 +254,17 @@ def test_on_wifi_a_files_pauses_grow_only_if_it_has_reached_the_store(
         assert store.requests[-1].at_s - store.requests[0].at_s >= 0.75
 
 
+def test_a_login_page_does_not_end_the_tries_to_abort_an_upload(run, outbox, store, logger, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", store.url)
+    monkeypatch.setattr(Steering, "roams", True)
+    with closing(Journal(outbox, logger)) as journal:
+        journal.write("INSERT INTO abandoned VALUES (?)", [('{"key": "clip", "id": "7"}',)])
+    for store.usual in (302, 204):
+        store.requests.clear()
+        assert run("spool", outbox, "s3://clips", "--within", "1h", "--once")[0] == 0
+    assert (store.requests[0].command, store.requests[0].path) == ("DELETE", "/clips/clip?uploadId=7")
+
+
 def test_deadlines_go_by_pattern_and_survive_a_kill(start, command, write, store, outbox, cell, eventually):
     files = write({"incidents/a.mp4": b"1", "day/B.MP4": b"22", "log": b"333"})
     cell.rate, started_s = lambda _: 0, time.time()

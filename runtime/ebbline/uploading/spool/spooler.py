@@ -253,6 +253,8 @@ class Spooler:
             try:
                 await self._store.abandon(json.loads(note))
             except RejectedError as error:
+                if isinstance(error, DivertedError) and self._steering.roams:
+                    return False
                 self._log.warning("upload_not_aborted", host=self._store.host, cause=str(error))
             except (SendError, PausedError):
                 return False
