@@ -52,6 +52,8 @@ class Upload:
     """When its sender last said what it has left. Such a sender also says when it is done."""
     assumed_for: Source | None = None
     """The connection that it was made up for, from its range's usual size."""
+    silent_on: Source | None = None
+    """The connection that carried it, if that fell silent without closing."""
     qos: int = 1
     floor_bps: float = 0.0
     ceiling_bps: float = math.inf
@@ -72,6 +74,11 @@ class Upload:
     @property
     def whole(self) -> bool:
         return self.counted_bytes + self.unsure_bytes >= WHOLE * self.size_bytes
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether its device may have lost coverage. However little is left, it still has a deadline."""
+        return self.silent_on is not None and self.counted_bytes + self.unsure_bytes < self.size_bytes
 
     @property
     def just_sent(self) -> bool:
@@ -131,6 +138,8 @@ class Device:
         return [upload for lane in self.lanes for upload in lane.uploads]
 
     def declare(self, upload: Upload, connection: Connection | None = None) -> None:
+        for earlier in self.uploads:  # the device is in coverage
+            earlier.silent_on = None
         upload.counted_bytes = upload.in_time_bytes = upload.banked_bytes
         upload.moved_s = max(upload.moved_s, upload.start_s)
         if connection:
@@ -194,7 +203,7 @@ class Device:
         _join(merged, connection)
         self.lanes = [lane for lane in self.lanes if lane not in lacking] + [merged]
 
-    def disconnect(self, connection: Connection, now_s: float) -> None:
+    def disconnect(self, connection: Connection, now_s: float, *, silent: bool = False) -> None:
         self.connections.remove(connection)
         self.last_s = now_s
         if (lane := connection.lane) is None:
@@ -205,6 +214,14 @@ class Device:
         lane.connections.remove(connection)
         _bank(lane, connection.carried_bytes)
         lane.borrows = False
+        for upload in lane.uploads:
+            upload.silent_on = connection.source if silent and not upload.assumed_for else None
+
+    def closed(self, source: Source) -> None:
+        """Hear that a connection which had fallen silent has closed."""
+        for upload in self.uploads:
+            if upload.silent_on == source:
+                upload.silent_on = None
 
     def count(self, now_s: float) -> None:
         """Credit each upload with what the connections have carried."""
@@ -230,15 +247,13 @@ class Device:
                 idle = not lane.connections and now_s > upload.moved_s + LINGER_S
                 if upload.reported_s is not None:
                     ended = idle and now_s > upload.reported_s + LINGER_S
-                elif upload.banked_whole and lane.lacks_connection:
+                elif upload.banked_whole and lane.lacks_connection and not upload.interrupted:
                     ended = True
                 elif upload.outgrown:  # perhaps by another's bytes, while its own connection is yet to come
                     ended = now_s > upload.due_s or (lane.uploads[-1].outgrown and not lane.borrows)
                 else:
-                    is_expected = (
-                        not (upload.whole or upload.assumed_for) and now_s <= upload.due_s + LINGER_S
-                    )
-                    ended = idle and not is_expected
+                    unfinished = upload.interrupted or not (upload.whole or upload.assumed_for)
+                    ended = idle and not (unfinished and now_s <= upload.due_s + LINGER_S)
                 if ended:
                     found.append(upload)
         return found

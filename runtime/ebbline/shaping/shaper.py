@@ -154,8 +154,9 @@ class Shaper:
             if source not in self._flows and not closing:
                 self._open(source, now_s)
             if (flow := self._flows.get(source)) is None:
-                continue
-            if not closing:
+                if closing and (member := self._members.get(source.address)):
+                    member.device.closed(source)
+            elif not closing:
                 flow.queue.payload_bytes += payload_bytes  # it went with the newcomers
             else:
                 member = self._members[source.address]
@@ -184,7 +185,7 @@ class Shaper:
         for member in list(self._members.values()):
             if member.flows or member.device.lanes:
                 for flow in member.measure(now_s, elapsed_s):
-                    self._close(member, flow, now_s)
+                    self._close(member, flow, now_s, silent=True)
                 ended += self._settle(member, now_s)
             elif now_s > member.device.last_s + REMEMBERED_S or len(self._members) > 2 * MAX_CONNECTIONS:
                 del self._members[member.address], self._sector(member).members[member]
@@ -229,9 +230,9 @@ class Shaper:
             except (LimitError, JournalError) as error:
                 self._throttle.warning("upload_not_assumed", cause=str(error))
 
-    def _close(self, member: Member, flow: Flow, now_s: float) -> None:
+    def _close(self, member: Member, flow: Flow, now_s: float, *, silent: bool = False) -> None:
         member.device.count(now_s)
-        member.device.disconnect(flow.connection, now_s)
+        member.device.disconnect(flow.connection, now_s, silent=silent)
         member.flows.remove(flow)
         del self._flows[flow.connection.source]
         self._tree.close(flow.queue)

@@ -8,6 +8,7 @@ import pytest
 
 from ebbline import CellController
 from ebbline.shaping import shaper as shaping
+from ebbline.shaping.device import LINGER_S
 from ebbline.shaping.journal import Journal
 from ebbline.shaping.layout import Cell, Layout, parse_store
 from ebbline.shaping.tap import Sighting, Source
@@ -31,9 +32,10 @@ class Yard:
         self.shaper = shaping.Shaper(LAYOUT, tree, planner, self._journal, 1.0, self._logger)
         self.wait()
 
-    def wait(self):
-        self.now_s += 1
-        self.shaper.step()
+    def wait(self, time_s=1):
+        for _ in range(round(time_s)):
+            self.now_s += 1
+            self.shaper.step()
 
     def connect(self, closing=False):
         self.shaper.notice([Sighting(Source(ADDRESS, 6, 40000), closing, 0)])
@@ -103,3 +105,30 @@ def test_a_declaration_does_not_end_an_upload_that_may_have_more_to_send(yard, s
     yard.queue.payload_bytes, yard.queue.waiting = sent_bytes, waiting
     yard.shaper.declare(ADDRESS, 1e6, 3600)
     assert upload.id in yard.shaper.uploads
+
+
+def test_an_upload_that_loses_coverage_near_its_end_keeps_its_deadline(yard):
+    upload = yard.shaper.declare(ADDRESS, 50e6, 900)
+    yard.connect()
+    yard.queue.payload_bytes = 49e6
+    yard.wait(2 * LINGER_S)
+    assert not yard.shaper.endings
+    yard.connect()
+    yard.send(1e6)
+    yard.connect(closing=True)
+    assert (yard.shaper.endings[upload.id].outcome, yard.now_s <= upload.due_s) == ("in_time", True)
+
+
+@pytest.mark.parametrize("sign", ["close", "declaration", "deadline"])
+def test_an_upload_that_is_counted_a_little_short_on_an_open_connection_ends(yard, sign):
+    """TCP without timestamps has smaller headers than the count takes off."""
+    upload = yard.shaper.declare(ADDRESS, 1e6, 60)
+    yard.connect()
+    yard.queue.payload_bytes = 0.992e6
+    yard.wait(5)
+    if sign == "close":
+        yard.connect(closing=True)
+    elif sign == "declaration":
+        yard.shaper.declare(ADDRESS, 1e6, 60)
+    yard.wait(60 + LINGER_S if sign == "deadline" else 1)
+    assert yard.shaper.endings[upload.id].outcome == "in_time"
