@@ -8,6 +8,7 @@ sends bytes early, and never late. Credit is provisional until a connection ends
 
 import math
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from ebbline.progress import EndedUpload, Outcome
 from ebbline.shaping.packets import Address
@@ -306,7 +307,7 @@ def _bank(lane: Lane, carried_bytes: float) -> None:
     completed = [each for each in fitting if each.banked_bytes + carried_bytes >= WHOLE * each.size_bytes]
     if lane.connections:  # of two alike, the more urgent may be the one that is still going
         completed.reverse()
-    if fitting:
+    if fitting and not _took_turns(lane, carried_bytes):
         best = min(
             completed or fitting[:1],
             key=lambda each: abs(each.banked_bytes + carried_bytes - each.size_bytes),
@@ -317,3 +318,14 @@ def _bank(lane: Lane, carried_bytes: float) -> None:
             taken_bytes = min(carried_bytes, max(upload.size_bytes - upload.banked_bytes, 0.0))
             upload.banked_bytes += taken_bytes
             carried_bytes -= taken_bytes
+
+
+def _took_turns(lane: Lane, carried_bytes: float) -> bool:
+    """Whether the lane's only connection carried as much as its first few uploads together, and as none alone."""
+
+    def matches(size_bytes: float) -> bool:
+        return WHOLE * size_bytes <= carried_bytes <= size_bytes / WHOLE + OPENING_BYTES
+
+    sizes = [upload.size_bytes - upload.banked_bytes for upload in lane.uploads]
+    alone = not (lane.connections or lane.borrows)
+    return alone and any(map(matches, accumulate(sizes))) and not any(map(matches, sizes))

@@ -142,6 +142,24 @@ def test_one_connection_may_carry_several_in_turn(story):
     assert story.ended == dict.fromkeys("abc", "in_time")
 
 
+@pytest.mark.parametrize(("sizes", "sent"), [((1, 4), 2), ((4, 1), 2), ((1, 4, 9), 2), ((1, 1, 9), 3)])
+def test_uploads_of_unlike_sizes_may_take_turns_on_one_connection(story, sizes, sent):
+    for at, size in enumerate(sizes):
+        story.declare(at, size, 60 + at)
+    story.carry(connection := story.connect(), 1.002 * sum(sizes[:sent]))
+    story.close(connection)
+    assert story.ended == dict.fromkeys(range(sent), "in_time")
+    assert story.left == pytest.approx(dict(list(enumerate(sizes))[sent:]), abs=0.02)
+
+
+def test_a_large_uploads_own_overhead_is_not_taken_for_a_small_upload(story):
+    story.declare("alert", 0.1, 60)
+    story.declare("backup", 10, 3600)
+    story.carry(connection := story.connect(), 10.1)
+    story.close(connection)
+    assert (story.left, story.ended) == ({"alert": 0.1}, {"backup": "in_time"})
+
+
 def test_one_upload_may_use_several_connections_at_once(story):
     story.declare("parts", 9, 600)
     connections = [story.connect() for _ in range(3)]
