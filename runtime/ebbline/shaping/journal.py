@@ -11,9 +11,9 @@ from urllib.parse import quote
 
 from ebbline.database import open_database
 from ebbline.files import state_folder
-from ebbline.shaping.device import Upload
 from ebbline.shaping.netlink import ShapingError
 from ebbline.shaping.tap import Source
+from ebbline.shaping.upload import Upload
 
 VERSION = 1
 

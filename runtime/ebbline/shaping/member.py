@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ebbline.shaping.device import WHOLE, Connection, Device, Lane, Upload
+from ebbline.shaping.device import Connection, Device, Lane
 from ebbline.shaping.layout import Usual
 from ebbline.shaping.packets import HEADERS, TCP, TRANSPORT_BYTES, Address
 from ebbline.shaping.rules import PACKET_BYTES
 from ebbline.shaping.tree import LOWEST, Queue
 from ebbline.shaping.uplink import Uplink
+from ebbline.shaping.upload import WHOLE, Upload
 
 LEAD_SHARE, MOST_LEAD_S = 0.05, 60.0
 """Deadlines come forward by this share of their tolerance, up to this much, and by the shaper's own delays.

@@ -3,12 +3,12 @@
 import math
 
 from ebbline.cell.state import CellPlan, CellState
-from ebbline.shaping.device import Upload
 from ebbline.shaping.layout import Cell
 from ebbline.shaping.member import Member, Row
 from ebbline.shaping.rules import PACKET_BYTES
 from ebbline.shaping.tree import TICK_S
 from ebbline.shaping.tuning import Tuning
+from ebbline.shaping.upload import Upload
 
 NEARLY = 1.5
 """An upload joins a better level if it can wait at most this many times as long as that level's last one.

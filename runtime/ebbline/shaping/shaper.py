@@ -11,7 +11,7 @@ from ebbline.errors import LimitError
 from ebbline.limits import MAX_CONNECTIONS, MAX_DEVICE_CONNECTIONS, MAX_DEVICE_UPLOADS, MAX_SHAPED_UPLOADS
 from ebbline.log import Logger
 from ebbline.progress import EndedUpload, WaitingUpload
-from ebbline.shaping.device import Connection, Upload
+from ebbline.shaping.device import Connection
 from ebbline.shaping.journal import Journal, JournalError
 from ebbline.shaping.layout import UNPLACED, Layout, Ranges, Usual
 from ebbline.shaping.member import Flow, Member
@@ -20,6 +20,7 @@ from ebbline.shaping.sector import Sector
 from ebbline.shaping.tap import Sighting, Source
 from ebbline.shaping.tree import Tree
 from ebbline.shaping.tuning import START_S
+from ebbline.shaping.upload import Upload
 from ebbline.throttle import Throttle
 
 REMEMBERED_S = 600.0

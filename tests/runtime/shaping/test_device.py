@@ -5,10 +5,11 @@ from ipaddress import ip_address
 
 import pytest
 
-from ebbline.shaping.device import LINGER_S, Connection, Device, Upload
+from ebbline.shaping.device import LINGER_S, Connection, Device
 from ebbline.shaping.layout import Usual
 from ebbline.shaping.member import Member
 from ebbline.shaping.tap import Source
+from ebbline.shaping.upload import Upload
 
 ADDRESS, MB = ip_address("10.0.0.2"), 1e6
 

@@ -9,8 +9,8 @@ from ipaddress import ip_address
 
 import pytest
 
-from ebbline.shaping.device import Upload
 from ebbline.shaping.journal import Journal, journal_path
+from ebbline.shaping.upload import Upload
 
 CELL = ("--cell", "yard", "--capacity", "8Mbps", "--target", "4Mbps", "--store", "10.0.0.1:9000")
 
