@@ -75,6 +75,8 @@ class Member:
     trial_bps: float = 0.0
     """A floor on top of the plan's, until `trial_until_s`, to find out whether the link is as fast as hoped."""
     trial_until_s: float = 0.0
+    trial_owed: bool = False
+    """Whether its last trial was crowded out."""
     name: str = field(init=False)
     gross: float = field(init=False)
     """The bytes that cross the cell for each byte of an upload, in full packets."""

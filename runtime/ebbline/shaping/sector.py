@@ -69,13 +69,15 @@ class Sector:
             link_bps=[link_bps for _, rows, link_bps in self._planned for _ in rows],
         )
 
-    def follow(self, plan: CellPlan) -> None:
+    def follow(self, plan: CellPlan, now_s: float) -> None:
         """Give each upload its row of the plan for the last `state`."""
         self._spare_bps -= float(plan.floor_bps.sum())
         columns = plan.qos, plan.floor_bps, plan.rate_bps, plan.at_risk
         answers = zip(*(column.tolist() for column in columns), strict=True)
         slacks = []
-        for _, rows, link_bps in self._planned:
+        for member, rows, link_bps in self._planned:
+            if member.trial_owed and member.flows:
+                self.try_link(member, now_s)
             granted_bps = finish_bps = 0.0
             for upload, remaining_bytes, deadline_s in rows:
                 upload.qos, upload.floor_bps, rate_bps, at_risk = next(answers)
@@ -103,8 +105,10 @@ class Sector:
 
     def try_link(self, member: Member, now_s: float) -> None:
         """Give a device that has begun to send a floor for a few slots, if its link is untried or time is short."""
-        rows = self._rows(member, now_s)
-        if not rows or now_s < member.trial_until_s:
+        if now_s < member.trial_until_s:
+            return
+        member.trial_owed = False
+        if not (rows := self._rows(member, now_s)):
             return
         hoped_bps, cell = member.hoped_bps(rows), self.cell
         most_bps = 0.9 * self._spare_bps
@@ -114,6 +118,7 @@ class Sector:
             # Only what could come on top of a background at the target, and still leave room.
             most_bps = min(most_bps, 1.05 * cell.capacity_bps - cell.target_bps) / 2
         member.trial_bps = min(hoped_bps, max(most_bps - self._trials_bps, 0.0))
+        member.trial_owed = most_bps <= 0 or member.trial_bps < min(hoped_bps, most_bps)
         member.trial_until_s = now_s + TRIAL_SLOTS * self._slot_s
         self._trials_bps += member.trial_bps
 

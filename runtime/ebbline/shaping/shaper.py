@@ -196,7 +196,7 @@ class Shaper:
             all_bytes, background_bytes = loads[sector.number]
             states.append(sector.state(now_s, 8 * all_bytes / elapsed_s, 8 * background_bytes / elapsed_s))
         for sector, plan in zip(sectors, self._planner.decide_many(states), strict=True):
-            sector.follow(plan)
+            sector.follow(plan, now_s)
             shares = [share for member in sector.members if member.flows for share in member.shares(now_s)]
             sector.tuning.follow(shares)
             for flow, share in shares:

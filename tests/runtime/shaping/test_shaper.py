@@ -86,6 +86,17 @@ def test_a_slow_link_is_found_in_time_after_a_stop_in_which_the_upload_might_hav
     assert yard.now_s <= upload.due_s
 
 
+def test_a_slow_link_is_found_in_time_though_many_devices_begin_at_once(yard):
+    """The cell has room to try only nine of their links at a time."""
+    for number in range(3, 18):
+        yard.shaper.declare(neighbour := ip_address(f"10.0.0.{number}"), 100e6, 1000)
+        yard.shaper.notice([Sighting(Source(neighbour, 6, 40000), False, 0)])
+    upload = yard.shaper.declare(ADDRESS, 10e6, 100)
+    yard.connect()
+    yard.send(10e6)
+    assert yard.now_s <= upload.due_s
+
+
 def test_uploads_that_are_declared_and_sent_in_turn_on_one_connection_each_end(yard):
     names = []
     for size_bytes in (1e6, 1e6, 20e3, 2e6):
