@@ -13,7 +13,7 @@ from ebbline.coordination.grants import Grant
 from ebbline.errors import EbblineError
 from ebbline.handset.agent import HandsetAgent
 from ebbline.handset.logbook import Logbook
-from ebbline.handset.state import HandsetState
+from ebbline.handset.state import HandsetChoice, HandsetState
 from ebbline.log import Logger
 from ebbline.throttle import Throttle
 from ebbline.uploading.gate import UNPACED
@@ -22,7 +22,7 @@ from ebbline.uploading.spool.batches import Batch
 from ebbline.uploading.spool.journal import Entry, Journal
 from ebbline.uploading.spool.links import Link, watch
 from ebbline.uploading.spool.meter import Meter
-from ebbline.uploading.spool.steering import Reported, Steering
+from ebbline.uploading.spool.steering import Reported, Steering, slack_s
 from ebbline.uploading.stores.store import Store
 
 DEVICE = "spool"
@@ -39,6 +39,9 @@ ANSWER_S = 2.0
 
 RECHECK_S, SAVE_S = (2.0, 60.0), 600.0
 """The longest that a choice stands while sending and while idle, and how often the agent's memory is saved."""
+
+SLOWEST_BPS = 400e3
+"""Cellular that has not been tried may be this slow."""
 
 UNHURRIED = ("cell_room", "unmetered")
 """The agent's reasons that leave the pace to a cell. With any other, its grant is too little for a deadline."""
@@ -99,7 +102,7 @@ class Gateway(Steering):
         spare_bytes = self._spare_bytes()
         seen = (
             [(batch.number, batch.size_bytes) for batch in ready],
-            [(link.usable, link.metered) for link in self._links],
+            [(link.usable, link.metered, link.speed.tried) for link in self._links],
             (spare_bytes > 0, self._room_bps > 0),
         )
         if seen != self._seen or time.monotonic() >= self._recheck_s:
@@ -165,6 +168,8 @@ class Gateway(Steering):
         self._write_log(lambda: self._logbook.links(state))
         if choice.action == "wifi" and self._batch in batches and self._must_finish_on_cellular():
             self._reason = "deadline"
+        elif choice.transfer is None and (trial := self._trial(batches, choice, spare_bytes)):
+            self._link, self._batch, self._reason = self._cellular, trial, "measuring"
         elif choice.transfer is None:
             self._batch, self._reason = None, "retrying" if pausing else choice.reason
         else:
@@ -175,6 +180,14 @@ class Gateway(Steering):
         if self._said != (action, self._reason):
             self._said = action, self._reason
             self._log.info("choice", action=action, reason=self._reason, metered_bytes=self._meter.used_bytes)
+
+    def _trial(self, batches: list[Batch], choice: HandsetChoice, spare_bytes: float) -> Batch | None:
+        """The batch to measure cellular with, once a slow link would have to start. The agent expects a usual one."""
+        if not self._cellular.usable or self._cellular.speed.tried:
+            return None
+        kept = [batch for batch, at_risk in zip(batches, choice.at_risk, strict=True) if not at_risk]
+        pressed = slack_s(kept, SLOWEST_BPS) < 0
+        return kept[0] if pressed and kept[0].remaining_bytes <= spare_bytes else None
 
     def _must_finish_on_cellular(self) -> bool:
         """A file that cannot resume stays where it is, unless it has ample time to start again."""

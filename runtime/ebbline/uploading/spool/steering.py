@@ -22,6 +22,9 @@ SLACK_S = 30.0
 
 MEASURE_S = 2.0
 
+TRIAL_BYTES = 1e6
+"""This is more than buffers can hide. A link that carries it before it has been measured is not slow."""
+
 
 class Speed:
     """The rate that unpaced batches have lately had, or None until one has been busy for `MEASURE_S`."""
@@ -29,7 +32,11 @@ class Speed:
     def __init__(self) -> None:
         self.bps: float | None = None
         self._batch: Batch | None = None
-        self._seen_s = self._seen_bytes = self._busy_s = self._moved_bytes = 0.0
+        self._seen_s = self._seen_bytes = self._busy_s = self._moved_bytes = self._total_bytes = 0.0
+
+    @property
+    def tried(self) -> bool:
+        return self._total_bytes >= TRIAL_BYTES
 
     def watch(self, batch: Batch | None) -> None:
         """Count the progress of the batch that was last watched, and go on to watch this one."""
@@ -37,6 +44,7 @@ class Speed:
         if last and (last.flights or last.gate.passed_bytes > self._seen_bytes):
             self._busy_s += now_s - self._seen_s
             self._moved_bytes += last.gate.passed_bytes - self._seen_bytes
+            self._total_bytes += last.gate.passed_bytes - self._seen_bytes
         if self._busy_s >= MEASURE_S:
             if self._moved_bytes:
                 bps = 8 * self._moved_bytes / self._busy_s
@@ -87,23 +95,23 @@ def first(batches: Iterable[Batch], link_bps: float | None) -> Batch | None:
     waiting = sorted(batches, key=attrgetter("priority", "due_s"))
     kept: list[Batch] = []
     for batch in waiting:
-        if batch.left_s > 0 and _slack_s([*kept, batch], link_bps) >= 0:
+        if batch.left_s > 0 and slack_s([*kept, batch], link_bps) >= 0:
             kept.append(batch)
     if not kept:
         return waiting[0] if waiting else None
     soonest = min(kept, key=attrgetter("due_s"))
-    if _slack_s(kept, link_bps) > SLACK_S:
+    if slack_s(kept, link_bps) > SLACK_S:
         return next((batch for batch in waiting if batch.due_s < soonest.due_s), soonest)
     return soonest
 
 
-def _slack_s(batches: list[Batch], link_bps: float | None) -> float:
+def slack_s(batches: list[Batch], link_bps: float | None) -> float:
     """How long these could wait, and still all be in time."""
-    busy_s, slack_s = 0.0, math.inf
+    busy_s, least_s = 0.0, math.inf
     for batch in sorted(batches, key=attrgetter("due_s")):
         busy_s += 8 * batch.remaining_bytes / link_bps if link_bps else 0.0
-        slack_s = min(slack_s, batch.left_s - 1.1 * busy_s)
-    return slack_s
+        least_s = min(least_s, batch.left_s - 1.1 * busy_s)
+    return least_s
 
 
 class Reported:
