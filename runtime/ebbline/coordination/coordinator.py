@@ -158,7 +158,8 @@ class Coordinator:
         if not (upload := self._known(cell, key) or self._left_behind(key, report)):
             return
         roster = self._rosters[upload.cell]
-        end_s = max(upload.at_s, roster.clock.reading(time_s if upload.cell == cell else None, self._real_s))
+        claimed_s = roster.clock.reading(time_s if upload.cell == cell else None, self._real_s)
+        end_s = max(upload.at_s, roster.clock.believed(claimed_s, self._real_s))
         # It may have been aiming early. A last report that only repeats the first one's deadline is not believed.
         due_s = end_s + report.deadline_s
         if report.deadline_s > 0 and 0 < due_s - upload.due_s < upload.due_s - upload.start_s:

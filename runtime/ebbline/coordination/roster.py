@@ -86,12 +86,13 @@ class Roster:
         """Take in a device's report, and book what it shows was sent."""
         now_s, at_s = self.clock.now(real_s), self.clock.reading(time_s, real_s)
         upload = self.uploads.get(key)
+        if upload and time_s is None and self.clock.fed and upload.heard_s >= self.clock.start_s:
+            # A deadline counts down, so it too tells how much of the slot has passed.
+            at_s = max(at_s, min(upload.due_s - report.deadline_s, self.clock.end_s))
+        at_s = self.clock.believed(at_s, real_s)
         if upload is None:
             upload = self.uploads[key] = Upload(self.cell, key, report, at_s)
         else:
-            if time_s is None and self.clock.fed and upload.heard_s >= self.clock.start_s:
-                # A deadline counts down, so it too tells how much of the slot has passed.
-                at_s = max(at_s, min(upload.due_s - report.deadline_s, self.clock.end_s))
             self.book(upload, report.remaining_bytes, at_s)
             upload.update(report, at_s, self.clock.slot_s)
             self.uploads.move_to_end(key)

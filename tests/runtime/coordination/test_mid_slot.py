@@ -112,3 +112,20 @@ def test_a_device_that_seldom_asks_is_paced_evenly_and_takes_no_turn_in_a_tight_
             live.wait(1)
             live.load(39e6, managed_bps=0)
     assert grant.rate_bps == pytest.approx(800e6 / 890.5)
+
+
+@pytest.mark.parametrize("claim", [{"time_s": 5000 + 120 + 100}, {"deadline_s": 5}])
+def test_a_fast_clock_or_a_deadline_that_is_brought_forward_does_not_move_the_others_time(live, claim):
+    """The cell has 10 Mbit/s for uploads, of which the gate needs 8 for 80 of its 90 s."""
+    live.time_s = 5000 + 60
+    live.load(30e6, slot_s=60)
+    live.wait(60)
+    live.load(30e6, slot_s=60)
+    live.upload("gate", owner="gate", remaining_bytes=80e6, deadline_s=90)
+    live.upload("van", owner="van", remaining_bytes=1e5)
+    live.upload("van", owner="van", **{"remaining_bytes": 1e5} | claim)
+    listed = {upload.device: upload for upload in live.coordinator.waiting()}
+    assert not listed["gate"].at_risk
+    assert listed["van"].waited_s == 0
+    live.upload("van", owner="van", **claim | {"remaining_bytes": 0})
+    assert [(ended.end_s, ended.outcome) for ended in live.ended] == [(5000 + 120, "in_time")]
