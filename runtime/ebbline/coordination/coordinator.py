@@ -162,15 +162,18 @@ class Coordinator:
         end_s = max(upload.at_s, roster.clock.believed(claimed_s, self._real_s))
         # It may have been aiming early. A last report that only repeats the first one's deadline is not believed.
         due_s = end_s + report.deadline_s
-        if report.deadline_s > 0 and 0 < due_s - upload.due_s < upload.due_s - upload.start_s:
-            upload.report = upload.report._replace(deadline_s=due_s - upload.at_s)
-            upload.due_s, upload.late_bytes = due_s, 0.0
+        aimed_early = 0 < due_s - upload.due_s < upload.due_s - upload.start_s
+        late_bytes = upload.left_when_due(0.0, end_s)
+        if aimed_early and report.deadline_s:  # a count that stops at 0 says nothing
+            overdue = -report.deadline_s / (end_s - upload.due_s) if report.deadline_s < 0 else 0.0
+            late_bytes *= overdue
+            upload.late_bytes *= overdue
+            upload.due_s = due_s
         if abandoned:
             self._abandon(upload, end_s)
         else:
             roster.book(upload, 0.0, end_s)
-            late_bytes = round(upload.left_when_due(0.0, end_s))
-            self._end(upload, end_s, late_bytes, "late" if late_bytes else "in_time")
+            self._end(upload, end_s, round(late_bytes), "late" if round(late_bytes) else "in_time")
 
     def _known(self, cell: Name, key: Key) -> Upload | None:
         return self._rosters[cell].uploads.get(key) if cell in self._rosters else None

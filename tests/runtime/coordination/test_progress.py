@@ -139,3 +139,14 @@ def test_a_sender_that_aimed_early_is_judged_by_the_deadline_in_its_last_report(
     live.upload(remaining_bytes=0, deadline_s=1.0)
     (ended,) = live.ended
     assert (ended.outcome, ended.late_bytes, ended.due_s - ended.start_s) == ("in_time", 0, 7)
+
+
+@pytest.mark.parametrize(("last_deadline_s", "due_s", "late_bytes"), [(-1, 12, 1e6), (0, 10, 3e6)])
+def test_a_sender_that_aimed_early_is_late_only_by_what_it_missed(live, last_deadline_s, due_s, late_bytes):
+    """13 MB at 1 MB/s. It aims at 10 s."""
+    for time_s in range(13):
+        live.upload(remaining_bytes=13e6 - 1e6 * time_s, deadline_s=10 - time_s)
+        live.slots(1)
+    live.upload(remaining_bytes=0, deadline_s=last_deadline_s)
+    (ended,) = live.ended
+    assert (ended.outcome, ended.due_s - ended.start_s, ended.late_bytes) == ("late", due_s, late_bytes)
