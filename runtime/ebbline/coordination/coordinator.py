@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
 from ebbline import checks
@@ -25,6 +25,9 @@ IDLE_CELL_S = 600.0
 
 SWEEP_S = 10.0
 """How often, in real time, all cells are searched for what can be forgotten."""
+
+SAME_DUE_S = 2.0
+"""Across a restart, an upload is known by its names and by falling due within this long of when it did."""
 
 
 class _Controller(Protocol):
@@ -61,6 +64,7 @@ class Coordinator:
         self._newest: dict[Key, Upload] = {}  # of those that share a key, in several cells
         self._owned: dict[str, dict[Upload, None]] = {}  # by owner, the longest silent first
         self._uploads = 0
+        self._earlier: dict[tuple[Name, Name, Name], EndedUpload] = {}  # by cell, UE and content
         self._ended: list[EndedUpload] = []  # not yet given to `on_ended`
         self._real_s = self._swept_s = clock()
 
@@ -131,6 +135,10 @@ class Coordinator:
             self._tick()
         self._announce()
 
+    def resume(self, unfinished: Iterable[EndedUpload]) -> None:
+        """Learn the sizes and starts of the uploads that waited before a restart, which no report repeats."""
+        self._earlier = {(upload.cell, upload.device, upload.content): upload for upload in unfinished}
+
     def _report(self, cell: Name, key: Key, report: Report, time_s: float | None) -> Grant:
         (owner, _), _ = key
         moved = None
@@ -146,6 +154,8 @@ class Coordinator:
             self._remove(moved)
             upload.size_bytes, upload.late_bytes = moved.size_bytes, moved.late_bytes
             upload.start_s = upload.due_s - (moved.due_s - moved.start_s)
+        elif self._earlier:  # not only at its first report, which may have waited for the server to start
+            self._recall(upload, roster.clock.time_s(upload.due_s, self._real_s))
         self._newest[key] = upload
         if owner is not None:
             owned = self._owned.setdefault(owner, {})
@@ -153,6 +163,12 @@ class Coordinator:
         if roster.clock.stale(upload.at_s):  # its feed has stopped, or spells the cell's name otherwise
             self._throttle.warning("cell_unfed", cell=cell, effect="its uploads are paced evenly")
         return roster.grant(upload, self._uploads / REPORTS_PER_S)
+
+    def _recall(self, upload: Upload, due_time_s: float) -> None:
+        earlier = self._earlier.get((upload.cell, upload.ue, upload.content))
+        if earlier and abs(due_time_s - earlier.due_s) < SAME_DUE_S:
+            upload.size_bytes = max(upload.size_bytes, earlier.size_bytes)
+            upload.start_s = min(upload.start_s, upload.due_s - (earlier.due_s - earlier.start_s))
 
     def _finish(self, cell: Name, key: Key, report: Report, time_s: float | None, abandoned: bool) -> None:
         if not (upload := self._known(cell, key) or self._left_behind(key, report)):

@@ -133,6 +133,11 @@ def waiting_entry(waiting: list[tuple[float, WaitingUpload]]) -> Message:
     return {"type": "waiting", "uploads": uploads}
 
 
+def listed_in(entry: Message) -> list[EndedUpload]:
+    """The uploads of a `waiting_entry`, as if they were abandoned then."""
+    return [EndedUpload._make((*fields, "abandoned", None)) for fields in entry["uploads"]]
+
+
 def unkept_entries(path: StrPath) -> Iterator[tuple[Message | None, int]]:
     """The entries of FILE that its history lacks. If the history was left behind, that is all of them."""
     return read_entries(path, after=KEPT if history_path(path).exists() else None)
@@ -141,15 +146,15 @@ def unkept_entries(path: StrPath) -> Iterator[tuple[Message | None, int]]:
 def read_history(path: StrPath) -> dict[Name, CellHistory]:
     """All that a record knows of each cell's past."""
     rows, older = Rows(), history_path(path)
-    listed: list[list[Any]] = []
+    listing: Message = waiting_entry([])
     try:
         for entry, _ in unkept_entries(path):  # first, or a running server could keep some in between
             if entry:
                 rows.add(entry)
-                listed = entry["uploads"] if entry["type"] == "waiting" else listed
+                listing = entry if entry["type"] == "waiting" else listing
         waiting = Rows(rows.names)
-        for fields in listed:
-            waiting.add({"type": "ended", **EndedUpload._make((*fields, "abandoned", None))._asdict()})
+        for upload in listed_in(listing):
+            waiting.add({"type": "ended", **upload._asdict()})
         recent = len(rows.slots) // _WIDTHS[Slots]
         for entry, _ in read_entries(older) if older.exists() else ():
             if entry:

@@ -9,9 +9,9 @@ from ebbline.events import UNASKED, Activity, Decided, Subject, subject_of
 from ebbline.files import StrPath
 from ebbline.limits import MAX_REMEMBERED
 from ebbline.log import Logger
-from ebbline.progress import WaitingUpload
+from ebbline.progress import EndedUpload, WaitingUpload
 from ebbline.record.files import RecordError, RecordWriter, history_path
-from ebbline.record.history import KEPT, Rows, unkept_entries, waiting_entry
+from ebbline.record.history import KEPT, Rows, listed_in, unkept_entries, waiting_entry
 from ebbline.throttle import Throttle
 from ebbline.wire import codec, messages
 from ebbline.wire.codec import Message
@@ -38,6 +38,9 @@ class Recorder:
     policy, adds the `memory` that it was decided with and Ebbline's `version`. So a file replays without those
     that came before it. An upload's entry is an `EndedUpload`, of type `ended`. An entry of type
     `waiting` lists those that have not ended, and only the newest counts.
+
+    Attributes:
+        unfinished: The uploads that the last run listed last.
     """
 
     def __init__(self, path: StrPath, limit_bytes: float, logger: Logger) -> None:
@@ -49,6 +52,7 @@ class Recorder:
         self._waiting: list[bytes] = []  # the newest such entry, if it lists any
         self._since: dict[Subject, tuple[str, int]] = {}  # each one's policy, and its entries since a memory
         self._begun, self._room_made = 0, False
+        self.unfinished: list[EndedUpload] = []
         self._writer = RecordWriter(path, limit_bytes)
         try:
             self._take_up(path)
@@ -104,6 +108,8 @@ class Recorder:
             for entry, _ in unkept_entries(path):
                 with suppress(KeyError, TypeError, ValueError):
                     self._rows.add(entry or KEPT)
+                    if entry and entry["type"] == "waiting":
+                        self.unfinished = listed_in(entry)
                 if self._rows.size_bytes > self._most_unpacked_bytes():
                     self._pack()
                     packed = True

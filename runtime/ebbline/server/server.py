@@ -116,6 +116,7 @@ class Server:
                 recorder = Recorder(record, record_limit_bytes, logger)
                 cleanup.callback(recorder.close)
                 site.recorder = recorder.observe
+                site.coordinator.resume(recorder.unfinished)
                 deciders.askers.append(recorder.needs_memory)
             if metrics_port is not None:
                 from ebbline.server.metrics import Metrics  # it needs the `site` extra

@@ -1,16 +1,19 @@
 import random
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from ebbline import CellController, CellState
+from ebbline import CellController, CellState, Coordinator
 from ebbline.events import Activity, Decided
 from ebbline.progress import EndedUpload
 from ebbline.record.history import OUTCOMES, read_backgrounds, read_history
 from ebbline.record.recorder import Recorder
 from ebbline.record.replay import replay
+from ebbline.server import board
+from ebbline.server import site as site_module
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 START_S = 1_798_000_000.25
@@ -129,3 +132,55 @@ def test_the_second_format_still_opens():
     assert (uploads.due_s - uploads.start_s).tolist() == [4] * 3
     result = replay(FIXTURES / "record-2.rec")
     assert result.same + result.different == 22
+
+
+def run_and_list(server, time_s, **uploads):
+    """One load, and a report of each upload's bytes and deadline. The record is then told of those that wait."""
+    site = server.site
+    cell = {"cell": "a", "slot_s": 60, "capacity_bps": 4e7, "target_bps": 3e7, "load_bps": 0}
+    site.coordinator.load(CellState(time_s=time_s, **cell))
+    for content, (left_bytes, deadline_s) in uploads.items():
+        figures = {"remaining_bytes": left_bytes, "deadline_s": deadline_s, "time_s": time_s}
+        site.coordinator.upload(cell="a", ue="cam", content=content, **figures)
+    site.record()
+    site.settle(0.0)
+    site.list_waiting()
+    site.record()
+    site.settle(0.0)
+
+
+@pytest.fixture
+def stopped_time(monkeypatch):
+    monkeypatch.setattr(board.Cell, "silent_s", lambda _: 0.0)
+    monkeypatch.setattr(site_module, "Coordinator", partial(Coordinator, clock=lambda: 0.0))
+
+
+def test_an_upload_is_one_through_restarts_of_the_server(listen, path, stopped_time):
+    """The clip aims at 600 s of its 630, and ends at 610. Its report at 300 s has waited 3 s for the server.
+
+    The log's name is used again, for a later deadline.
+    """
+    for slots in (
+        {0: {"clip": (9e6, 600), "log": (5e6, 100)}},
+        {300: {"clip": (4e6, 303), "log": (2e6, 400)}, 310: {"clip": (3e6, 290), "log": (2e6, 390)}},
+        {590: {"clip": (1e6, 10), "log": (1e6, 110)}, 610: {"clip": (0, 20), "log": (0, 90)}},
+    ):
+        with listen(record=path, cell_policy="laxity") as server:
+            for time_s, uploads in slots.items():
+                run_and_list(server, time_s, **uploads)
+    cell = read_history(path)["a"]
+    assert (cell.uploads.size_bytes.tolist(), cell.uploads.start_s.tolist()) == ([9e6, 2e6], [0, 300])
+    assert [OUTCOMES[outcome] for outcome in cell.uploads.outcome] == ["in_time"] * 2
+
+
+def test_the_waiting_are_listed_until_they_go_though_rows_are_packed(listen, path, stopped_time):
+    server = listen(record=path, cell_policy="laxity", record_limit_bytes=1e5)
+    run_and_list(server, 0, clip=(9e6, 6000))
+    cell = {"cell": "b", "slot_s": 1, "capacity_bps": 4e7, "target_bps": 3e7, "load_bps": 0}
+    server.site.decide_many([CellState(time_s=slot, **cell) for slot in range(60)])
+    server.site.record()
+    server.site.settle(0.0)
+    assert path.with_name("site.rec.history").exists()
+    assert read_history(path)["a"].waiting.size_bytes.tolist() == [9e6]
+    run_and_list(server, 600)  # it has fallen silent
+    assert read_history(path)["a"].waiting.size_bytes.tolist() == []
