@@ -141,7 +141,8 @@ def test_late_and_stray_replies_are_dropped(connect, impostor, nowhere):
         assert new_peer != old_peer  # a connection that gave no answer may be dead
         old_id, new_id = msgpack.unpackb(old)["id"], msgpack.unpackb(new)["id"]
         impostor.send_multipart([old_peer, msgpack.packb({"id": old_id, "is": "late"})])
-        for stray in (b"\xc1", b"\x90", msgpack.packb({"id": new_id + 1}), msgpack.packb({"id": []})):
+        wrong_ids = [msgpack.packb({"id": number}) for number in (new_id - 1, new_id + 1, [])]
+        for stray in (b"\xc1", b"\x90", *wrong_ids):
             impostor.send_multipart([new_peer, stray])
         impostor.send_multipart([new_peer, msgpack.packb({"id": new_id, "is": "right"})])
         assert pong.result() == {"is": "right"}

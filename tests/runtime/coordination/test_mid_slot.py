@@ -129,3 +129,9 @@ def test_a_fast_clock_or_a_deadline_that_is_brought_forward_does_not_move_the_ot
     assert listed["van"].waited_s == 0
     live.upload("van", owner="van", **claim | {"remaining_bytes": 0})
     assert [(ended.end_s, ended.outcome) for ended in live.ended] == [(5000 + 120, "in_time")]
+
+
+def test_a_link_is_no_longer_tight_once_the_upload_that_filled_it_has_gone(busy):
+    busy.upload(content="first", remaining_bytes=800e6)
+    busy.upload(content="first", remaining_bytes=0)
+    assert busy.upload(content="second", deadline_s=1e5).rate_bps == 0

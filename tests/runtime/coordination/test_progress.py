@@ -150,3 +150,26 @@ def test_a_sender_that_aimed_early_is_late_only_by_what_it_missed(live, last_dea
     live.upload(remaining_bytes=0, deadline_s=last_deadline_s)
     (ended,) = live.ended
     assert (ended.outcome, ended.due_s - ended.start_s, ended.late_bytes) == ("late", due_s, late_bytes)
+
+
+def test_an_owner_at_its_limit_may_change_cells_and_gives_up_its_longest_silent(live, monkeypatch):
+    monkeypatch.setattr(module, "MAX_OWNED_UPLOADS", 2)
+    live.upload(1, owner="a"), live.upload(2, owner="a")
+    live.upload(2, cell="next", owner="a", remaining_bytes=99e6)
+    live.slots(16)
+    live.upload(1, owner="a", deadline_s=984)
+    live.upload(3, owner="a")
+    assert [(ended.cell, ended.device) for ended in live.ended] == [("next", 2)]
+
+
+def test_an_upload_that_grows_has_its_largest_size(live):
+    for remaining_bytes in (1e6, 3e6, 2e6, 0):
+        live.upload(remaining_bytes=remaining_bytes)
+    assert live.ended[0].size_bytes == 3e6
+
+
+def test_uploads_that_have_ended_make_no_grant_last_longer(live, monkeypatch):
+    monkeypatch.setattr(module, "REPORTS_PER_S", 1)
+    for ue in range(5):
+        live.upload(ue), live.upload(ue, remaining_bytes=0)
+    assert live.upload().valid_s == pytest.approx(1.05)

@@ -11,6 +11,8 @@ from ebbline import Client, RefusedError
 from ebbline.cli import main
 from ebbline.limits import MAX_OWNED_DEVICES
 from ebbline.server.router import Sender
+from ebbline.server.service import Service
+from ebbline.server.shadow import Shadow
 from ebbline.wire.keys import make_keys, read_client
 
 UPLOAD = {"cell": "enb-1", "ue": "cam", "content": 1, "remaining_bytes": 5e6, "deadline_s": 600}
@@ -125,3 +127,9 @@ def test_a_devices_messages_are_bounded(ask_as):
     for large in (handset(1001), handset(1) | {"pad": bytes(2**16)}):
         assert ask_as("ann", large)["code"] == "too_large"
     assert ask_as(None, handset(9000))["type"] == "action"
+
+
+def test_only_an_operator_hears_of_the_shadow(service, logger):
+    shadowed = Service(service.site, logger, Shadow("none", logger))
+    pongs = shadowed.answer([msgpack.packb({"v": 1, "type": "ping"})] * 2, [Sender(), Sender("ann")])
+    assert ["shadow" in msgpack.unpackb(pong) for pong in pongs] == [True, False]

@@ -136,3 +136,10 @@ def test_a_spool_lists_its_unsent_files_with_the_refused_first(tmp_path):
     assert [line.split()[0] for line in lines[:3]] == ["FILE", "b.mp4", "incidents/a.mp4"]
     assert lines[-1].startswith("1 waiting, ") and lines[-1].endswith("; 1 refused.")
     assert [file["state"] for file in json.loads(run("--json").stdout)["files"]] == ["refused", "waiting"]
+
+
+def test_an_overdue_upload_is_shown_as_late(serve):
+    server = serve(cell_policy="laxity")
+    overdue = WaitingUpload("north", "cam", "clip", 2e6, 1e6, -30.0, 0, 1e6, True)
+    server.site.keeper = type("Keeper", (), {"waiting": lambda _: [overdue]})()
+    assert " ".join(status(server).splitlines()[4].split()[3:]) == "50% 1 MB 30 s ago forced 1 Mbit/s late"

@@ -196,3 +196,14 @@ def test_idle_unfed_and_interrupted_cells_are_all_reported(tmp_path):
 def test_a_released_record_gives_its_load():
     text = run("report", Path(__file__).parents[2] / "fixtures" / "record-1.rec").stdout
     assert text.startswith("The cell was over its target for 0 s of the 5 s recorded.")
+
+
+def test_an_abandoned_upload_was_late_only_if_it_was_overdue(tmp_path):
+    with Server("tcp://127.0.0.1:*", cell_policy="laxity", record=tmp_path / "site.rec") as server:
+        server.site.decide_many([load(slot, slot_s=1) for slot in range(20)])
+        for end_s, left_bytes in ((4, 3e5), (12, 2e5)):
+            figures = MIDNIGHT_S, 1e6, MIDNIGHT_S + 9, MIDNIGHT_S + end_s, left_bytes
+            server.site.ended(EndedUpload("north", 1, end_s, *figures, "abandoned", 4e6))
+    (cell,) = json.loads(run("report", tmp_path / "site.rec", "--json").stdout)["cells"]
+    ours = cell["headline"]["with"]
+    assert (ours["late_uploads"], ours["late_bytes"], cell["max_lateness_s"]) == (1, 2e5, 3)
