@@ -152,6 +152,10 @@ class Budget:
             self._take(share, 0.0)
             self._count(upload, share, 0.0, 0.0)
             self._device_bps[upload.device] -= share.rate_bps
+        if len(self._device_bps) > 2 * len(self._shares):  # a long slot may see any number of names
+            for device in self._device_bps.keys() - {other.device for other in self._shares}:
+                del self._device_bps[device]
+                self._device_pace_bps.pop(device, None)
 
     def _take(self, share: Share, rate_bps: float) -> None:
         self._untaken_bps += share.taken_bps - rate_bps

@@ -1,5 +1,7 @@
 """What happens between two loads."""
 
+import pickle
+
 import pytest
 
 
@@ -135,3 +137,13 @@ def test_a_link_is_no_longer_tight_once_the_upload_that_filled_it_has_gone(busy)
     busy.upload(content="first", remaining_bytes=800e6)
     busy.upload(content="first", remaining_bytes=0)
     assert busy.upload(content="second", deadline_s=1e5).rate_bps == 0
+
+
+def test_nothing_is_kept_of_the_devices_that_come_and_go_within_a_slot(live):
+    small = {"remaining_bytes": 1e6, "link_bps": 1e5}
+    assert live.upload("stays", **small).rate_bps == 1e5
+    for number in range(50):
+        live.upload(f"visitor {number}", **small)
+        live.upload(f"visitor {number}", remaining_bytes=0)
+    assert pickle.dumps(live.coordinator._rosters).count(b"visitor") <= 1
+    assert live.upload("stays", content="second", **small).rate_bps == 0  # its link is still taken
