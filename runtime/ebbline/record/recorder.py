@@ -128,7 +128,7 @@ class Recorder:
             entry = messages.action_reply(request, decision)
         entry |= request
         entry["policy"] = policy
-        if not self.needs_memory(subject, policy):
+        if not self.needs_memory(subject, policy) and memory is not None:  # None: it may have been forgotten
             self._since[subject] = policy, self._since[subject][1] + 1
         elif memory is not UNASKED:
             entry["memory"], entry["version"] = memory, __version__

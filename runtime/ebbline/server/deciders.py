@@ -73,12 +73,13 @@ class Deciders:
                 plans.append(plan)
         return plans
 
-    def choose(self, state: HandsetState, decided: list[Decided]) -> HandsetChoice:
+    def choose(self, state: HandsetState, decided: list[Decided], *, new: bool) -> HandsetChoice:
+        """A `new` device may be one that was forgotten, which observers learn from its memory."""
         agent = self.agent
         if self._handset and agent.policy is not self._handset.policy:
             agent.reload(self._handset.policy)
         digest = agent.policy.sha256
-        memory = self._memory(agent, "handset", state.device, digest)
+        memory = agent.snapshot(state.device) if new else self._memory(agent, "handset", state.device, digest)
         decided.append(Decided(state, choice := agent.decide(state), digest, memory))
         return choice
 

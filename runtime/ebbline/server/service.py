@@ -98,7 +98,7 @@ class Service:
             return messages.grant_reply(request, site.report(messages.upload_report(request), sender))
         if kind == "handset":
             state = self._handset_state(request, sender.owner)
-            return messages.action_reply(request, site.deciders.choose(state, site.activity.decided))
+            return messages.action_reply(request, site.choose(state, sender.owner))
         if kind == "load":
             if site.keeper:
                 raise RefusedError("bad_type", "a shaper measures the load itself, and needs no feed")

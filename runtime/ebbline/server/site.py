@@ -10,9 +10,10 @@ from ebbline.cell.state import CellPlan, CellState
 from ebbline.coordination.coordinator import Coordinator
 from ebbline.coordination.grants import Grant
 from ebbline.events import Activity
+from ebbline.handset.state import HandsetChoice, HandsetState
 from ebbline.limits import MAX_NAME_CHARS, MAX_OWNED_DEVICES
 from ebbline.log import Logger
-from ebbline.progress import EndedUpload, WaitingUpload
+from ebbline.progress import EndedUpload, Name, WaitingUpload
 from ebbline.server.board import Board
 from ebbline.server.deciders import Deciders
 from ebbline.server.router import Sender
@@ -46,7 +47,7 @@ class Site:
         self.keeper: Keeper | None = None
         self.recorder: Observer | None = None
         self.observers: list[Observer] = [self.board.observe]
-        self._devices: dict[str, OrderedDict[str, None]] = {}  # each owner's, the longest silent first
+        self._devices: dict[str, OrderedDict[Name, None]] = {}  # each owner's, the longest silent first
         self._throttle = Throttle(logger)
 
     def decide(self, state: CellState) -> CellPlan:
@@ -76,19 +77,23 @@ class Site:
         return len(listed)
 
     def own_device(self, owner: str, device: object) -> str:
-        """The name under which an owner's device is remembered. No other owner can reach it.
-
-        An owner that has too many loses the memory of its own longest silent one.
-        """
+        """The name under which an owner's device is remembered. No other owner can reach it."""
         name = f"{owner}/{checks.name('device', device)!r}"  # an owner's name is a file's, so it has no slash
         if len(name) > MAX_NAME_CHARS:
             name = sha256(ascii(name).encode()).hexdigest()
-        devices = self._devices.setdefault(owner, OrderedDict())
-        devices[name] = None
-        devices.move_to_end(name)
-        if len(devices) > MAX_OWNED_DEVICES:
-            self.deciders.agent.restore(devices.popitem(last=False)[0], None)
         return name
+
+    def choose(self, state: HandsetState, owner: str | None) -> HandsetChoice:
+        """An owner that has too many devices loses the memory of its own longest silent one."""
+        new = False
+        if owner is not None and state.device is not None:
+            devices = self._devices.setdefault(owner, OrderedDict())
+            new = state.device not in devices
+            devices[state.device] = None
+            devices.move_to_end(state.device)
+            if len(devices) > MAX_OWNED_DEVICES:
+                self.deciders.agent.restore(devices.popitem(last=False)[0], None)
+        return self.deciders.choose(state, self.activity.decided, new=new)
 
     def record(self) -> None:
         if self.recorder:

@@ -1,6 +1,7 @@
 import json
 import random
 import stat
+from dataclasses import replace
 from pathlib import Path
 
 import msgpack
@@ -14,6 +15,8 @@ from ebbline.files import write_atomically
 from ebbline.record.files import RecordWriter, is_record, read_entries
 from ebbline.record.history import read_backgrounds
 from ebbline.record.replay import Replay, replay
+from ebbline.server import site as site_module
+from ebbline.wire.keys import make_keys
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "record-1.rec"
 
@@ -196,3 +199,13 @@ def test_the_first_format_still_opens():
     assert (
         "Another version, Ebbline 0.1.0, made 6" in CliRunner().invoke(main, ["replay", str(FIXTURE)]).stdout
     )
+
+
+def test_a_handset_that_its_key_had_no_room_to_remember_replays(serve, path, tmp_path, monkeypatch):
+    monkeypatch.setattr(site_module, "MAX_OWNED_DEVICES", 1)
+    make_keys(keys := tmp_path / "keys", ["van"])
+    endpoint = serve(record=path, keys=keys).endpoint
+    options = {"key_file": keys / "van.key_secret", "server_key": keys / "server.key", "fallback": False}
+    with Client(endpoint, timeout_s=20, **options) as client:
+        client.decide_many([replace(handset(5 * slot), device=name) for slot in range(10) for name in "pq"])
+    assert replay(path) == Replay(same=20)
