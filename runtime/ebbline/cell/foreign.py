@@ -1,5 +1,6 @@
 """A user's own policy: any object with `decide(state)`, which may raise or answer nonsense."""
 
+from dataclasses import replace
 from hashlib import sha256
 from math import ceil
 from typing import Any
@@ -31,7 +32,8 @@ class Foreign(CellPolicy):
             self.order(slot)
 
     def order(self, slot: Slot) -> None:
-        rate_bps, floor_bps, qos = read_plan(slot.state, self._policy.decide(slot.state))
+        answer = self._policy.decide(replace(slot.state))  # a copy, since a list of UEs can be changed
+        rate_bps, floor_bps, qos = read_plan(slot.state, answer)
         if slot.yields:
             _wish(slot, np.minimum(floor_bps, rate_bps))
             in_proportion(slot.rows, slot.free_bps - slot.forced_bps)
@@ -52,7 +54,8 @@ def _wish(slot: Slot, rate_bps: Floats) -> None:
 def read_plan(state: CellState, answer: Any) -> tuple[Floats, Floats, Levels]:
     """The rates, floors and levels of a plan, or of bare rates. Without levels, the rows that have no rate hold."""
     rate_bps = _rates(state, "rate_bps", getattr(answer, "rate_bps", answer))
-    floor_bps = _rates(state, "floor_bps", getattr(answer, "floor_bps", 0 * rate_bps))
+    floors = getattr(answer, "floor_bps", None)
+    floor_bps = 0 * rate_bps if floors is None else _rates(state, "floor_bps", floors)
     if getattr(answer, "qos", None) is None:
         return rate_bps, floor_bps, np.where(rate_bps > 0, np.uint8(1), np.uint8(HOLD))
     qos = _column(state, "qos", answer.qos)
@@ -70,8 +73,9 @@ def _rates(state: CellState, field: str, given: Any) -> Floats:
 
 def _column(state: CellState, field: str, given: Any) -> Floats:
     try:
-        column = np.asarray(given, float)
-    except (TypeError, ValueError, RuntimeError):  # the last is torch's, for a tensor that needs a gradient
+        column = np.asarray(given)
+        column = column.astype(float, casting="unsafe" if column.dtype == object else "same_kind")
+    except (TypeError, ValueError, OverflowError, RuntimeError):  # torch's, for a tensor with a gradient
         column = np.empty(())
     if column.shape == state.deadline_s.shape:
         return column

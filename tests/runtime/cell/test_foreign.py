@@ -57,3 +57,11 @@ def test_it_may_ask_the_controller_about_its_cell(state):
 def test_a_class_is_told_from_an_object():
     with pytest.raises(PolicyError, match=r"as in Answering\(\)"):
         CellController(Answering)
+
+
+@pytest.mark.parametrize("change", [list.sort, list.clear])
+def test_what_it_does_to_its_state_reaches_neither_the_plan_nor_the_caller(state, change):
+    s = state(ROWS)
+    plan = CellController(Answering(lambda own: change(own.ue) or [0, 3e6, 0])).decide(s)
+    assert plan.ue == s.ue == [1, 0, 0]
+    assert (plan.rate_bps.tolist(), plan.source) == ([4e6, 3e6, 0], "policy")

@@ -21,6 +21,7 @@ def basic():
         lambda rates: rates,
         list,
         lambda rates: SimpleNamespace(rate_bps=rates, qos=None),
+        lambda rates: SimpleNamespace(rate_bps=rates, floor_bps=None),
         lambda rates: SimpleNamespace(rate_bps=rates, qos=[2] * len(rates)),
     ],
 )
@@ -40,6 +41,9 @@ def test_a_plan_is_its_rates_or_an_object_that_has_them(basic, plan):
         (([1, 1], [1, 1]), "rate_bps has shape (2, 2)"),
         ([0, np.nan], "rate_bps[1] is nan"),
         ([np.inf, 0], "rate_bps[0] is inf"),
+        (["1", "2"], "rate_bps is ['1', '2']"),
+        (np.ones(2) * 1j, "rate_bps is array("),
+        ([10**400, 0], "rate_bps is [1000"),
         ([0, -1], "rate_bps[1] is -1"),
         (SimpleNamespace(rate_bps=[1, 1], qos=[1]), "qos has shape (1,)"),
         (SimpleNamespace(rate_bps=[1, 1], qos=[1, 5]), "qos[1] is 5; expected a level from 0 to 4"),
