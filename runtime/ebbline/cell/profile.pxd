@@ -4,7 +4,7 @@ from math cimport floor, log2
 from ebbline.cell.history cimport History
 from ebbline.cell.slot cimport Row, Slot
 
-cdef double _BIN_S, DAY_WEIGHT, WEEK_WEIGHT, CAP, _DATED_FROM_S, _SET_BACK_S
+cdef double _BIN_S, DAY_WEIGHT, WEEK_WEIGHT, CAP, _DATED_FROM_S, _SET_BACK_S, _SETTLED_S
 cdef size_t _DAY_BINS, _HOUR_BINS, _WEEK_HOURS
 cdef Py_ssize_t _BANDS
 
@@ -26,7 +26,7 @@ cdef class Profile:
     cdef public double open_bin, open_s, newest_s, newest_time_s, learned_time_s
     cdef public object outlook
     @cython.locals(history=History, row=Row, band=Py_ssize_t)
-    cpdef void see(self, Slot slot)
+    cpdef bint see(self, Slot slot)
     @cython.locals(band=Py_ssize_t, bits=double, due_bit_s=double)
     cpdef double due_share(self, double span_s)
     @cython.locals(cycle=Cycle, band=Py_ssize_t, _=size_t, number=double, left_s=double, end_s=double)

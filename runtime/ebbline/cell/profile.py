@@ -32,6 +32,9 @@ _SET_BACK_S = 7200.0
 """A clock that goes back has started again, and says nothing of the time of day. One that counts from 1970 may
 go back this far, as it does when it is corrected."""
 
+_SETTLED_S = 7200.0
+"""The tables are dropped only once such a clock has run this long. Until then it may be put right."""
+
 
 class Cycle:
     """One quantity's usual value: a moving mean for each bin of the day, plus one for each hour of the week.
@@ -83,6 +86,8 @@ class Profile:
         busy: The share of slots in which the background leaves no room.
         days: For each bin of the day, on how many days it has been seen.
         closed: How many bins have been learned.
+        learned_time_s: The time up to which it has learned. It catches up slowly with a dated clock that jumps
+            ahead, so that the clock may come back.
         lately, usually: Moving means (0.3) of `capped` in the last bins, and of what was usual in them.
             `long_lately` and `long_usually` are the same over about half a day.
         miss, flat_miss: By how much the usual, and `long_lately`, have missed `capped` over the last days.
@@ -108,13 +113,15 @@ class Profile:
         for cycle in self.cycles:
             cycle.begin()
 
-    def see(self, slot: Slot) -> None:
-        """Take in a slot that has its history."""
+    def see(self, slot: Slot) -> bool:
+        """Take in a slot that has its history. False if its clock is in doubt, so that the profile says nothing."""
+        history, cap_bps = slot.history, CAP * slot.target_bps
         if slot.time_s < self.learned_time_s - (_SET_BACK_S if slot.time_s > _DATED_FROM_S else 0.0):
+            if (history.slots - 1.0) * slot.slot_s < _SETTLED_S:
+                return False
             self.clear()
         if self.newest_s > 0 and slot.time_s > self.newest_time_s:
             self._count_newest()
-        history, cap_bps = slot.history, CAP * slot.target_bps
         self.newest_time_s = slot.time_s
         self.newest_s = slot.slot_s if history.slots > 1 else 0.0  # a first load may hold uploads too
         self.background.newest, self.arrivals.newest = history.last, history.arrived
@@ -130,6 +137,7 @@ class Profile:
                     band = int(min(0.5 * log2(max(row.deadline_s, 1.0)), _BANDS - 1.0))
                     self.waits[2, band] += row.bits
                     self.waits[3, band] += row.bits * max(row.deadline_s, 0.0)
+        return True
 
     def due_share(self, span_s: float) -> float:
         """Of the bits that arrive evenly over a span, the share that also fall due within it."""
@@ -144,7 +152,11 @@ class Profile:
         for band in range(_BANDS):
             self.waits[0, band] += self.waits[2, band]
             self.waits[1, band] += self.waits[3, band]
-        end_s = self.learned_time_s = self.newest_time_s
+        end_s = self.newest_time_s
+        if self.learned_time_s > _DATED_FROM_S:
+            self.learned_time_s = min(end_s, self.learned_time_s + 2.0 * self.newest_s)
+        else:
+            self.learned_time_s = end_s
         left_s = min(self.newest_s, _DAY_BINS * _BIN_S)
         number = float(floor((end_s - left_s) / _BIN_S))
         for _ in range(_DAY_BINS + 1):

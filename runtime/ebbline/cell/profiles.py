@@ -31,7 +31,8 @@ class Profiles:
             profile = self.of[name] = Profile()
         if current:
             self.of.move_to_end(name)
-            profile.see(slot)
+            if not profile.see(slot):
+                return NO_PROFILE
         return profile
 
     def restore(self, name: str | int, profile: Profile | None) -> None:

@@ -101,6 +101,31 @@ def test_a_clock_that_starts_again_says_nothing_of_the_old_days(live):
     assert expected_background(live(controller, -MIDNIGHT, 5 - MIDNIGHT, 1.0), DAY)[2] == 0
 
 
+@pytest.mark.parametrize("step_s", [DAY, 1000 * MIDNIGHT, -5 * HOUR, -MIDNIGHT - DAY])
+def test_a_clock_that_is_wrong_for_a_while_erases_nothing(live, step_s):
+    controller = CellController(Spy())
+    live(controller, -600, DAY + 600)
+    live(controller, DAY + step_s + 660, DAY + step_s + 1800, 60.0, load=lambda _: 10e6)
+    slot = live(controller, DAY + 1860, DAY + HOUR, 60.0)
+    assert expected_background(slot, 5 * HOUR)[::2] == pytest.approx((18e6, 1))
+
+
+def test_a_restored_profile_outlasts_a_start_before_the_clock_is_set(live):
+    first, second = CellController(Spy()), CellController(Spy())
+    live(first, -600, DAY + 600)
+    second.restore("a", first.snapshot("a", profile_only=True))
+    assert expected_background(live(second, 30 - MIDNIGHT, 90 - MIDNIGHT, 1.0), DAY)[2] == 0
+    assert expected_background(live(second, 2 * DAY, 2 * DAY), 6 * HOUR)[0] == pytest.approx(100e6 / 6)
+
+
+@pytest.mark.parametrize("start_s", [0, -MIDNIGHT])
+def test_a_clock_that_stays_back_is_learned_afresh(live, start_s):
+    controller = CellController(Spy())
+    live(controller, 0, 2 * DAY)
+    slot = live(controller, start_s, start_s + 2 * DAY, load=lambda _: 7e6)
+    assert expected_background(slot, DAY) == pytest.approx((7e6, 0, 1), abs=10)
+
+
 def test_repeated_and_older_states_leave_no_trace(live):
     plain, muddled = CellController(Spy()), CellController(Spy())
     live(plain, 0, 30 * HOUR)
