@@ -68,6 +68,11 @@ def _thawed_past(values: Snapshot) -> Past:
     outages = {float(ue): Outage(*map(float, outage)) for ue, *outage in values["outages"]}
     past.history = history_of(values["history"], outages)
     past.ledger = tuple((float(time_s), float(bits)) for time_s, bits in values["ledger"])
+    amounts = [getattr(past.history, field) for field in FIELDS if field != "watched_ue"]
+    amounts += [past.time_s, past.slot_s, past.granted_bps]
+    numbers = np.concatenate([amounts, np.ravel(past.rows), np.ravel(list(outages.values()))])
+    if not np.isfinite(numbers).all() or min(amounts) < 0:
+        raise ValueError("its history is damaged")
     return past
 
 

@@ -112,6 +112,24 @@ def test_what_is_no_snapshot_is_refused(snapshot):
         CellController("laxity").restore("a", snapshot)
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"history": {"mean": np.inf}},
+        {"history": {"slots": -1}},
+        {"time_s": np.nan},
+        {"rows": b"\xff" * 48},
+        {"outages": [[np.nan] * 6]},
+    ],
+)
+def test_a_damaged_history_is_refused(state, damage):
+    controller = warmed(state, "laxity")
+    snapshot = controller.snapshot("a")
+    with pytest.raises(ValueError, match="history is damaged"):
+        controller.restore("a", snapshot | {"newest": snapshot["newest"] | damage})
+    assert controller.snapshot("a") == snapshot
+
+
 def test_a_lone_state_is_not_many(state):
     with pytest.raises(EbblineError, match="must be a list"):
         CellController("laxity").decide_many(state(ROWS))
