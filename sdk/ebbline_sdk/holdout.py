@@ -17,8 +17,9 @@ from ebbline_sdk.traces.trace import EARLIEST_EPOCH_S, Trace
 
 TRAINING_SHARE = 0.75
 
-LANDMARKS, LANDMARK_SAMPLES = 64, 48
-"""A landmark is whether each of a run of samples rose, fell or stayed, which no unit changes."""
+LANDMARKS, LANDMARK_CHANGES, LONGEST_LANDMARK = 64, 48, 1024
+"""A landmark is whether each of a run of samples rose, fell or stayed, which no unit changes. Samples that stay
+do not tell series apart, as when an export repeats each reading, so a run is measured by its changes."""
 
 OUTLINE_PARTS = 32
 """The outline is the mean of each of these parts of the span. It tells two series of the same days apart."""
@@ -36,12 +37,14 @@ def trained_on(trace: Trace, end_s: float) -> dict[str, Any]:
     """What a policy file keeps of a trace that trained it up to `end_s`, on the trace's clock."""
     start_s, samples = float(trace.time_s[0]), int(np.searchsorted(trace.time_s, end_s))
     moves = _moves(trace.rate_bps)
-    landmarks = {}
-    for at in np.linspace(0, max(samples - 1 - LANDMARK_SAMPLES, 0), LANDMARKS).astype(int).tolist():
-        run = moves[at : min(at + LANDMARK_SAMPLES, max(samples - 1, 0))]
-        varied = min(run.count("u"), run.count("d")) >= LANDMARK_SAMPLES / 8
+    changes = [at for at, move in enumerate(moves[: max(samples - 1, 0)]) if move != "-"]
+    landmarks, length = {}, min(LANDMARK_CHANGES, len(changes))
+    for first in np.linspace(0, len(changes) - length, LANDMARKS if changes else 0).astype(int).tolist():
+        run = moves[changes[first] : changes[first + length - 1] + 1][:LONGEST_LANDMARK]
+        rises, falls = run.count("u"), run.count("d")
+        varied = min(rises, falls) >= LANDMARK_CHANGES / 8 and rises + falls >= 0.75 * length
         if varied and moves.find(run) == moves.rfind(run):
-            landmarks[run] = at
+            landmarks[run] = changes[first]
     outline = [None if math.isnan(mean) else float(f"{mean:.4g}") for mean in _outline(trace, start_s, end_s)]
     return {
         "start_s": start_s,

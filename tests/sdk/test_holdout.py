@@ -56,3 +56,15 @@ def test_what_judges_is_later_and_unseen_or_else_earlier_and_unseen():
 def test_intervals_go_by_days_or_by_sixths_of_a_short_run():
     assert holdout.days(DATED + 43_200 * np.arange(8)).tolist() == [0, 0, 1, 1, 2, 2, 3, 3]
     assert holdout.days(np.arange(12.0)).tolist() == [0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5]
+
+
+@pytest.mark.parametrize("repeats", [2, 3, 4, 12])
+def test_an_export_that_repeats_each_reading_is_known_again_and_taken_for_no_other(repeats):
+    def held(seed):
+        return np.random.default_rng(seed).lognormal(14, 1, 2400 // repeats).repeat(repeats)
+
+    claim = holdout.trained_on(trace(held(0)), 1800 * 60)
+    trimmed = trace(held(0)[700:])
+    assert holdout.seen(trimmed, claim, trimmed.time_s, 60).tolist() == [n < 1800 for n in range(700, 2400)]
+    for other in map(trace, map(held, range(1, 20))):
+        assert not holdout.seen(other, claim, other.time_s, 60).any()
