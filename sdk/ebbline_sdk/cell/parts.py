@@ -11,10 +11,14 @@ from ebbline.arrays import Flags
 from ebbline.units import DAY_S
 from ebbline_sdk import holdout
 from ebbline_sdk.cell.scenario import CellScenario
+from ebbline_sdk.traces.trace import MAX_SLOTS
 
 Part = Literal["evaluate", "train", "fit", "validate"]
 """The last quarter of the data is for `evaluate`, and the rest for `train`. That is split in the same way, into
 `fit` and `validate`. Without data, each part has random draws of its own."""
+
+_ENDS = (0.001, 0.999)
+"""A slot's first and last moments, as shares of it that rounding cannot carry into its neighbours."""
 
 
 def has_data(scenario: CellScenario) -> bool:
@@ -72,12 +76,16 @@ def judging(scenario: CellScenario, infos: Mapping[str, Mapping[str, Any]]) -> t
 
 def _seen(scenario: CellScenario, claim: object) -> Flags:
     start_s, slots = extent(scenario)
-    number = np.arange(slots)
+    since_s = np.arange(slots) * scenario.slot_s
     if scenario.trace is None or scenario.measured is None:
         return np.zeros(slots, np.bool_)
     match claim:  # a file from release 0.1 was trained on all but every fourth block, and knows the first
         case {"sha256": digest, "block_slots": int(length), "blocks": int(count)} if length > 0:
-            if digest == sha256(scenario.measured.rate_bps[:length].tobytes()).hexdigest():
-                seen: Flags = (number // length < count) & (number // length % 4 != 3)
-                return seen
-    return holdout.seen(scenario.trace, claim, start_s + number * scenario.slot_s, scenario.slot_s)
+            for slot_s in {scenario.slot_s, scenario.duration_s / length}:  # a block was one duration
+                if scenario.trace.duration_s > MAX_SLOTS * slot_s:
+                    continue
+                if digest == sha256(scenario.trace.slots(slot_s).rate_bps[:length].tobytes()).hexdigest():
+                    blocks = np.add.outer(since_s, np.multiply(_ENDS, scenario.slot_s)) // (length * slot_s)
+                    seen: Flags = ((blocks < count) & (blocks % 4 != 3)).any(axis=1)
+                    return seen
+    return holdout.seen(scenario.trace, claim, start_s + since_s, scenario.slot_s)

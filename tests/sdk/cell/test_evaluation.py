@@ -160,6 +160,9 @@ def test_a_released_policy_is_judged_on_the_blocks_that_it_never_saw(site):
     }
     counted, _ = judging(scenario, {"old": {"trained_on": claim}})
     assert np.flatnonzero(counted).tolist() == list(range(210, 240))
+    for slot_s, slots in ((30.0, range(420, 480)), (240.0, range(53, 60))):
+        counted, _ = judging(scenario.changed(slot_s=slot_s), {"old": {"trained_on": claim}})
+        assert np.flatnonzero(counted).tolist() == list(slots)
 
 
 def test_the_report_has_every_chart_and_keeps_names_as_text(site, tmp_path):
