@@ -60,7 +60,7 @@ def _packed(policy: Any) -> Packed:
     if isinstance(policy, str) and policy in RULES:
         return Packed("rule", policy.encode(), policy)
     if is_importable(policy, FleetError):
-        return _pickled(imported(policy, FleetError), policy)
+        return _pickled(imported(policy, FleetError), policy, policy.partition(":")[0])
     if policy is not None and not isinstance(policy, str | PathLike):
         return _pickled(policy, type(policy).__name__)
     name = "bundled" if policy is None else str(policy)
@@ -69,15 +69,17 @@ def _packed(policy: Any) -> Packed:
     return packed
 
 
-def _pickled(policy: Any, name: str) -> Packed:
-    """The object with its module's code, which the workers may not have."""
+def _pickled(policy: Any, name: str, *named_in: str) -> Packed:
+    """The object with the code of its class's module and of that which names it. The workers may have neither."""
     if not callable(getattr(policy, "decide", None)):
         raise FleetError(f"{name} has no decide(state)")
-    module = sys.modules[type(policy).__module__]
-    cloudpickle.register_pickle_by_value(module)
+    modules = {sys.modules[module] for module in (type(policy).__module__, *named_in)}
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
     try:
         return Packed("object", cloudpickle.dumps(policy), name)
     except Exception as error:  # a user's object may raise anything
         raise FleetError(f"{name} cannot be sent to a worker: {error}") from None
     finally:
-        cloudpickle.unregister_pickle_by_value(module)
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)

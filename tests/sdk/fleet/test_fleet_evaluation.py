@@ -4,6 +4,7 @@ import json
 import pickle
 import shutil
 import sqlite3
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -141,6 +142,18 @@ def test_a_file_named_by_hand_is_judged_as_it_would_be_served(tmp_path):
     for name in ("enb-1.onnx", policy_file_name("enb-1")):
         shutil.copy(BUNDLED / "cell.onnx", tmp_path / name)
     assert Choice(tmp_path).of("enb-1").name == str(tmp_path / "enb-1.onnx")
+
+
+def test_an_object_of_a_librarys_class_travels_with_the_module_that_names_it(site):
+    (site / "wrapped_rule.py").write_text(
+        "from types import SimpleNamespace\n"
+        "def twice(state): return 2 * state\n"
+        "policy = SimpleNamespace(decide=twice)"
+    )
+    packed = Choice("wrapped_rule:policy").of("north")
+    del sys.modules["wrapped_rule"]
+    (site / "wrapped_rule.py").unlink()
+    assert packed.unpack().decide(21) == 42
 
 
 def test_names_that_join_alike_are_not_mistaken_for_each_other(site):
