@@ -3,9 +3,11 @@
 import os
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from threading import RLock
 from typing import Any, NamedTuple
 
 import loky
+from tqdm import tqdm
 
 Task = Callable[[], Any]
 
@@ -54,7 +56,10 @@ def run_here(tasks: Iterator[tuple[str, Task]]) -> Generator[tuple[str, Any], No
 
 
 def _worker() -> Any:
-    """It starts with its first task. What a user's policy prints goes to standard error."""
-    return loky.ProcessPoolExecutor(
-        1, timeout=_IDLE_S, initializer=os.dup2, initargs=(2, 1), env={"OMP_NUM_THREADS": "1"}
-    )
+    """It starts with its first task."""
+    return loky.ProcessPoolExecutor(1, timeout=_IDLE_S, initializer=_prepare, env={"OMP_NUM_THREADS": "1"})
+
+
+def _prepare() -> None:
+    os.dup2(2, 1)  # what a user's policy prints goes to standard error
+    tqdm.set_lock(RLock())  # its own lock is a semaphore, which a worker that is killed leaks with a warning

@@ -126,6 +126,15 @@ def test_a_task_that_always_kills_its_worker_fails_alone():
     ]
 
 
+def test_a_run_on_local_workers_ends_without_a_warning(site):
+    options = ["evaluate", "fleet.toml", "--each", "cell", "--seeds", "1", "--policy", "laxity"]
+    environment = os.environ | {"LOKY_MAX_CPU_COUNT": "1"}
+    done = subprocess.run(
+        [sys.executable, "-m", "ebbline", *options], env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0 and "leaked" not in done.stderr, done.stderr
+
+
 @pytest.mark.parametrize(
     ("address", "message"),
     [("127.0.0.1:{}", "no Ray cluster answers"), ("auto", "HOST:PORT"), ("127.0.0.1:x", "HOST:PORT")],
