@@ -133,6 +133,14 @@ def test_a_server_whose_model_fails_is_not_judged_by_its_fallback():
         evaluate("site.toml", {"served": client}, seeds=1)
 
 
+def test_a_server_whose_policy_is_replaced_on_the_way_is_an_error(monkeypatch):
+    with serving(cell_policy="laxity") as server, Client(server.endpoint, timeout_s=30) as client:
+        digests = iter(["before", "after"])
+        monkeypatch.setattr(client, "ping", lambda: {"policies": {"cell": next(digests)}})
+        with pytest.raises(EbblineError, match="changed its cell policy"):
+            evaluate("site.toml", {"served": client}, seeds=1)
+
+
 def test_an_object_a_class_and_a_factory_are_all_policies():
     names = ["my_rules:flat", "my_rules:Flat", "my_rules:make"]
     comparison = evaluate("site.toml", {name: name for name in names}, seeds=2)

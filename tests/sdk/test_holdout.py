@@ -68,3 +68,17 @@ def test_an_export_that_repeats_each_reading_is_known_again_and_taken_for_no_oth
     assert holdout.seen(trimmed, claim, trimmed.time_s, 60).tolist() == [n < 1800 for n in range(700, 2400)]
     for other in map(trace, map(held, range(1, 20))):
         assert not holdout.seen(other, claim, other.time_s, 60).any()
+
+
+@pytest.mark.parametrize("start_s", [0.0, DATED])
+def test_a_series_that_never_changes_is_known_by_its_clock(start_s):
+    steady = trace(np.full(200, 5e6), start_s)
+    claim = holdout.trained_on(steady, start_s + 150 * 60)
+    assert holdout.seen(steady, claim, steady.time_s, 60).tolist() == [n < 150 for n in range(200)]
+
+
+def test_days_that_are_all_alike_do_not_move_the_span():
+    alike = trace(np.tile(RATES[:200], 10))
+    claim = holdout.trained_on(alike, 1500 * 60)
+    assert not claim["landmarks"]
+    assert holdout.seen(alike, claim, alike.time_s, 60).tolist() == [n < 1500 for n in range(2000)]

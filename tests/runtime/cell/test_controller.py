@@ -130,6 +130,24 @@ def test_a_damaged_history_is_refused(state, damage):
     assert controller.snapshot("a") == snapshot
 
 
+def test_a_cell_that_is_moved_in_every_slot_fares_as_one_that_stays(state):
+    """It has a link with outages, a load that comes late, and a clock that is set back."""
+    kept, moved = CellController("laxity"), CellController("laxity")
+    for slot, time_s in enumerate([*range(100, 120), *range(50, 56)]):
+        rows = [(0, 9e6 - 2e5 * slot, 50 - slot, 4e6 * (slot % 9 > 2))]
+        s = state(rows, time_s=time_s, load_bps=15e6, target_bps=0, load_window_s=3, load_age_s=2)
+        snapshot, moved = moved.snapshot("a"), CellController("laxity")
+        moved.restore("a", msgpack.unpackb(msgpack.packb(snapshot)))
+        expected, found = kept.decide(s), moved.decide(s)
+        assert same(expected, found) and expected.background_bps == found.background_bps
+
+
+def test_older_states_out_of_order_do_not_set_the_clock_back(state):
+    controller = warmed(state, "laxity")
+    plans = [controller.decide(state(time_s=time_s)) for time_s in (12, 11, 10, 11, 12)]
+    assert [plan.background_bps for plan in plans] == [None, None, None, None, 0]
+
+
 def test_a_lone_state_is_not_many(state):
     with pytest.raises(EbblineError, match="must be a list"):
         CellController("laxity").decide_many(state(ROWS))
@@ -197,12 +215,44 @@ def test_managed_traffic_is_subtracted_over_the_loads_own_window(state):
         assert controller.background_bps("a") == pytest.approx(9e6)
 
 
+def test_so_it_is_over_a_window_of_many_slots(state):
+    controller = CellController("laxity")
+    for now in range(1300):
+        rows = [(1, 1e9 - 1e5 * now, 9000 - now, 3e7)]
+        controller.decide(state(rows, time_s=now, load_bps=9e6 + 8e5 * min(now / 600, 1), load_window_s=600))
+        assert controller.background_bps("a") == pytest.approx(9e6)
+    assert len(controller.snapshot("a")["newest"]["ledger"]) <= 256
+
+
+@pytest.mark.parametrize("links_bps", [(8e6, 2e6, 5e6), (2e6, 8e6, 5e6), (8e6, 5e6, 2e6)])
+@pytest.mark.parametrize("ues", [(1, 1, 1, 2), (1, 1, 2, 1)])
+def test_where_a_ues_rows_disagree_about_its_link_the_least_counts(state, links_bps, ues):
+    links = iter(links_bps)
+    rows = [(ue, 9e6, 500, next(links) if ue == 1 else 4e6) for ue in ues]
+    plan = CellController("laxity").decide(state(rows))
+    assert plan.rate_bps[np.equal(ues, 1)].sum() == 2e6
+
+
+def test_only_the_latest_outages_are_remembered(state):
+    controller = CellController("laxity")
+    for now, ues in enumerate([range(6000), range(6000, 12_000)]):
+        controller.decide(state([(ue, 1e6, 500, 0) for ue in ues], time_s=now))
+    assert [ue for ue, *_ in controller.snapshot("a")["newest"]["outages"]] == list(range(2000, 12_000))
+
+
 def test_the_longest_silent_cell_is_forgotten(state, monkeypatch):
     monkeypatch.setattr(memory, "MAX_REMEMBERED", 2)
     controller = CellController("laxity")
     for slot, cell in enumerate("abac"):
         controller.decide(state(cell=cell, time_s=slot))
     assert [controller.background_bps(cell) for cell in "abc"] == [0, None, 0]
+
+
+def test_so_is_one_whose_rows_take_the_room(state, monkeypatch):
+    monkeypatch.setattr(memory, "MAX_KEPT_ROWS", 15)
+    controller = CellController("laxity")
+    controller.decide_many([state(ROWS, cell=cell) for cell in "abc"])
+    assert [controller.background_bps(cell) for cell in "abc"] == [None, 0, 0]
 
 
 def test_a_failing_model_gives_way_to_the_rule(state, caplog):

@@ -65,3 +65,10 @@ def test_what_it_does_to_its_state_reaches_neither_the_plan_nor_the_caller(state
     plan = CellController(Answering(lambda own: change(own.ue) or [0, 3e6, 0])).decide(s)
     assert plan.ue == s.ue == [1, 0, 0]
     assert (plan.rate_bps.tolist(), plan.source) == ([4e6, 3e6, 0], "policy")
+
+
+@pytest.mark.parametrize(("rate_bps", "floor_bps"), [(1e6, 1e6), (8e6, 2e6)])
+def test_its_floors_pass_neither_its_rates_nor_the_cell(state, rate_bps, floor_bps):
+    answer = SimpleNamespace(rate_bps=[0, rate_bps, 0], floor_bps=[0, 8e6, 0])
+    plan = CellController(Answering(lambda _: answer)).decide(state(ROWS, load_bps=34e6, yields=True))
+    assert (plan.rate_bps.tolist(), plan.floor_bps.tolist()) == ([4e6, rate_bps, 0], [4e6, floor_bps, 0])

@@ -126,6 +126,40 @@ def test_a_clock_that_stays_back_is_learned_afresh(live, start_s):
     assert expected_background(slot, DAY) == pytest.approx((7e6, 0, 1), abs=10)
 
 
+def test_a_dated_clock_that_is_corrected_goes_on_using_its_profile(live):
+    controller = CellController(Spy())
+    live(controller, -600, DAY + 2 * HOUR)
+    slot = live(controller, DAY + HOUR - 120, DAY + HOUR, 60.0)
+    assert expected_background(slot, 5 * HOUR)[0] == pytest.approx(18e6)
+
+
+def test_a_first_load_is_not_learned_since_it_may_hold_uploads(live):
+    controller = CellController(Spy())
+    live(controller, 0, DAY, load=lambda _: 7e6)
+    slot = live(controller, 2 * DAY, 2 * DAY + HOUR, load=lambda t: 39e6 if t % DAY == 0 else 7e6)
+    assert expected_background(slot, DAY)[:2] == pytest.approx((7e6, 0), abs=10)
+
+
+def test_a_rush_counts_only_a_little_over_the_target(live):
+    slot = live(CellController(Spy()), -600, DAY + 600, target_bps=20e6)
+    assert expected_level(slot, 5 * HOUR, 0.0) == pytest.approx(25e6, rel=1e-4)
+
+
+def test_the_room_ahead_follows_a_new_target_at_once(live):
+    controller = CellController(Spy())
+    live(controller, 0, DAY, load=lambda _: 7e6)
+    for target_bps in (32e6, 12e6):
+        slot = live(controller, DAY, DAY, load=lambda _: 7e6, target_bps=target_bps)
+        assert outlook_of(slot).rooms[0].mean(0, 6) == pytest.approx(target_bps - 7e6)
+
+
+def test_a_day_that_is_busier_than_usual_is_expected_to_stay_so(live):
+    slot = live(
+        CellController(Spy()), 0, 9 * DAY + HOUR, load=lambda t: 20e6 if t > MIDNIGHT + 9 * DAY else 10e6
+    )
+    assert 20e6 > expected_level(slot, HOUR, 0.0) > 13e6 > expected_level(slot, 12 * HOUR, 0.0) > 10e6
+
+
 def test_repeated_and_older_states_leave_no_trace(live):
     plain, muddled = CellController(Spy()), CellController(Spy())
     live(plain, 0, 30 * HOUR)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from hashlib import sha256
 
 import numpy as np
@@ -5,8 +6,13 @@ import pytest
 
 from ebbline import CellController
 from ebbline.cell.policy import load_policy
+from ebbline.cell.rules import Mdop, Seasonal
 from ebbline_sdk import evaluate, load_scenario
 from ebbline_sdk.cell import evaluation
+from ebbline_sdk.cell.baselines import baselines
+from ebbline_sdk.cell.days import Days
+from ebbline_sdk.cell.episodes import episodes, unbroken
+from ebbline_sdk.cell.harness import simulate, unguarded
 from ebbline_sdk.cell.parts import judging, trained_on
 from ebbline_sdk.cell.scenario import Relative, Site
 from ebbline_sdk.comparison import EvaluationError
@@ -119,6 +125,36 @@ def test_the_time_after_the_past_is_judged_with_its_backlog(tmp_path):
     assert comparison.results["laxity"].days["excess_bytes"] / 1e9 == pytest.approx([12, 13, 14, 15])
     assert comparison.results["low class"].days["late_bytes"] / 1e9 == pytest.approx([12, 13, 14, 15])
     assert comparison.mean("laxity") == pytest.approx((13.5e9, 11.446e9, 15.554e9), rel=1e-4)  # t is 3.182
+
+
+def test_the_rules_are_tuned_on_the_past_alone(site):
+    def tuned(scenario):
+        rules = baselines(scenario)
+        return vars(rules["tuned rule"]), rules["fixed cap"].caps_bps.tolist()
+
+    scenario = site()
+    rate_bps = scenario.measured.rate_bps.copy()
+    rate_bps[180:] = 0
+    assert tuned(scenario.with_measured(replace(scenario.measured, rate_bps=rate_bps))) == tuned(scenario)
+
+
+def test_totals_are_scaled_to_the_period_and_extremes_are_not(site):
+    scenario = site()
+    outcome = simulate(episodes(scenario), unguarded(Mdop()))
+    counted = np.arange(240) >= 180
+    whole = outcome.during(np.flatnonzero(counted)).figures()
+    figures = Days(counted, 60.0, 1800.0).figures(outcome)
+    assert figures["late_bytes"] == pytest.approx(whole["late_bytes"][None] / 2)
+    for key in ("mean_lateness_s", "max_lateness_s", "largest_excess_bytes", "longest_excess_s"):
+        assert figures[key].item() == whole[key].item() > 0
+
+
+def test_a_site_that_is_asked_by_states_starts_with_the_profile_of_its_past(site):
+    trials = unbroken(site(), "evaluate")
+    by_states = replace(trials, site=Site(reports_managed=False))
+    assert simulate(by_states, Seasonal()).managed_bps == pytest.approx(
+        simulate(trials, Seasonal()).managed_bps, abs=1e3
+    )
 
 
 def test_the_shaper_is_shown_beside_paced_senders_but_is_no_rival(site):
