@@ -92,7 +92,8 @@ class Weighing:
         action, reason, recheck_s = self._refused(row, refusal) if refusal else self._weigh(advice)
         if advice and reason == "policy" and advice.transfer in self.rows and advice.transfer != row:
             spare_s = slack_s(self.reserved, self.policy.margins.share * links.best_bps, self.step_s)
-            if spare_s >= self.step_s:  # the others can wait for the one that it named
+            # The others can wait for the one that it named, and will still be paid for.
+            if spare_s >= self.step_s and self.demands[-1][0] <= self.spendable_bytes:
                 row, recheck_s = advice.transfer, min(recheck_s, spare_s)
 
         if 0.0 < state.deadlines_s[row] < recheck_s:
@@ -163,7 +164,7 @@ class Weighing:
         if self.demands[0][1] <= 0.0 and self.policy.guarded:
             return fastest, "late", self.slot_s
         if state.low_power:
-            spare_s = slack_s(self.reserved, CAUTIOUS_SHARE * links.best_bps, self.step_s) - IN_HAND_S
+            spare_s = self._spare_s(CAUTIOUS_SHARE) - IN_HAND_S
             if spare_s >= self.step_s:
                 return "idle", "low_power", min(spare_s, MAX_SLEEP_S)
 
@@ -180,6 +181,13 @@ class Weighing:
         else:
             move = fastest, "unmetered", self._send_s()
         return self._rescued(move) if move[0] == links.free and self.policy.guarded else move
+
+    def _spare_s(self, share: float) -> float:
+        """How long nothing need be sent. A budget that cannot pay for it all cannot make up for a free link's time."""
+        links = self.links
+        needs_free = links.sure_free_bps > 0.0 and self.demands[-1][0] > self.spendable_bytes
+        rate_bps = links.sure_free_bps if needs_free else links.best_bps
+        return slack_s(self.reserved, share * rate_bps, self.step_s)
 
     def _in_vain(self, memory: Memory) -> bool:
         """Whether waiting can bring the first transfer neither Wi-Fi nor a quieter cell, and only risks it."""
@@ -251,10 +259,9 @@ class Weighing:
             links.paid: (links.paid_bps, links.sure_paid_bps),
             links.free: (links.free_bps, links.sure_free_bps),
         }.get(action, (0.0, 0.0))
-        spare_s = slack_s(self.reserved, self.policy.margins.share * links.best_bps, self.step_s)
-        allowed_s = (
-            inf if action == fastest else guard.allowed_s(spare_s, sure_bps, links.best_bps, self.step_s)
-        )
+        share, step_s = self.policy.margins.share, self.step_s
+        spare_s = slack_s(self.reserved, share * links.best_bps, step_s) if rate_bps else self._spare_s(share)
+        allowed_s = inf if action == fastest else guard.allowed_s(spare_s, sure_bps, links.best_bps, step_s)
         if allowed_s == 0.0:
             return fastest, "deadline", self._send_s()
         hold_s = min(advice.recheck_s or self.slot_s, allowed_s, self._send_s() if rate_bps else MAX_SLEEP_S)

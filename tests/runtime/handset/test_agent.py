@@ -231,6 +231,12 @@ def test_low_power_sends_late_but_in_time(agent, live):
     assert live(agent, [5e7], [3600], steady(6e6), steady(2e7), low_power=True).late == 0
 
 
+def test_low_power_does_not_sleep_through_the_wifi_that_a_small_budget_needs(agent, live):
+    life = live(agent, [4e8], [2000], steady(5e7), steady(2e6), low_power=True, budget=1e8)
+    assert (life.late, life.cellular_bytes <= 1e8) == (0, True)
+    assert ask(agent, 4e8, 2000, 5e7, 2e6, low_power=True, cellular_budget_bytes=4e8).reason == "low_power"
+
+
 amounts = st.floats(0, 1e300) | st.floats(1, 1e9)
 states = st.builds(
     lambda transfers, **more: HandsetState(
