@@ -96,8 +96,12 @@ class Routine:
         """The device was silent, or its clock was set back to `now_s`. Time unseen has no Wi-Fi."""
         self.wifi_bps = 0.0
         if now_s < DATED_FROM_S:  # a device with no clock starts in 1970, until it is told the time
+            self.review_s = self.dry_until_s = -inf
             return
-        self.spells = [spell for spell in self.spells if spell.end_s <= now_s]
+        self.spells = [spell for spell in self.spells if spell.start_s <= now_s]
+        if self.spells and (last := self.spells[-1]).end_s > now_s:
+            last.down_s *= (now_s - last.start_s) / (last.end_s - last.start_s)
+            last.end_s = now_s
         if now_s < self.review_s - REVIEW_S:
             self.windows, self.review_s, self.dry_until_s = [], -inf, -inf
 

@@ -10,6 +10,7 @@ import numpy as np
 from ebbline.arrays import Floats
 from ebbline.handset.agent import HandsetAgent
 from ebbline.handset.logbook import ALIVE_EVERY_S, HEADER
+from ebbline.handset.routine import DATED_FROM_S
 from ebbline.units import format_duration
 from ebbline_sdk.schema import ScenarioError
 from ebbline_sdk.traces.trace import Trace
@@ -75,6 +76,8 @@ def read_log(path: Path) -> Log:
             except (ValueError, csv.Error):
                 raise ScenarioError(f"{path}, line {number}: expected a row of {HEADER}") from None
             (links if event == "links" else files).append(values)
+    if any(row[0] >= DATED_FROM_S for row in links):  # a device with no clock starts in 1970 at each boot
+        links, files = ([row for row in rows if row[0] >= DATED_FROM_S] for rows in (links, files))
     if len(links) < 2:
         raise ScenarioError(f"{path} has too few rows of links yet")
     tables = (np.array(links), np.array(files).reshape(-1, 4))

@@ -1,6 +1,8 @@
 """A device's routine, its budget and its cell, each on a few made-up days."""
 
 import random
+from dataclasses import replace
+from math import inf
 from pathlib import Path
 
 import msgpack
@@ -110,15 +112,19 @@ def test_wifi_at_random_times_is_hardly_ever_counted_on():
     assert sum(counted) < 0.01 * len(counted)
 
 
-def test_a_start_in_1970_does_not_erase_the_routine(agent):
+def test_a_start_in_1970_neither_erases_the_routine_nor_goes_by_it(agent):
     watch(agent, nights, 180)
-    for time_s in (10, 20, 30):
-        agent.decide(
-            HandsetState(
-                device="bus", time_s=time_s, remaining_bytes=1, deadline_s=9, cellular_bps=1, wifi_bps=0
-            )
-        )
+    for time_s in (10, 20, 30):  # nor is it known then that no Wi-Fi will come
+        assert agent.decide(replace(state(12, nights, [2e8], [24]), time_s=time_s)).action == "idle"
+    assert agent.decide(state(180, nights, [2e8], [2])).reason == "routine"
     assert counts_on(agent, nights, 168 + 22.5)
+
+
+def test_a_clock_set_back_a_little_does_not_erase_the_night(agent):
+    watch(agent, nights, 172)
+    for back_s in (30, 29, 28):
+        agent.decide(state(171.75 - back_s / HOUR_S, nights))
+    assert counts_on(watch(agent, nights, 189.5, 172), nights, 190.5)
 
 
 def test_what_was_learned_outlasts_a_restart_by_snapshot_and_by_file(agent, tmp_path):

@@ -134,6 +134,14 @@ def test_a_spools_log_is_a_scenario_as_it_is_and_through_init(log, tmp_path, few
         load_scenario(path)
 
 
+def test_what_a_device_logged_before_it_knew_the_time_is_left_out(log):
+    whole = read_log(path := log())
+    with path.open("a") as file:
+        file.write("12.000,links,8000000,0,,,\n14.000,file,,,1000,60.000,0\n")
+    np.testing.assert_array_equal(read_log(path).links, whole.links)
+    np.testing.assert_array_equal(read_log(path).files, whole.files)
+
+
 def test_the_hour_at_which_a_log_starts_does_not_change_the_answer(log):
     shares = []
     for hour in (0, 6, 15):
