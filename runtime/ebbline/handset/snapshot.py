@@ -25,7 +25,7 @@ def thawed(snapshot: Any) -> Memory:
             memory: Memory = _typed(Memory, snapshot["memory"])
             if _is_consistent(memory):
                 return memory
-    except (AttributeError, LookupError, TypeError, ValueError):
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
         pass
     raise StateError("that is not a snapshot of a device, or it is a later version's")
 

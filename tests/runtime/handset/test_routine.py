@@ -140,7 +140,13 @@ def test_what_was_learned_outlasts_a_restart_by_snapshot_and_by_file(agent, tmp_
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda s: [], lambda s: s | {"format": 3}, lambda s: s | {"memory": ["1", *s["memory"][1:]]}]
+    "damage",
+    [
+        lambda s: [],
+        lambda s: s | {"format": 3},
+        lambda s: s | {"memory": ["1", *s["memory"][1:]]},
+        lambda s: s | {"memory": [*s["memory"][:7], [inf, 1.0, 1.0, 1, 1]]},
+    ],
 )
 def test_a_snapshot_that_cannot_be_read_is_refused(agent, damage):
     with pytest.raises(StateError, match="not a snapshot"):
