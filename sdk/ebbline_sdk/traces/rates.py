@@ -46,7 +46,7 @@ def make_trace(
         unmeasured = rows - len(values)
         time_s, values = volumes.summed(time_s, values, step_s)
         rows = len(values) + unmeasured
-    elif is_volume and (volumes.is_counter(values) if counter is None else counter):
+    elif is_volume and (volumes.is_counter(time_s, values) if counter is None else counter):
         rows -= 1  # a rate lies between two readings
         scrape_s = volumes.scrape_period_s(time_s, values, step_s) if keys.scrape is None else keys.scrape
         if scrape_s and keys.scrape is None and not known.is_scraped:
@@ -55,6 +55,7 @@ def make_trace(
     elif is_volume:
         if may_be_events:
             volumes.check_samples(clock_s, step_s)
+            volumes.check_one_step(time_s, values, step_s)
         notes.append(f"Each value is the volume of one step of {format_duration(step_s)}.")
         values = values * (8 / step_s)
     if not values.max() < 1e18:

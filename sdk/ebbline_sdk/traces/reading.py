@@ -159,6 +159,7 @@ class _Reading:
         """The trace of these rows of a column."""
         time_s, values, known = self._time_s[rows], read.values[rows], self._table.known
         self._refuse(at, rows, np.isnan(values), "a number in a known unit")
+        self._check_header(at, rows, np.isnan(values))
         if (untimed := np.isnan(time_s)).any():
             # A row with words for its time, in whatever language, is a subtotal or a remark.
             words = pl.any_horizontal(self._table.text(at).str.contains(_WORDS) for at in self._time_at)
@@ -223,6 +224,18 @@ class _Reading:
             garbled = self._rows[str(at)][places].cast(pl.String).str.contains(HAS_DIGITS).arg_true()
             if len(garbled):
                 raise self._table.garbled(self._rows, at, int(places[garbled[0]]), expected)
+
+    def _check_header(self, at: int, rows: Rows, unread: Flags) -> None:
+        """Refuse a header that comes again with its columns moved, as when a newer logger adds to a file."""
+        names = self._table.names
+        if unread.any() and self._rows[str(at)].dtype == pl.String:
+            places = np.flatnonzero(unread) if isinstance(rows, slice) else rows[unread]
+            others = [name for name in names if name != names[at] and any(map(str.isalpha, name))]
+            if len(moved := trimmed(self._rows[str(at)][places]).is_in(others).arg_true()):
+                raise TraceError(
+                    f"line {self._rows[LINE][int(places[moved[0]])]} is a header with its columns in another "
+                    "order; read each part from a file of its own"
+                )
 
     def _check_not_times(self, read: Quantities) -> None:
         """A lone column that never falls may be the times of packets, as in mahimahi's traces."""

@@ -213,3 +213,58 @@ def test_even_bursts_in_any_other_file_are_asked_about(read):
         read(text)
     assert set(read(text, scrape="15 s").rate_bps) == {8000}
     assert set(read(text, scrape="5 s").rate_bps) == {0, 24000}
+
+
+@pytest.mark.parametrize(
+    ("totals", "rate_bps"),
+    [
+        ([row * 900_000_000 % 2**32 for row in range(100)], 24e6),
+        ([row * 1_500_000_000 % 2**32 for row in range(100)], 40e6),
+        ([9_000_000_000 + 3750 * (row // 25) for row in range(101)], 4),
+    ],
+    ids=["wraps often", "wraps in three polls", "nearly idle"],
+)
+def test_a_counter_that_hardly_looks_like_one_is_asked_about(read, totals, rate_bps):
+    text = table("time,ifOutOctets", ((300 * row, total) for row, total in enumerate(totals)))
+    with pytest.raises(TraceError, match="--counter or --no-counter"):
+        read(text)
+    assert read(text, counter=True, scrape="5 min").mean_bps == rate_bps
+
+
+def test_a_counter_is_read_through_the_hour_that_a_local_clock_repeats(read):
+    trace = read(table("time,bytes", ((300 * (row - 12 * (row >= 60)), 300 * row) for row in range(200))))
+    assert set(trace.rate_bps) == {8}
+
+
+@pytest.mark.parametrize("failed", [(), (30,), (30, 31, 50)])
+def test_a_zero_for_a_failed_poll_is_no_reset(read, failed):
+    trace = read(table("time,bytes", ((row, 0 if row in failed else 10 * row) for row in range(80))))
+    assert (set(trace.rate_bps), trace.missing) == ({80}, len(failed))
+
+
+@pytest.mark.parametrize(("coarse", "fine"), [(20, 100), (100, 20)])
+def test_volumes_whose_step_changes_are_asked_about(read, coarse, fine):
+    periods_s = np.repeat([300, 60], [coarse, fine])
+    times_s = periods_s.cumsum() - periods_s
+    text = table("time,bytes", zip(times_s, periods_s, strict=True))
+    with pytest.raises(TraceError, match="--events"):
+        read(text)
+    assert read(text, events=True, step="5 min").mean_bps == 8
+
+
+def test_rows_that_are_only_fewer_for_a_while_are_not(read):
+    times_s = np.repeat([300, 60], [20, 100]).cumsum()
+    assert read(table("time,bytes", ((time_s, 60) for time_s in times_s))).mean_bps == 8
+
+
+@pytest.mark.parametrize("rest", ["", ",note"])
+@pytest.mark.parametrize("keys", [{}, {"step": "1 s"}])
+def test_a_header_that_comes_again_in_another_order_is_refused(read, rest, keys):
+    text = f"time,rx_bps,tx_bps{rest}\n0,1,5\n1,1,5\n2,1,5\ntime,tx_bps,rx_bps{rest}\n3,5,1\n4,5,1\n5,5,1\n"
+    with pytest.raises(TraceError, match="line 5 is a header"):
+        read(text, column="tx_bps", **keys)
+
+
+def test_a_change_across_missing_rows_is_spread_over_all_their_time(read):
+    points = [point for at, point in enumerate(scraped(15, 5)) if not 61 <= at < 120]
+    assert read(answer(points), scrape="15 s").rate_bps.max() == pytest.approx(8000, rel=0.01)

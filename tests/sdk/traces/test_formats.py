@@ -189,6 +189,12 @@ def test_iperfs_lines(read, text):
     assert (trace.time_s.tolist(), trace.rate_bps.tolist()) == ([0, 1], [8192, 16384])
 
 
+def test_an_iperf3_test_of_one_stream_is_kept_beside_a_test_of_several(read):
+    alone = [(5, 0, 1, "1 bits/sec"), (5, 1, 2, "2 bits/sec"), (5, 0, 2, "9 bits/sec  sender")]
+    several = [(id, s, s + 1, f"{6 if id == 'SUM' else 3} bits/sec") for s in (0, 1) for id in (5, 7, "SUM")]
+    assert read(iperf_lines(*alone, *several)).rate_bps.tolist() == [1, 2, 6, 6]
+
+
 def test_vnstat_gives_its_finest_whole_periods(read):
     def entry(hour, minute, sent):
         return {

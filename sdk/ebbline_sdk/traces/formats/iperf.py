@@ -71,6 +71,7 @@ def _intervals(rows: pl.DataFrame, positions: range) -> Table:
     rows = rows.cast({"start": float, "end": float, "rate": float}).with_columns(
         seconds=pl.col("end") - start
     )
+    rows = rows.with_columns(test=pl.col("rest").str.contains("sender|receiver").cum_sum())
     rows = rows.filter(~pl.col("rest").str.contains("sender|receiver|omitted"))
     # iperf 2 does not label its summary, which goes back to the start and covers what came before.
     series = ["stream", "direction"]
@@ -78,9 +79,9 @@ def _intervals(rows: pl.DataFrame, positions: range) -> Table:
     rows = _whole(rows.filter(~(back & (seconds > 1.5 * seconds.shift().over(series))).fill_null(False)))
     if rows.is_empty():
         raise TraceError("it holds iperf's summaries alone; run iperf with -i 1, and iperf3 with --json")
-    if (sums := rows["stream"] == "SUM").any():
-        rows = rows.filter(sums)
-    elif rows.filter(start == start.shift(), start > 0).is_empty():  # one stream at a time, of any number
+    is_sum = pl.col("stream") == "SUM"
+    rows = rows.filter(is_sum | ~is_sum.any().over("test"))
+    if rows.filter(start == start.shift(), start > 0).is_empty():  # one stream at a time, of any number
         rows = rows.with_columns(stream=pl.lit("SUM"))
     ended = pl.when(start <= start.shift()).then(pl.col("end").shift()).otherwise(0).cum_sum().over(series)
     table = rows.select((start + ended).alias("time_s"), *series, pl.col("rate").alias(_RATE))

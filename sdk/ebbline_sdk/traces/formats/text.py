@@ -11,6 +11,7 @@ from ebbline_sdk.traces.layout import NO_SEPARATOR, RULER, SPACED_FIELDS, Layout
 from ebbline_sdk.traces.table import LINE, SURPLUS, Table, Types
 
 _SAMPLE_LINES = 300
+_COMPARED_NAMES = 8  # of a header that comes again; each has its column read
 _PACKED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"x\x01", b"x\x5e", b"x\x9c", b"x\xda")
 """How gzip, zstd and zlib begin. polars would unpack them, with no limit."""
 
@@ -45,7 +46,12 @@ def _rows(
         worded = pl.when(~first.is_between(pl.lit("0"), pl.lit(":"))).then(first)
         aside = worded.str.contains(rf"^(?:#(?:\s|eof|$)|```|{RULER}$)")
         if layout.names[0] and not types:
-            aside |= (first == layout.names[0]) & (pl.col(str(last)).fill_null("") == layout.names[last])
+            compared = {*range(min(last, _COMPARED_NAMES)), last}
+            cells = {at: pl.col(str(at)).fill_null("") for at in compared}
+            named = (cell.str.contains(layout.names[at], literal=True) for at, cell in cells.items())
+            aside |= (
+                (first == layout.names[0]) & (cells[last] == layout.names[last]) & pl.all_horizontal(named)
+            )
         rows = rows.filter(~aside.fill_null(False))
     return rows.with_columns(pl.col(SURPLUS).str.contains(r"\S").fill_null(False))
 
