@@ -9,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ebbline import HandsetAgent, HandsetState, PolicyError, StateError
+from ebbline.handset.guard import reserve_s
 from ebbline.handset.table import Table
+from ebbline.handset.trust import Link
 
 
 def steady(reported, true=None):
@@ -312,3 +314,36 @@ def test_a_choice_to_idle_stands_until_something_changes_for_the_worse(bundled):
 def test_a_sleep_ends_when_one_deadline_comes_forward_as_another_goes_back(agent):
     assert ask(agent, [2e7, 2e7], [1000, 1000], device="a", time_s=0).action == "idle"
     assert ask(agent, [2e7, 2e7], [35, 1955], device="a", time_s=5).action == "cellular"
+
+
+def test_a_sleep_ends_when_the_budget_no_longer_pays(agent):
+    assert ask(agent, device="a", time_s=0, cellular_budget_bytes=1e9).at_risk == [False]
+    assert ask(agent, deadline=595, device="a", time_s=5, cellular_budget_bytes=0).at_risk == [True]
+
+
+def test_a_budget_that_could_be_overrun_allows_for_a_rate_that_doubles(agent):
+    choice = ask(agent, 3e6, 4, 8e6, 4e6, cellular_budget_bytes=2e6)
+    assert (choice.action, choice.recheck_s) == ("cellular", 1)
+
+
+def test_and_for_a_remembered_rate_that_is_back_to_the_usual(agent):
+    ask(agent, [], [], 1e5, device="a", time_s=0)
+    choice = ask(agent, 1e5, 9, None, device="a", time_s=5, cellular_budget_bytes=1e5)
+    assert (choice.action, choice.recheck_s) == ("cellular", 8e5 / agent.policy.margins.cellular_bps)
+
+
+def test_the_reserve_is_a_twentieth_beyond_twenty_minutes_and_at_most_an_hour():
+    assert [reserve_s(deadline_s) for deadline_s in (600, 3200, 5 * 86400)] == [0, 100, 3600]
+
+
+def test_eight_priorities_are_told_apart(agent):
+    choice = ask(agent, [1e6] * 8, [600] * 8, priority=range(8, 0, -1), cellular_budget_bytes=7e6)
+    assert choice.at_risk == [True] + [False] * 7
+
+
+def test_a_drop_does_not_count_against_a_links_rate():
+    link = Link()
+    for now_s in (5, 10):
+        link.believed(now_s - 5, 8e6)
+        link.credit(now_s, 0, 5, dropped=True)
+    assert link.believed(15, 8e6) == 8e6

@@ -9,6 +9,8 @@ import msgpack
 import pytest
 
 from ebbline import HandsetAgent, HandsetState, StateError
+from ebbline.handset.budget import Needs
+from ebbline.handset.routine import Routine
 
 MONDAY_S, HOUR_S, DAY_S = 1_799_020_800, 3600, 86_400
 
@@ -216,3 +218,44 @@ def test_stored_snapshots_of_each_format_keep_their_meaning(agent):
     )
     assert restored("a", "device-1.snapshot").decide(stalled).reason == "wifi_stalled"
     assert counts_on(restored("bus", "device-2.snapshot"), nights, 168 + 22.5)
+
+
+def test_a_habit_is_counted_on_from_its_latest_arrival_and_at_its_lowest_rate():
+    routine = Routine()
+    for quarter in range(4 * 90):
+        day, hour = divmod(quarter / 4, 24)
+        up = (2.5 if day == 1 else 2) <= hour < 10
+        routine.see(MONDAY_S + 900 * quarter, up * (1e7 if day == 2 else 4e7), 4e7)
+    window = routine.windows[0]
+    assert 2.5 < (window.start_s - MONDAY_S) / HOUR_S - 96 < 2.75
+    assert window.rate_bps == pytest.approx(9e6)
+
+
+def test_metered_wifi_is_no_habit(agent):
+    for quarter in range(4 * 180):
+        agent.decide(state(quarter / 4, nights, wifi_metered=True))
+    assert not counts_on(agent, nights, 168 + 22.5)
+
+
+def test_a_link_that_was_held_to_the_cells_room_is_not_taken_for_slow(agent):
+    for minute in range(3):
+        paced = state(9 + minute / 60, nights, [1e9 - 3.75e6 * minute], [4 - minute / 60], cell_room_bps=5e5)
+        assert agent.decide(paced).reason == "cell_room"
+    assert agent.decide(state(9.05, nights, [1e9], [1])).at_risk == [False]
+
+
+def test_what_fell_due_unpaid_is_kept_back_for_in_the_next_period(agent):
+    def ask(hour, sizes, hours_left, priority, budget):
+        more = {"priority": priority, "cellular_budget_bytes": budget, "budget_renews_s": 10 * DAY_S}
+        return agent.decide(state(hour, lambda _: False, sizes, hours_left, **more))
+
+    assert ask(0, [1e8], [0.001], 0, 0).reason == "budget"
+    ask(0.002, [], [], 0, 0)
+    assert ask(0.004, [1e9], [0.3], 1, 2e9).reason == "budget"
+
+
+def test_a_long_silence_does_not_wash_out_what_was_needed():
+    needs = Needs()
+    needs.add((0, 1), 1e8)
+    needs.advance(100.5 * DAY_S)
+    assert needs.ahead_of((1, 1), DAY_S)[0] == 1e8

@@ -14,7 +14,7 @@ from ebbline_sdk.handset.episodes import Journey, Transfer
 from ebbline_sdk.handset.harness import simulate
 from ebbline_sdk.handset.life import MONDAY_S
 from ebbline_sdk.handset.links import Links, Recording
-from ebbline_sdk.handset.logbook import read_log
+from ebbline_sdk.handset.logbook import Log, read_log
 from ebbline_sdk.handset.timetable import Timetable, timetable
 from ebbline_sdk.scenario import BUNDLED
 from ebbline_sdk.schema import ScenarioError
@@ -174,3 +174,18 @@ def test_a_stored_log_keeps_opening():
         [MONDAY_S, 8e6, 4e7],
         [MONDAY_S + 3600, 1e8, 1800, 1],
     )
+
+
+def test_a_device_that_was_off_had_no_link():
+    links = np.array([[0, 8e6, 0], [10_800, 8e6, 0], [11_400, 8e6, 0]])
+    cellular, _ = Log(links, np.empty((0, 4))).traces(600)
+    assert cellular.rate_bps.tolist() == [8e6] + [0] * 17 + [8e6]
+
+
+@pytest.mark.parametrize("blank", [1, 2], ids=["cellular", "wifi"])
+def test_two_links_are_matched_by_time_when_one_starts_later(traced, tmp_path, blank):
+    traced([1] * 50, [1] * 50)
+    rows = [["" if at == blank and second < 7 else second for at in range(3)] for second in range(50)]
+    (tmp_path / "links.csv").write_text("t,cellular,wifi\n" + "".join(f"{a},{b},{c}\n" for a, b, c in rows))
+    links = Recording(load_scenario(tmp_path / "traced.toml")).links
+    assert links.cellular_bps.tolist() == links.wifi_bps.tolist() == [1e6 * each for each in range(7, 50)]
