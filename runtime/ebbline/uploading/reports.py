@@ -25,6 +25,9 @@ FORCED = 0
 REPORT_S = 0.02, 5.0
 """The least and the most time between reports, whatever a grant says."""
 
+LATELY_S = 15.0
+"""A server that answered this recently may only have lost a report, so it is still told of an upload's end."""
+
 
 class PacingError(EbblineError):
     """The file, or the way that it is being read, cannot be paced."""
@@ -64,7 +67,7 @@ class Reporter:
         self._ue = checks.name("ue", socket.gethostname() if ue is None else ue)
         self._coordinator, self._log, self._clock = coordinator, logger, clock
         self._answered = True
-        self._ask_s = -math.inf
+        self._ask_s = self._answered_s = -math.inf
 
     def grant(self, content: str, remaining_bytes: float, deadline_s: float) -> Grant:
         """The cell's grant, or else an even pace to the deadline."""
@@ -79,7 +82,7 @@ class Reporter:
 
     def end(self, content: str, deadline_s: float, *, abandoned: bool) -> None:
         """Give an upload's share back to the cell."""
-        if self._answered:
+        if self._answered or self._clock() < self._answered_s + LATELY_S:
             self._ask(content, 0, deadline_s, abandoned=abandoned)
 
     def _ask(
@@ -102,5 +105,5 @@ class Reporter:
             return None
         if not self._answered:
             self._log.info("grants_resumed")
-        self._answered = True
+        self._answered, self._answered_s = True, self._clock()
         return grant

@@ -80,6 +80,16 @@ def test_reports_progress_a_rewind_and_its_end(paced, clock):
     assert granter.reports[1]["deadline_s"] == pytest.approx(600 * 0.95 - 1 - 1, abs=0.05)
 
 
+@pytest.mark.parametrize(("deadline_s", "told"), [(10.0, True), (60.0, False)])
+def test_its_end_is_reported_after_a_lost_grant_but_not_to_a_server_that_is_long_gone(
+    paced, clock, deadline_s, told
+):
+    granter = Granter(clock, lambda time_s: 1e5 if time_s < 2 else None)
+    with paced(granter, deadline_s) as reader:
+        b"".join(reader)
+    assert (granter.reports[-1]["remaining_bytes"] == 0) == told
+
+
 def test_takes_the_room_that_a_coordinator_has(paced, clock):
     coordinator = Coordinator(CellController("laxity"), clock=clock)
     idle = {"slot_s": 60, "capacity_bps": 4e6, "target_bps": 2e6, "load_bps": 0}
