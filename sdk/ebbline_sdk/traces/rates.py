@@ -40,7 +40,7 @@ def make_trace(
         notes.append(f"Negative values count as missing: {negative:,}.")
     time_s, values = _measured(time_s, values)
 
-    counter, lasts_s = known.counter if keys.counter is None else keys.counter, None
+    counter = known.counter if keys.counter is None else keys.counter
     if keys.events:
         notes.append(f"Events are added up in steps of {format_duration(step_s)}: {len(values):,}.")
         unmeasured = rows - len(values)
@@ -51,8 +51,7 @@ def make_trace(
         scrape_s = volumes.scrape_period_s(time_s, values, step_s) if keys.scrape is None else keys.scrape
         if scrape_s and keys.scrape is None and not known.is_scraped:
             raise volumes.ask_about_scrapes(scrape_s, step_s)
-        scrape_s = scrape_s if scrape_s and scrape_s > step_s else None
-        time_s, values, lasts_s = _counted(time_s, values, scrape_s, notes)
+        time_s, values = _counted(time_s, values, scrape_s if scrape_s and scrape_s > step_s else None, notes)
     elif is_volume:
         if may_be_events:
             volumes.check_samples(clock_s, step_s)
@@ -61,17 +60,17 @@ def make_trace(
         values = values * (8 / step_s)
     if not values.max() < 1e18:
         raise TraceError(f"a rate of {values.max():.3g} bit/s cannot be right; check the column and its unit")
-    return Trace(time_s, values, step_s, rows - len(values), tuple(filter(None, notes)), lasts_s)
+    return Trace(time_s, values, step_s, rows - len(values), tuple(filter(None, notes)))
 
 
 def _counted(
     time_s: Floats, totals: Floats, scrape_s: float | None, notes: list[str]
-) -> tuple[Floats, Floats, Floats]:
+) -> tuple[Floats, Floats]:
     if scrape_s:
         notes.append(f"Each change is spread over a scrape of {format_duration(scrape_s)}; see --scrape.")
     time_s, rates = volumes.counted(time_s, totals, scrape_s)
     notes.append(f"The values are a running total. Resets, which count as missing: {(rates < 0).sum():,}.")
-    return *_measured(time_s[:-1], rates), np.diff(time_s)[rates >= 0]
+    return _measured(time_s, rates)
 
 
 def _measured(time_s: Floats, values: Floats) -> tuple[Floats, Floats]:

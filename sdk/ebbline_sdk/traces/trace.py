@@ -44,8 +44,6 @@ class Trace:
     """Rows that were left out for having no value."""
     notes: tuple[str, ...] = ()
     """What the reader concluded on the way, in sentences for the user."""
-    lasts_s: Floats | None = None
-    """How long each rate held, where a running total tells that exactly."""
 
     @property
     def samples(self) -> int:
@@ -53,7 +51,7 @@ class Trace:
 
     @property
     def mean_bps(self) -> float:
-        return float(np.average(self.rate_bps, weights=self.lasts_s))
+        return float(self.rate_bps.mean())
 
     @property
     def duration_s(self) -> float:

@@ -31,9 +31,7 @@ def is_counter(time_s: Floats, values: Floats) -> bool:
 
 
 def counted(time_s: Floats, totals: Floats, scrape_s: float | None) -> tuple[Floats, Floats]:
-    """The readings' times, and the rate from each to the next.
-
-    A rate is negative across a reset, where what was sent is not known.
+    """The rate from each reading to the next; negative across a reset, where what was sent is not known.
 
     Args:
         scrape_s: How often the total is brought up to date, if that is seldomer than it is read.
@@ -44,13 +42,13 @@ def counted(time_s: Floats, totals: Floats, scrape_s: float | None) -> tuple[Flo
     time_s, least, most = _readings(time_s, totals)
     bits, gaps = 8 * (least[1:] - most[:-1]), np.diff(time_s)
     if scrape_s is None or not len(moved := np.flatnonzero(bits)):
-        return time_s, bits / gaps
+        return time_s[:-1], bits / gaps
     # A change holds for the rows that waited for it. Those that waited longer than a scrape were idle.
     coming = moved[np.searchsorted(moved, np.arange(moved[-1] + 1))]
     rates = bits[coming] / np.where(gaps[coming] > 2 * scrape_s, gaps[coming], scrape_s)
     rates[time_s[coming] - time_s[: len(coming)] > 0.99 * scrape_s] = 0
     is_idle = time_s[-1] - time_s[len(coming)] > scrape_s
-    return time_s, np.append(rates, np.full(len(bits) - len(coming), 0 if is_idle else np.nan))
+    return time_s[:-1], np.append(rates, np.full(len(bits) - len(coming), 0 if is_idle else np.nan))
 
 
 def _readings(time_s: Floats, totals: Floats) -> tuple[Floats, Floats, Floats]:

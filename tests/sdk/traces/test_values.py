@@ -152,7 +152,6 @@ def test_a_counter_is_noticed_and_its_reset_is_missing(read):
 def test_a_counter_divides_by_each_interval(read):
     trace = read("time,v\n0,0\n2,100\n2,100\n3,\n6,500\n", unit="B", counter=True)
     assert (trace.time_s.tolist(), trace.rate_bps.tolist()) == ([0, 2], [400, 800])
-    assert trace.mean_bps == pytest.approx(8 * 500 / 6)
 
 
 def test_a_few_rising_volumes_are_asked_about(read):
