@@ -22,7 +22,7 @@ from ebbline.arrays import Floats, Ints
 from ebbline.errors import EbblineError
 from ebbline.terminal import printable
 from ebbline_sdk.intervals import Estimate, mean_of, ratio_of
-from ebbline_sdk.tables import Table, Unit, amount
+from ebbline_sdk.tables import Amount, Table, Unit, amount
 
 if TYPE_CHECKING:
     from ebbline_sdk.cell.headline import Headline
@@ -243,7 +243,9 @@ class Comparison:
         rows = []
         for name in self.results:
             mean = self.mean(name)
-            ratios = [_ratio_text(self.ratio(name, other)) if other != name else "1" for other in others]
+            ratios = [
+                _ratio_text(self.ratio(name, other)) if other != name else amount(1) for other in others
+            ]
             spread = cost.text(float(f"{mean.high - mean.mean:.2g}"))
             rows.append([name, cost.text(mean.mean), spread, *self._cells(name, parts), *ratios])
         columns = ["", cost.label, "±", *(f.label for f in parts), *(f"cost ÷ {other}" for other in others)]
@@ -251,10 +253,11 @@ class Comparison:
         return Table(f"Mean {self.episode}", columns, rows, caption)
 
 
-def _ratio_text(ratio: Estimate) -> str:
+def _ratio_text(ratio: Estimate) -> Amount:
     if math.isnan(ratio.mean):
-        return "-"
+        return Amount("-")
     if math.isnan(ratio.low):
-        return f"{ratio.mean:.2f} (no interval)"
-    low, high = (f"{max(0.0, end):.2f}" for end in (ratio.low, ratio.high))
-    return f"{ratio.mean:.2f}" + (f" ({low} to {high})" if low != high else "")
+        return Amount(f"{ratio.mean:.2f} (no interval)", ratio.mean)
+    ends = max(0.0, ratio.low), max(0.0, ratio.high)
+    low, high = (f"{end:.2f}" for end in ends)
+    return Amount(f"{ratio.mean:.2f}" + (f" ({low} to {high})" if low != high else ""), ratio.mean, ends=ends)

@@ -17,10 +17,14 @@ class Amount(str):
 
     value: float
     unit: Unit
+    ends: tuple[float, ...]
+    """The low and the high end of its interval, if it has one."""
 
-    def __new__(cls, text: str, value: float = math.nan, unit: Unit = "number") -> Self:
+    def __new__(
+        cls, text: str, value: float = math.nan, unit: Unit = "number", ends: tuple[float, ...] = ()
+    ) -> Self:
         self = super().__new__(cls, text)
-        self.value, self.unit = value, unit
+        self.value, self.unit, self.ends = value, unit, ends
         return self
 
 

@@ -27,12 +27,8 @@ def write_figures(folder: StrPath, sections: Sequence[Section], suffix: str = "s
 def write_tables(folder: StrPath, sections: Sequence[Section]) -> None:
     """Write each table as CSV. Amounts are plain numbers, in the unit that their column's heading gains."""
     for name, table in _named(sections, Table):
-        heads = [_head(head, [row[place] for row in table.rows]) for place, head in enumerate(table.columns)]
         writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(heads)
-        writer.writerows(
-            [_field(cell, is_name=not place) for place, cell in enumerate(row)] for row in table.rows
-        )
+        writer.writerows(zip(*_columns(table), strict=True))
         data = text.getvalue().encode("utf-8-sig")  # Excel needs the byte-order mark
         write_atomically(Path(folder) / f"{name}.csv", data)
 
@@ -43,6 +39,16 @@ def _named(sections: Sequence[Section], kind: type[_Item]) -> Iterator[tuple[str
     for number, (section, item) in enumerate(items, 1):
         title = f"{section.title[:40]} {item.title}" if len(sections) > 1 else item.title
         yield f"{number:02}-{'-'.join(re.findall('[a-z0-9]+', title.lower()))[:80]}", item
+
+
+def _columns(table: Table) -> Iterator[list[str | float]]:
+    """Each column under its heading. The ends of intervals follow their amounts, in two columns more."""
+    for place, head in enumerate(table.columns):
+        cells = [row[place] for row in table.rows]
+        yield [_head(head, cells), *(_field(cell, is_name=not place) for cell in cells)]
+        ends = [cell.ends if isinstance(cell, Amount) else () for cell in cells]
+        for side, word in enumerate(("low", "high") if any(ends) else ()):
+            yield [_head(f"{head}, {word}", cells), *(pair[side] if pair else "" for pair in ends)]
 
 
 def _head(head: str, cells: Sequence[str]) -> str:

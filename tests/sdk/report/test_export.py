@@ -65,3 +65,14 @@ def test_evaluate_writes_both(tmp_path):
     head, *rows = rows_in(path)
     cost, excess, late = next(row[1:2] + row[3:5] for row in rows if row[0] == "no control")
     assert head[1] == "cost (bytes)" and cost == pytest.approx(excess + 2 * late) and cost > 0
+
+
+def test_a_ratio_is_a_number_with_its_interval_beside_it(tmp_path):
+    options = ["--policy", "laxity", "--seeds", "5", "--no-planning", "--tables", str(tmp_path)]
+    assert CliRunner().invoke(main, ["evaluate", "demo-cell", *options]).exit_code == 0
+    head, *rows = rows_in(next(tmp_path.glob("02-mean-*.csv")))
+    found = {row[0]: dict(zip(head, row, strict=True)) for row in rows}
+    mdop, none = found["MDOP"], found["no control"]
+    assert none["cost ÷ MDOP"] == pytest.approx(none["cost (bytes)"] / mdop["cost (bytes)"])
+    assert none["cost ÷ MDOP, low"] < none["cost ÷ MDOP"] < none["cost ÷ MDOP, high"]
+    assert (mdop["cost ÷ MDOP"], mdop["cost ÷ MDOP, low"]) == (1, "")
