@@ -84,7 +84,7 @@ class HandsetAgent:
             return None if memory is None else frozen(memory)
 
     def restore(self, device: str | int | None, snapshot: Any) -> None:
-        """Remember a device as in `snapshot`, or forget it if that is None.
+        """Remember a device as in `snapshot`, or if that is None, only as the policy file does.
 
         Raises `StateError`, which is a `ValueError`, if the snapshot cannot be read.
         """
