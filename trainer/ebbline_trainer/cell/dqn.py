@@ -32,6 +32,9 @@ class Config:
     batch_size: int = 1024
     learning_rates: tuple[float, float] = (1e-3, 1e-3)
     """At the start and at the end."""
+    weight_decay: float = 0.0
+    noise: float = 0.0
+    """The spread of the noise that is added to a cell's features, so that the network leans on no fine detail."""
     target_mix: float = 0.02
     """How far the target network moves towards the online one after each update."""
     averaged: float = 0.7
@@ -52,7 +55,7 @@ def learn(
     rng = np.random.default_rng(seed)
     replay: Replay[Transitions] = Replay(config.replay_rounds, seed)
     online, target = deepcopy(network), deepcopy(network)
-    optimiser = torch.optim.Adam(online.parameters(), fused=True)
+    optimiser = torch.optim.AdamW(online.parameters(), weight_decay=config.weight_decay, fused=True)
     no_reward, no_discount = torch.zeros(1), torch.ones(1)  # waiting itself costs nothing
 
     for done in range(config.rounds):
@@ -68,8 +71,11 @@ def learn(
                 price = -double_q(no_reward, no_discount, choosing, later)
                 overshoots = (batch.background[:, None] > online.headrooms).float()
 
-            value, send = online.send_logits(batch.cell)
-            hold = online.hold_logits(value.detach(), batch.cell, batch.row)[:, 0]
+            cell = batch.cell
+            if config.noise:
+                cell = cell + config.noise * torch.randn_like(cell) * (cell != 0)  # zero means unknown
+            value, send = online.send_logits(cell)
+            hold = online.hold_logits(value.detach(), cell, batch.row)[:, 0]
             send_loss, hold_loss = cross_entropy(send, overshoots), cross_entropy(hold, price)
             optimiser.zero_grad()
             (send_loss + hold_loss).backward()  # type: ignore[no-untyped-call]

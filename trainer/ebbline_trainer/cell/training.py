@@ -28,7 +28,14 @@ from ebbline_trainer.cell.export import weights_in
 from ebbline_trainer.cell.network import QNetwork
 
 FROM_NOTHING = Config(
-    rounds=400, epsilons=(0.1, 0.005), replay_rounds=12, updates=60, learning_rates=(3e-3, 1e-3), averaged=0.5
+    rounds=1200,
+    epsilons=(0.1, 0.005),
+    replay_rounds=12,
+    updates=60,
+    learning_rates=(3e-3, 1e-3),
+    weight_decay=0.05,
+    noise=0.05,
+    averaged=0.5,
 )
 FROM_BUNDLED = Config()
 
